@@ -1,12 +1,24 @@
 """The contract of a region: a union of convex pieces, and a test of a point."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ..errors import InputError
 from ..features import Array, Features
+from .distinct import distinct_rows
+
+# How far, in ranges of the data, a point may lie outside a convex region: solvers meet rows to about 1e-7.
+FEASIBILITY = 1e-6
+
+AnyRegion = TypeVar("AnyRegion", bound="Region")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +50,116 @@ class Region(ABC):
     points: Array
     pieces: Pieces
     n_targets: int = 0
+    _held_out_rows = 2000
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Region":
         return self  # Immutable, and large: clones of a model share it.
+
+    @abstractmethod
+    def _fit(self, points: Array) -> None:
+        """Set `points`, and replace all that `holds` derives from them."""
 
     @abstractmethod
     def holds(self, points: Array) -> Array:
         """For each encoded point, whether it is realistic."""
 
     @abstractmethod
+    def scores(self, points: Array) -> Array:
+        """For each encoded point, how unusual it is. Each kind of region says in what units."""
+
+    def contains(self, rows: Any) -> Array:
+        """For each row, in the form of the data, whether it is realistic."""
+        return self.holds(self._encode(rows))
+
+    def score(self, rows: Any) -> Array:
+        """For each row, in the form of the data, how unusual it is."""
+        return self.scores(self._encode(rows))
+
     def nearest(self, point: Array, count: int) -> Array:
         """Positions in the data of the distinct rows nearest to an encoded point, nearest first."""
+        first, _ = distinct_rows(self.points)
+        return first[np.argsort(self._separations(point, first), kind="stable")[:count]]
 
-    @property
-    @abstractmethod
+    @cached_property
     def coverage(self) -> float:
-        """The estimated share of unseen real rows that are realistic."""
+        """The estimated share of unseen real rows that are realistic.
+
+        Seeded tenths of the data are held out in turn and tested against a region fitted to the rest, or to
+        a sample of the rest on big data. It is NaN where the rest is too small to fit.
+        """
+        verdicts = [region.holds(unseen) for region, unseen in self._folds()]
+        return float(np.concatenate(verdicts).mean()) if verdicts else math.nan
 
     def excludes(self, lower: Array, upper: Array) -> Array:
         """For each box, whether it is proved to hold no realistic point although it meets a piece."""
         return np.zeros(len(lower), dtype=bool)
+
+    def _read(self, data: Any) -> Array:
+        """Set `features`, and return an encoded copy of the data."""
+        self.features = Features.of(data)
+        if not len(self.features) or not len(data):
+            raise InputError(f"The data is empty: it has {len(data)} rows and {len(self.features)} columns.")
+        return self.features.encode(data)
+
+    def _encode(self, rows: Any) -> Array:
+        return self.features.encode(rows, unknown_as_zeros=True)
+
+    def _one_hot(self) -> Array:
+        """For each column of a point, whether it stands for a category."""
+        categorical = np.array([feature.categories is not None for feature in self.features])
+        return np.append(categorical[self.features.owners], np.zeros(self.n_targets, dtype=bool))
+
+    def _separations(self, point: Array, rows: Array, columns: Array | None = None) -> Array:
+        """Squared distances to some rows in some columns, in ranges. A changed category counts as 1."""
+        columns = np.arange(len(point)) if columns is None else columns
+        table = self.points[np.ix_(rows, columns)]
+        gaps = (table - point[columns]) / ranges(table)
+        return gaps**2 @ np.where(self._one_hot()[columns], 0.5, 1.0)
+
+    def _single_piece(self, lower: Array, upper: Array) -> Pieces:
+        """The pieces of a convex region in this box. A mean of categories is no point, so a row stands in."""
+        centre = self.points.mean(axis=0).clip(lower, upper)
+        if not self.features.numeric:
+            centre = self._central_row(centre)
+        return Pieces(centre[None], np.array([np.inf]), np.zeros(len(centre)), 2, lower, upper)
+
+    def _central_row(self, mean: Array) -> Array:
+        return self.points[self.nearest(mean, 1)[0]]
+
+    def _variant(self: AnyRegion) -> AnyRegion:
+        """A copy that shares this region's arrays, to be given other rows or settings."""
+        variant = copy.copy(self)
+        vars(variant).pop("coverage", None)
+        return variant
+
+    def _folds(self: AnyRegion) -> Iterator[tuple[AnyRegion, Array]]:
+        """Regions fitted to part of the data, each with rows that it has not seen."""
+        count, width = self.points.shape
+        order = np.random.default_rng(0).permutation(count)
+        size = min(math.ceil(count / 10), self._held_out_rows)
+        most = min(max(16_000_000 // width, 5_000), 100_000)
+        for start in range(0, min(count, self._held_out_rows), size):
+            seen = np.delete(order, slice(start, start + size))[:most]
+            region = self._variant()
+            try:
+                region._fit(self.points[np.sort(seen)])
+            except InputError:  # Too few distinct rows are left.
+                continue
+            yield region, self.points[order[start : start + size]]
+
+
+def ranges(points: Array) -> Array:
+    """The range of each column, or 1 where it is constant."""
+    spans = np.ptp(points, axis=0)
+    return np.where(spans > 0, spans, 1.0)
+
+
+def checked_coverage(coverage: Any) -> float:
+    if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < float(coverage) <= 1:
+        raise InputError(f"coverage must be a share above 0 and at most 1, such as 0.9, not {coverage!r}.")
+    return float(coverage)
+
+
+def require_distinct(points: Array) -> None:
+    if not (points != points[:1]).any():
+        raise InputError("A region needs at least 2 distinct rows, and all rows of the data are the same.")

@@ -1,0 +1,107 @@
+"""The local outlier factor among one group of distinct, scaled rows.
+
+With `d_k(o)` the distance from row `o` to its k-th neighbour and `N` the `k` rows nearest to `x`:
+
+    reach(x) = mean_{o in N} max(dist(x, o), d_k(o)) + 1e-10      lrd(x) = 1 / reach(x)
+    LOF(x) = mean_{o in N} lrd(o) * reach(x)
+"""
+
+import numpy as np
+
+from ..features import Array
+from .blocks import CACHE_CELLS, blocks
+from .neighbours import index_rows, lengths
+
+# scikit-learn adds this to each mean reachability distance.
+REACH_FLOOR = 1e-10
+# At k = 1 and threshold 1 every anchor sits on equality, so comparisons allow for rounding.
+TOLERANCE = 1 + 1e-9
+
+
+class Density:
+    def __init__(self, rows: Array, k: int, norm: float) -> None:
+        self.k = k
+        self.index = index_rows(rows, norm)
+        distances, positions = self.index.among_themselves(k)
+        self._k_distances = distances[:, -1].copy()
+        parts = blocks(len(rows), CACHE_CELLS // k)
+        self._lrd = 1 / np.concatenate([self._reach(distances[p, 1:], positions[p, 1:]) for p in parts])
+        self.own_scores = np.concatenate([self._lof(distances[p, 1:], positions[p, 1:]) for p in parts])
+
+        # A row's ball is drawn for the neighbours N of a point on it: itself and its k - 1 nearest rows.
+        self._mean_lrd, self._intercepts = np.empty(len(rows)), np.empty((len(rows), k))
+        self._least_thresholds = self.own_scores.copy()
+        for part in parts:
+            self._prepare_balls(part, distances[part, :k], positions[part, :k])
+
+    def _prepare_balls(self, part: slice, distances: Array, positions: Array) -> None:
+        """Write `sum_N max(dist + r, d_k)` as the largest of the lines `j r + intercept_j`, `j = 0..k`.
+
+        On line `j`, the `j` neighbours of least slack `d_k - dist` have passed their kink.
+        """
+        k_distances = self._k_distances[positions]
+        slack = np.sort(k_distances - distances, axis=1)
+        self._intercepts[part] = k_distances.sum(axis=1, keepdims=True) - slack.cumsum(axis=1)
+        self._mean_lrd[part] = self._lrd[positions].mean(axis=1)
+        at_centre = self._mean_lrd[part] * self._reach(distances, positions)
+        self._least_thresholds[part] = np.maximum(self.own_scores[part], at_centre)
+
+    def radii(self, threshold: float) -> Array:
+        """For each row, the largest `r` with `mean_N lrd * reach(r) <= threshold`, or -1 if it is no anchor."""
+        budgets = self.k * (threshold / self._mean_lrd - REACH_FLOOR)
+        slopes = np.arange(1, self.k + 1)
+        parts = blocks(len(budgets), CACHE_CELLS // self.k)
+        roots = np.concatenate(
+            [((budgets[p, None] - self._intercepts[p]) / slopes).min(axis=1) for p in parts]
+        )
+        return np.where(self._least_thresholds <= threshold * TOLERANCE, np.maximum(roots, 0), -1.0)
+
+    def scores(self, points: Array) -> Array:
+        return self._lof(*self.index.query(points, self.k))
+
+    def holds(self, points: Array, threshold: float, radii: Array) -> Array:
+        distances, positions = self.index.query(points, self.k)
+        verdicts = self._lof(distances, positions) <= threshold * TOLERANCE
+        # A neighbour's ball usually holds the point, which spares a search of all the balls.
+        unsure = verdicts & ~(distances <= radii[positions] * TOLERANCE).any(axis=1)
+        if unsure.any():
+            verdicts[unsure] = self.index.covers(points[unsure], radii * TOLERANCE)
+        return verdicts
+
+    def least_scores(self, lower: Array, upper: Array) -> Array:
+        """For each finite box, a lower bound on the LOF of its points."""
+        count = min(4 * self.k + 32, len(self._lrd))
+        parts = blocks(len(lower), 8 * CACHE_CELLS // (count * lower.shape[1]))
+        return np.concatenate([self._least_scores(lower[p], upper[p], count) for p in parts])
+
+    def _least_scores(self, lower: Array, upper: Array, count: int) -> Array:
+        k, norm = self.k, self.index.norm
+        middle, half = (lower + upper) / 2, (upper - lower) / 2
+        distances, positions = self.index.query(middle, count)
+        gaps = np.abs(self.index.rows[positions] - middle[:, None])
+        near, far = lengths(np.maximum(gaps - half[:, None], 0), norm), lengths(gaps + half[:, None], norm)
+        lrd, k_distances = self._lrd[positions], self._k_distances[positions]
+        if count < len(self._lrd):
+            # The rows not looked at are no nearer than the last one. k rows at their worst stand in for them.
+            beyond = np.maximum(distances[:, -1:] - lengths(half, norm)[:, None], 0)
+            worst = (near, beyond), (far, np.inf), (lrd, self._lrd.min()), (k_distances, 0.0)
+            near, far, lrd, k_distances = (
+                np.hstack([known, np.broadcast_to(rest, (len(lower), k))]) for known, rest in worst
+            )
+        # A row is a possible neighbour unless k rows are always nearer, and sure unless k others may be.
+        possible = near <= np.partition(far, k - 1, axis=1)[:, k - 1, None] * TOLERANCE
+        sure = far * TOLERANCE < np.partition(near, k, axis=1)[:, k, None]
+
+        def least_mean(values: Array) -> Array:
+            order = np.argpartition(np.where(sure, -1.0, np.where(possible, values, np.inf)), k - 1, axis=1)
+            return np.take_along_axis(values, order[:, :k], axis=1).mean(axis=1)
+
+        reach = np.maximum(near, k_distances) + REACH_FLOOR
+        # The second bound (Cauchy-Schwarz) makes one choice of neighbours serve both factors.
+        return np.maximum(least_mean(lrd) * least_mean(reach), least_mean(np.sqrt(lrd * reach)) ** 2)
+
+    def _reach(self, distances: Array, positions: Array) -> Array:
+        return np.maximum(distances, self._k_distances[positions]).mean(axis=1) + REACH_FLOOR
+
+    def _lof(self, distances: Array, positions: Array) -> Array:
+        return self._lrd[positions].mean(axis=1) * self._reach(distances, positions)

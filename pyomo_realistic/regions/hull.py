@@ -1,0 +1,137 @@
+"""The convex hull of the data: `x = sum_i w_i row_i`, with `w >= 0` and `sum_i w_i = 1`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..features import Array, Features, listing
+from .base import FEASIBILITY, Region, ranges, require_distinct
+from .distinct import distinct_rows, grouped_rows
+
+# Qhull's time grows like rows^(dimensions / 2).
+MOST_QHULL_DIMENSIONS = 5
+
+
+class HullRegion(Region):
+    """Mixtures of the data's rows. With `targets`, of rows and labels together, which binds the prediction too.
+
+    A point's score is its Euclidean distance from the hull, with each column divided by its range.
+
+    >>> HullRegion([[0, 0], [1, 0], [0, 1]]).contains([[0.5, 0.5], [0.6, 0.6]]).tolist()
+    [True, False]
+
+    Args:
+        data: An array or a DataFrame.
+        targets: One number, or one row of numbers, for each row of `data`, in the same order.
+
+    Attributes:
+        vertices: Distinct encoded rows, with their targets, that span the hull. In few dimensions the
+            interior rows are left out.
+    """
+
+    _held_out_rows = 500  # Each costs a least-squares solve.
+
+    def __init__(self, data: Any, targets: Any = None) -> None:
+        points = self._read(data)
+        self._targets = None
+        if targets is not None:
+            table = _as_table(targets)
+            self._targets = Features.of(table)
+            if not self._targets.numeric:
+                text = [target.name for target in self._targets if target.categories is not None]
+                raise InputError(f"The targets must be numbers, but {listing(text)} holds categories.")
+            self.n_targets = len(self._targets)
+            points = _joined(points, self._targets.encode(table))
+        self._fit(points)
+        self.pieces = self._single_piece(self._lower, self._upper)
+
+    def __repr__(self) -> str:
+        targets = f", {self.n_targets} target(s)" if self.n_targets else ""
+        return (
+            f"HullRegion({len(self.vertices):,} vertices of {len(self.points):,} rows, "
+            f"{len(self.features)} features{targets})"
+        )
+
+    def contains(self, rows: Any, targets: Any = None) -> Array:
+        """For each row, whether it is in the hull: with its `targets` if given, or else with some targets."""
+        return self.holds(self._with_targets(rows, targets))
+
+    def score(self, rows: Any, targets: Any = None) -> Array:
+        """For each row, its distance from the hull: with its `targets` if given, or else with the best ones."""
+        return self.scores(self._with_targets(rows, targets))
+
+    def holds(self, points: Array) -> Array:
+        width = points.shape[1]
+        excess = np.maximum(self._lower[:width] - points, points - self._upper[:width]) / self._ranges[:width]
+        verdicts = (excess <= FEASIBILITY).all(axis=1)
+        verdicts[verdicts] = [np.abs(self._shortfall(p)).max() <= FEASIBILITY for p in points[verdicts]]
+        return verdicts
+
+    def scores(self, points: Array) -> Array:
+        return np.array([np.linalg.norm(self._shortfall(point)) for point in points])
+
+    def _fit(self, points: Array) -> None:
+        require_distinct(points)
+        self.points = points
+        self._lower, self._upper, self._ranges = points.min(axis=0), points.max(axis=0), ranges(points)
+        rows, one_hot = points[distinct_rows(points)[0]], self._one_hot()
+        scaled = ((rows - self._lower) / self._ranges)[:, ~one_hot]
+        # Rows with the same categories form a face of the hull, which has fewer dimensions.
+        kept = [face[_corners(scaled[face])] for face in grouped_rows(rows[:, one_hot])]
+        self.vertices = rows[np.sort(np.concatenate(kept))]
+
+    def _with_targets(self, rows: Any, targets: Any) -> Array:
+        if targets is None:
+            return self._encode(rows)
+        if self._targets is None:
+            raise InputError("This hull was fitted without targets, so it cannot test any.")
+        return _joined(self._encode(rows), self._targets.encode(targets))
+
+    def _shortfall(self, point: Array) -> Array:
+        """The step from a point to the nearest point of the hull, in ranges.
+
+        The `w >= 0` that minimise `|sum_i w_i (v_i - x)|^2 + (1 - sum_i w_i)^2` are a multiple of the nearest
+        point's weights (Lawson and Hanson, least distance programming).
+        """
+        from scipy.optimize import nnls
+
+        width = len(point)
+        system = np.ones((width + 1, len(self.vertices)))
+        system[:-1] = ((self.vertices[:, :width] - point) / self._ranges[:width]).T
+        size = max(np.abs(system[:-1, 0]).max(), 1.0)  # Keeps a far point's weights from vanishing.
+        system[-1] = size
+        weights, _ = nnls(system, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))
+        return system[:-1] @ weights / weights.sum()
+
+
+def _as_table(targets: Any) -> Any:
+    if isinstance(targets, pd.DataFrame | pd.Series) or np.ndim(targets) != 1:
+        return targets
+    return pd.Series(targets)
+
+
+def _joined(points: Array, targets: Array) -> Array:
+    if len(targets) != len(points):
+        raise InputError(f"There are {len(points)} rows but {len(targets)} targets. Give one for each row.")
+    return np.hstack([points, targets])
+
+
+def _corners(rows: Array) -> Array:
+    """Positions of rows that span the same hull as all of these distinct rows."""
+    from scipy.spatial import ConvexHull
+
+    count, width = rows.shape
+    if count <= width + 1 or width > 4 * MOST_QHULL_DIMENSIONS:
+        return np.arange(count)
+    # Qhull refuses flat data, so it gets whitened coordinates within the rows' own affine span.
+    coordinates, spreads, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    rank = np.count_nonzero(spreads > FEASIBILITY / 1000)
+    if rank > MOST_QHULL_DIMENSIONS:
+        return np.arange(count)
+    if rank <= 1:
+        return np.unique([coordinates[:, 0].argmin(), coordinates[:, 0].argmax()])
+    return ConvexHull(
+        coordinates[:, :rank], qhull_options="QJ"
+    ).vertices  # Joggling avoids degenerate facets.

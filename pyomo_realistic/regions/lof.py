@@ -1,0 +1,237 @@
+"""The region of low local outlier factor: a union of balls around the data's inliers."""
+
+import math
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..features import Array, listing
+from .base import Pieces, Region, checked_coverage
+from .density import TOLERANCE, Density
+from .distinct import distinct_rows, grouped_rows, positions_by_label
+from .neighbours import TreeIndex, lengths
+from .scaling import Scaling, checked_match, checked_scale
+
+DEFAULT_THRESHOLD = 1.5
+
+
+class LOFRegion(Region):
+    """Points that lie in an anchor's ball and whose local outlier factor (LOF) is at most `threshold`.
+
+    Scores equal scikit-learn's on the scaled, distinct rows; of two equally near rows the earlier counts.
+    A point with an unseen category, or with held values that no large enough group has, scores infinity.
+
+    >>> region = LOFRegion([[0], [1], [3], [7]], n_neighbors=1, threshold=1.2, scale=None)
+    >>> region.anchors.tolist(), region.contains([[2.0], [5.5]]).tolist()
+    ([0, 1], [True, False])
+
+    Args:
+        data: An array or a DataFrame. Repeated rows count once.
+        n_neighbors: The number of neighbours, k.
+        threshold: The largest realistic LOF. `None` means `DEFAULT_THRESHOLD`.
+        norm: 1, 2 or `math.inf`. A changed category is a distance of 1 in its feature.
+        scale: What each feature is divided by: `"range"`, `"std"`, `None`, or one number for each, in order
+            or by name. Under `"range"` and `"std"` a constant column is held at its value.
+        match: Columns that must equal the anchor's. Neighbours are found within each group of equal values,
+            and a group of at most k distinct rows has no anchors.
+        coverage: In place of `threshold`: take the least one at which this share of held-out rows is
+            realistic.
+
+    Attributes:
+        anchors: Positions in `data` of the rows that have a ball.
+        radii: The radius of each anchor's ball, in scaled units.
+        own_scores: The LOF of each row of `data` among the others.
+        scales: The divisor of each feature, or 0 where it is held.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        n_neighbors: int = 20,
+        threshold: float | None = None,
+        norm: float = 2,
+        scale: Any = "range",
+        match: Any = (),
+        *,
+        coverage: float | None = None,
+    ) -> None:
+        if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1:
+            raise InputError(f"n_neighbors must be a whole number of at least 1, not {n_neighbors!r}.")
+        if isinstance(norm, bool) or not isinstance(norm, Real) or norm not in (1, 2, math.inf):
+            raise InputError(f"norm must be 1, 2 or math.inf, not {norm!r}.")
+        if threshold is not None and coverage is not None:
+            raise InputError("Give threshold or coverage, not both: coverage chooses the threshold.")
+        share = None if coverage is None else checked_coverage(coverage)
+        self.n_neighbors: int = int(n_neighbors)
+        self.norm: float = math.inf if norm == math.inf else int(norm)
+        self.threshold = _checked_threshold(DEFAULT_THRESHOLD if threshold is None else threshold)
+        points = self._read(data)
+        self._match = checked_match(match, self.features)
+        self.match = tuple(self.features.names[j] for j in self._match)
+        self._scale = checked_scale(scale, self.features, self._match)
+        self._fit(points)
+        if share is not None:
+            self._set_threshold(self._least_threshold(share))
+        self._place_balls()
+
+    def __repr__(self) -> str:
+        match = f", match={list(self.match)}" if self.match else ""
+        return (
+            f"LOFRegion({len(self.anchors):,} anchors of {len(self.points):,} rows, {len(self.features)} "
+            f"features, n_neighbors={self.n_neighbors}, threshold={self.threshold:.4g}, norm={self.norm}{match})"
+        )
+
+    def with_threshold(self, threshold: float) -> "LOFRegion":
+        """The region of the same data at another threshold, without a new neighbour search."""
+        region = self._variant()
+        region._set_threshold(_checked_threshold(threshold))
+        region._place_balls()
+        return region
+
+    def scores(self, points: Array) -> Array:
+        """The LOF of each encoded point."""
+        scores = np.full(len(points), np.inf)
+        for group, members, coordinates in self._by_group(points):
+            scores[members] = self._densities[group].scores(coordinates)
+        return scores
+
+    def holds(self, points: Array) -> Array:
+        verdicts = np.zeros(len(points), dtype=bool)
+        for group, members, coordinates in self._by_group(points):
+            verdicts[members] = self._densities[group].holds(coordinates, self.threshold, self._radii[group])
+        return verdicts
+
+    def excludes(self, lower: Array, upper: Array) -> Array:
+        low, high = self._scaling.coordinates(lower), self._scaling.coordinates(upper)
+        first, last = self._scaling.keys(lower) - 1, self._scaling.keys(upper) + 1
+        excluded = _measurable(low) & _measurable(high)
+        for key, density in zip(self._keys, self._densities, strict=True):
+            boxes = np.flatnonzero(excluded & ((first <= key) & (key <= last)).all(axis=1))
+            if len(boxes):
+                excluded[boxes] = (
+                    density.least_scores(low[boxes], high[boxes]) > self.threshold * TOLERANCE**2
+                )
+        return excluded
+
+    def nearest(self, point: Array, count: int) -> Array:
+        """Rows are ordered by their distance in the held columns, then by the region's own distance."""
+        gaps = self._scaling.coordinates(self.points)
+        gaps -= self._scaling.coordinates(point[None])
+        held = self._separations(point, self._first, self._scaling.held)
+        return self._first[np.lexsort((lengths(gaps, self.norm)[self._first], held))[:count]]
+
+    def _fit(self, points: Array) -> None:
+        k = self.n_neighbors
+        self.points = points
+        self._require_rows(len(points), "")
+        self._scaling = scaling = Scaling(self.features, points, self._scale, self._match, self.norm)
+        self.scales = scaling.scales
+        self._first, places = distinct_rows(points)
+        self._require_rows(len(self._first), "")
+        matched = np.flatnonzero(np.isin(self.features.owners, self._match))
+        groups = [self._first[rows] for rows in grouped_rows(points[np.ix_(self._first, matched)])]
+        self._require_rows(max(map(len, groups)), f" in its largest group of equal {listing(self.match)}")
+
+        self._groups = [rows for rows in groups if len(rows) > k]
+        self._keys = scaling.keys(points[[rows[0] for rows in self._groups]])
+        self._key_index = TreeIndex(self._keys, math.inf) if len(self._groups) > 1 else None
+        self._densities = [Density(scaling.coordinates(_take(points, r)), k, self.norm) for r in self._groups]
+        own_scores = self._by_row([density.own_scores for density in self._densities], np.inf)
+        self.own_scores = own_scores[self._first[places]]
+        self._set_threshold(self.threshold)
+
+    def _require_rows(self, count: int, where: str) -> None:
+        if count <= self.n_neighbors:
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs at least {self.n_neighbors + 1} distinct rows, but the "
+                f"data has at most {count}{where}. Give more rows or lower n_neighbors."
+            )
+
+    def _set_threshold(self, threshold: float) -> None:
+        self.threshold = threshold
+        self._radii = [density.radii(threshold) for density in self._densities]
+
+    def _place_balls(self) -> None:
+        radii = self._by_row(self._radii, -1.0)
+        self.anchors = np.flatnonzero(radii >= 0)
+        if not len(self.anchors):
+            raise InputError(
+                f"No row is an anchor at threshold={self.threshold:g}. Raise it: a typical row's LOF is "
+                "about 1, and thresholds of 1.2 to 1.5 are usual."
+            )
+        self.radii = radii[self.anchors]
+        one_hot = self._one_hot()
+        lower, upper = np.where(one_hot, 0.0, -np.inf), np.where(one_hot, 1.0, np.inf)
+        centres = _take(self.points, self.anchors)
+        self.pieces = Pieces(
+            centres, self.radii, self._scaling.weights, self.norm, lower, upper, self.anchors
+        )
+
+    def _by_row(self, values: list[Array], default: float) -> Array:
+        """Each group's values at the positions of its rows in the data."""
+        spread = np.full(len(self.points), default)
+        spread[np.concatenate(self._groups)] = np.concatenate(values)
+        return spread
+
+    def _by_group(self, points: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each group that some of the points belong to, with their positions and scaled coordinates."""
+        coordinates, keys = self._scaling.coordinates(points), self._scaling.keys(points)
+        known = _measurable(coordinates) & _measurable(keys)
+        if not self.features.numeric:
+            totals = np.add.reduceat(points, self.features.starts[:-1], axis=1)
+            known &= (totals[:, [f.categories is not None for f in self.features]] > 0.5).all(axis=1)
+        if self._key_index is None:
+            members = np.flatnonzero(known & (np.abs(keys - self._keys) <= 1).all(axis=1))
+            yield 0, members, _take(coordinates, members)
+            return
+        members = np.flatnonzero(known)
+        gaps, groups = self._key_index.query(keys[members], 1)
+        for group, places in positions_by_label(np.where(gaps <= 1, groups, -1)[:, 0]).items():
+            if group >= 0:
+                yield group, members[places], coordinates[members[places]]
+
+    def _least_threshold(self, share: float) -> float:
+        """Bisect: the region grows with the threshold, so each step settles some held-out rows for good."""
+        folds = list(self._folds())
+        if not folds:
+            raise InputError("The data has too few distinct rows to hold some out. Give a threshold instead.")
+        total = sum(len(unseen) for _, unseen in folds)
+        low, high, settled = 0.5, math.inf, 0
+        while high > low * (1 + 1e-5):
+            trial = 2 * low if high == math.inf else math.sqrt(low * high)
+            for region, _ in folds:
+                region._set_threshold(trial)
+            verdicts = [region.holds(unseen) for region, unseen in folds]
+            count = settled + sum(int(verdict.sum()) for verdict in verdicts)
+            enough = count / total >= share
+            if enough:
+                high = trial
+            elif trial > 1e6:
+                raise InputError(
+                    f"No threshold reaches coverage={share:g}: {1 - count / total:.1%} of held-out rows have a "
+                    "category or held value that is too rare. Lower coverage, or match fewer columns."
+                )
+            else:
+                low, settled = trial, count
+            folds = [(r, unseen[v == enough]) for (r, unseen), v in zip(folds, verdicts, strict=True)]
+            folds = [(region, unseen) for region, unseen in folds if len(unseen)]
+        return high
+
+
+def _checked_threshold(threshold: Any) -> float:
+    if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) < math.inf:
+        raise InputError(f"threshold must be a positive, finite number such as 1.5, not {threshold!r}.")
+    return float(threshold)
+
+
+def _measurable(points: Array) -> Array:
+    """For each point, whether its squared distances are finite."""
+    return (np.abs(points) < 1e150).all(axis=1)
+
+
+def _take(points: Array, positions: Array) -> Array:
+    """The rows at these ascending positions, without a copy when they are all of them."""
+    return points if len(positions) == len(points) else points[positions]

@@ -1,0 +1,100 @@
+"""The space in which an `LOFRegion` measures: a weight for each column, and the columns that are held."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..features import Array, Features, listing
+from .screens import sample
+
+
+class Scaling:
+    """`scales` has one divisor for each feature, which is 0 where the feature is held."""
+
+    def __init__(self, features: Features, points: Array, scale: Any, match: list[int], norm: float) -> None:
+        categorical = np.array([feature.categories is not None for feature in features])
+        if isinstance(scale, str):
+            spans = np.ptp(points, axis=0)
+            # The computed deviation of a constant column can be just above 0.
+            spreads = spans if scale == "range" else points.std(axis=0) * (spans > 0)
+            spreads = spreads[features.starts[:-1]]
+            self.scales = np.where(categorical, spreads > 0, spreads)
+        else:
+            self.scales = scale.copy()
+        self.scales[match] = 0
+        # A changed category moves two one-hot columns by 1 each.
+        numerators = np.where(categorical, 0.5 ** (1 / norm), 1.0)
+        with np.errstate(divide="ignore"):
+            self.weights = (numerators / self.scales)[features.owners]
+        self.held = np.flatnonzero(np.isinf(self.weights))
+        self.free = np.flatnonzero(np.isfinite(self.weights))
+        # Subtracting a middle value of the data before scaling keeps the digits that an offset would take.
+        some = np.sort(sample(points, 101)[:, self.free], axis=0)
+        self._origin = some[len(some) // 2]
+        # A held value may differ by a float32 cast, but never by enough to confuse two whole numbers.
+        sizes = np.abs(points[:, self.held]).max(axis=0)
+        self._tolerances = np.clip(1e-7 * sizes, 1e-9, 1e-3) + np.spacing(sizes)
+
+    def coordinates(self, points: Array) -> Array:
+        """The free columns, in scaled units."""
+        scaled = points.take(self.free, axis=1).astype(float, copy=False)
+        scaled -= self._origin
+        scaled *= self.weights[self.free]
+        return scaled
+
+    def keys(self, points: Array) -> Array:
+        """The held columns, in units in which values within 1 of each other are equal."""
+        return points.take(self.held, axis=1) / self._tolerances
+
+
+def checked_match(match: Any, features: Features) -> list[int]:
+    """The positions of the features to match."""
+    if isinstance(match, str) or not isinstance(match, Iterable):
+        match = () if match is None else (match,)
+    return sorted(set(_positions("match", list(match), features)))
+
+
+def checked_scale(scale: Any, features: Features, match: list[int]) -> str | Array:
+    """The name of a rule, or one positive number for each feature."""
+    if scale is None:
+        return np.ones(len(features))
+    if isinstance(scale, str) and scale in ("range", "std"):
+        return scale
+    if isinstance(scale, Mapping | pd.Series):
+        scale = _in_order(dict(scale.items()), features, match)
+    advice = f"scale must be 'range', 'std', None or one number for each of the {len(features)} features"
+    try:
+        scales = np.array(scale, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{advice}, not {scale!r}.") from error
+    if scales.shape != (len(features),):
+        raise InputError(f"{advice}, not numbers of shape {scales.shape}.")
+    scales[match] = 1
+    wrong = [features.names[j] for j in np.flatnonzero(~(np.isfinite(scales) & (scales > 0)))]
+    if wrong:
+        raise InputError(
+            f"The scale of {listing(wrong)} must be positive and finite. To hold a column, name it in match."
+        )
+    return scales
+
+
+def _in_order(scale: dict[Hashable, Any], features: Features, match: list[int]) -> list[Any]:
+    """Scales by name as a list. Categorical and matched features need none."""
+    given = set(_positions("scale", list(scale), features)) | set(match)
+    absent = [f.name for j, f in enumerate(features) if j not in given and f.categories is None]
+    if absent:
+        raise InputError(f"scale has no number for the feature(s) {listing(absent)}.")
+    return [scale.get(name, 1.0) for name in features.names]
+
+
+def _positions(option: str, names: list[Any], features: Features) -> list[int]:
+    known = {name: j for j, name in enumerate(features.names)}
+    unknown = [name for name in names if not isinstance(name, Hashable) or name not in known]
+    if unknown:
+        raise InputError(
+            f"{option} names {listing(unknown)}, but the features are {listing(features.names)}."
+        )
+    return [known[name] for name in names]
