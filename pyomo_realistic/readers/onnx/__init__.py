@@ -1,0 +1,9 @@
+"""ONNX graphs, read by running them on symbolic tensors.
+
+`signature` makes the inputs, `interpreter` applies the operators, and `reader` turns the outputs into a
+predictor. `runtime` runs the file itself, for verification.
+"""
+
+from .reader import read_graph, read_onnx
+
+__all__ = ["read_graph", "read_onnx"]

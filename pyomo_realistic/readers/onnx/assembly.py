@@ -1,0 +1,184 @@
+"""From a graph of symbolic tensors to a chain of layers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ...errors import UnsupportedError
+from ...features import Array
+from ...predictors.network import ACTIVATIONS, Layer, Network
+from .tensors import Node, Tensor
+
+_DENSE_FROM = 0.2
+_FINAL_ONLY = {"exp": "Exp", "softmax": "Softmax", "log_softmax": "LogSoftmax", "trees": "TreeEnsemble"}
+
+
+class Form(NamedTuple):
+    """`h @ matrix + bias`, where `h` are the neurons of the latest layer. The matrix is dense or sparse."""
+
+    matrix: Any
+    bias: Array
+
+
+def affine(tensor: Tensor) -> tuple[Node, Form] | None:
+    """The flattened tensor as an affine function of one input or nonlinear node, if it is one."""
+    steps, sources, stack = set(), set(), [tensor.node]
+    while stack:
+        node = stack.pop()
+        if node.kind != "linear":
+            sources.add(node)
+        elif node not in steps:
+            steps.add(node)
+            stack += node.parents
+    if len(sources) != 1:
+        return None
+    source = sources.pop()
+    forms = {source: _neurons(source.size, 0, source.size)}
+    for node in sorted(steps, key=lambda node: node.serial):
+        forms[node] = _combine(node, forms)
+    return source, _entries(tensor, forms)
+
+
+def assemble(output: Tensor) -> Network:
+    """Each activation goes in the first layer that can hold it; what later layers need passes through."""
+    nodes = output.node.ancestry()
+    depth, activations = _schedule(nodes)
+    needed_until = {output.node: len(activations)}
+    for node in nodes:
+        for parent in node.parents:
+            needed_until[parent] = max(needed_until.get(parent, 0), depth[node] - (node.kind != "linear"))
+
+    forms = {node: _neurons(node.size, 0, node.size) for node in nodes if node.kind == "input"}
+    layers = []
+    for level in range(len(activations) + 1):
+        for node in nodes:
+            if node.kind == "linear" and depth[node] == level:
+                forms[node] = _combine(node, forms)
+        if level < len(activations):
+            active = [node for node in nodes if node.kind != "linear" and depth[node] == level + 1]
+            carried = [node for node in forms if needed_until[node] > level]
+            layer, forms = _layer(active, carried, forms)
+            layers.append(layer)
+    weights, bias = _entries(output, forms)
+    *hidden, last = map(_stored, _pruned([*layers, Layer(weights, bias, np.ones(len(bias)))]))
+    return Network(hidden, last.weights, last.bias)
+
+
+def _schedule(nodes: Sequence[Node]) -> tuple[dict[Node, int], list[str]]:
+    """The layer after which each node is known, and each layer's activation."""
+    depth: dict[Node, int] = {}
+    activations: list[str] = []
+    for node in nodes:
+        if node.kind in _FINAL_ONLY:
+            raise UnsupportedError(
+                f"The ONNX operator {_FINAL_ONLY[node.kind]} is supported only as the last step of a graph, "
+                "giving its whole output. Export the model up to that step, or pass the model itself."
+            )
+        depth[node] = max((depth[parent] for parent in node.parents), default=0)
+        if node.kind in ACTIVATIONS:
+            if node.kind not in activations[depth[node] :]:
+                activations.append(node.kind)
+            depth[node] = activations.index(node.kind, depth[node]) + 1
+    return depth, activations
+
+
+def _layer(
+    active: list[Node], carried: list[Node], forms: dict[Node, Form]
+) -> tuple[Layer, dict[Node, Form]]:
+    """The next layer, and the forms of `active` and `carried` over its neurons."""
+    parts = [_combine(node, forms) for node in active]
+    leaks = [node.detail if node.kind == "relu" else np.zeros(node.size) for node in active]
+    recover = {}
+    if carried:
+        passing = _side_by_side([forms[node].matrix for node in carried])
+        used = np.flatnonzero(_nonzero(passing, axis=1))
+        # Pass the carried values themselves, or the neurons that they are made of: whichever are fewer.
+        if len(used) < passing.shape[1]:
+            passing, back = sparse.eye_array(passing.shape[0], format="csc")[:, used], passing[used]
+        else:
+            back = sparse.eye_array(passing.shape[1], format="csc")
+        parts.append(Form(passing, np.zeros(passing.shape[1])))
+        leaks.append(np.ones(passing.shape[1]))
+        skipped = sparse.csc_array((sum(node.size for node in active), back.shape[1]))
+        back = sparse.vstack([skipped, sparse.csc_array(back)], format="csc")
+        for node, start in _offsets(carried):
+            recover[node] = Form(back[:, start : start + node.size], forms[node].bias)
+    bias = np.concatenate([part.bias for part in parts])
+    layer = Layer(_side_by_side([part.matrix for part in parts]), bias, np.concatenate(leaks), active[0].kind)
+    return layer, recover | {node: _neurons(len(bias), start, node.size) for node, start in _offsets(active)}
+
+
+def _pruned(layers: list[Layer]) -> list[Layer]:
+    """Without constant neurons, unused neurons, and layers that only pass values on."""
+    for k in range(len(layers) - 1):
+        layers[k : k + 2] = _keeping(_nonzero(layers[k].weights, axis=0), *layers[k : k + 2])
+    for k in reversed(range(len(layers) - 1)):
+        first, second = _keeping(_nonzero(layers[k + 1].weights, axis=1), *layers[k : k + 2])
+        layers[k : k + 2] = first, second
+        if (first.leak == 1).all():
+            weights, bias = first.weights @ second.weights, first.bias @ second.weights + second.bias
+            layers[k : k + 2] = [Layer(weights, bias, second.leak, second.activation)]
+    return layers
+
+
+def _keeping(keep: Array, first: Layer, second: Layer) -> list[Layer]:
+    """Two layers without the other neurons of the first, each of which is constant or unused."""
+    if keep.all():
+        return [first, second]
+    values = first.leak * first.bias + (1 - first.leak) * ACTIVATIONS[first.activation](first.bias)
+    bias = second.bias + np.where(keep, 0, values) @ second.weights
+    kept = np.flatnonzero(keep)
+    return [
+        Layer(first.weights[:, kept], first.bias[kept], first.leak[kept], first.activation),
+        Layer(second.weights[kept], bias, second.leak, second.activation),
+    ]
+
+
+def _stored(layer: Layer) -> Layer:
+    weights = layer.weights
+    if sparse.issparse(weights) and weights.nnz < _DENSE_FROM * weights.shape[0] * weights.shape[1]:
+        weights = sparse.csr_array(weights)
+    else:
+        weights = np.ascontiguousarray(dense(weights))
+    return Layer(weights, layer.bias, layer.leak, layer.activation)
+
+
+def dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _combine(node: Node, forms: dict[Node, Form]) -> Form:
+    total, bias = None, node.bias
+    for tensor, matrix in node.terms:
+        form = _entries(tensor, forms)
+        if matrix is not None:
+            form = Form(form.matrix @ matrix, form.bias @ matrix)
+        total, bias = form.matrix if total is None else total + form.matrix, bias + form.bias
+    return Form(total, np.asarray(bias))
+
+
+def _entries(tensor: Tensor, forms: dict[Node, Form]) -> Form:
+    form, index = forms[tensor.node], tensor.index.ravel()
+    if np.array_equal(index, np.arange(tensor.node.size)):
+        return form
+    return Form(form.matrix[:, index], form.bias[index])
+
+
+def _neurons(width: int, start: int, size: int) -> Form:
+    return Form(sparse.eye_array(width, size, k=-start, format="csc"), np.zeros(size))
+
+
+def _offsets(nodes: Sequence[Node]) -> list[tuple[Node, int]]:
+    return list(zip(nodes, np.cumsum([0, *(node.size for node in nodes)]).tolist(), strict=False))
+
+
+def _side_by_side(matrices: list[Any]) -> Any:
+    if any(map(sparse.issparse, matrices)):
+        return sparse.hstack([sparse.csc_array(matrix) for matrix in matrices], format="csc")
+    return np.hstack(matrices)
+
+
+def _nonzero(matrix: Any, axis: int) -> Array:
+    return (matrix != 0).sum(axis=axis) > 0

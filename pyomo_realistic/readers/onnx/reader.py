@@ -1,0 +1,131 @@
+"""From an ONNX file to a predictor: loading, and the meaning of the graph's outputs."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from ...errors import InputError, InputTypeError, MissingFileError, UnsupportedError
+from ...predictors.function import Function
+from ...predictors.predictor import Link, Predictor
+from .assembly import affine, assemble, dense
+from .interpreter import Interpreter
+from .operation import Labels
+from .runtime import Runtime
+from .signature import Signature
+from .tensors import Tensor, add, concatenate, scale
+
+_PRECISION = 1e-7
+
+
+def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predictor:
+    """Read a `ModelProto`, its bytes, or a path to it.
+
+    `input_shape` is the shape of one input, without the batch axis. Only a graph that leaves sizes open
+    needs it.
+    """
+    model = _load(model)
+    signature = Signature(model.graph, input_shape)
+    values = Interpreter(model, signature.symbols(), signature.batch).run(model.graph)
+    outputs = {declared.name: value for declared, value in zip(model.graph.output, values, strict=True)}
+    if any(isinstance(value, Labels) for value in values):
+        return _classifier(model, signature, outputs)
+    if not any(isinstance(value, Tensor) for value in values):
+        raise InputError("The outputs of the ONNX graph do not depend on its input.")
+
+    scores, link = _before_link(concatenate(values))
+    original = Runtime(model, signature, list(outputs))
+    original.boundary = {"sigmoid": 0.5, "exp": 1.0}.get(link, 0.0)
+    regressor = (
+        any(node.domain == "ai.onnx.ml" for node in model.graph.node) or model.producer_name == "skl2onnx"
+    )
+    return Predictor(
+        signature.features(),
+        _function(scores, model, signature),
+        original,
+        link=link,
+        classes=None if regressor else tuple(range(max(scores.size, 2))),
+        probability=None if regressor else "logits",
+        precision=_PRECISION,
+        shape=signature.shape,
+    )
+
+
+read_graph = read_onnx
+
+
+def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str, Any]) -> Predictor:
+    (name, labels), *others = [item for item in outputs.items() if isinstance(item[1], Labels)]
+    if others:
+        raise UnsupportedError(f"The ONNX graph has {len(others) + 1} label outputs; only one is supported.")
+    source, shown = labels.source, labels.scores
+    for candidate, value in outputs.items():
+        if (
+            isinstance(value, Tensor)
+            and value.size == shown.size
+            and labels.scores.node in value.node.ancestry()
+        ):
+            source, shown = candidate, value
+    logits = _logits(shown)
+    scores, link = _before_link(shown) if logits is None else (logits, cast(Link, "identity"))
+    original = Runtime(model, signature, [source], name)
+    original.classes = classes = tuple(labels.classes.tolist())
+    return Predictor(
+        signature.features(),
+        _function(scores, model, signature),
+        original,
+        link=link,
+        classes=classes,
+        probability="logits" if logits or link == "log_softmax" else "shares" if labels.shares else None,
+        shows_probabilities=logits is not None or labels.shares,
+        precision=_PRECISION,
+        shape=signature.shape,
+    )
+
+
+def _logits(probabilities: Tensor) -> Tensor | None:
+    """The scores behind class probabilities, if a softmax or sigmoid gives them: one for two classes."""
+    scores, link = _before_link(probabilities)
+    if link == "softmax":
+        return add(scores[1:], scale(scores[:1], -1)) if scores.size == 2 else scores
+    if (found := affine(probabilities)) and found[0].kind == "sigmoid":
+        node, (matrix, bias) = found
+        if np.array_equal(dense(matrix), [[-1, 1]]) and np.array_equal(bias, [1, 0]):
+            return node.argument
+    return None
+
+
+def _before_link(output: Tensor) -> tuple[Tensor, Link]:
+    node, index = output.node, output.index.ravel()
+    whole = np.array_equal(np.sort(index), np.arange(node.size))
+    if node.kind in ("sigmoid", "exp") or (node.kind in ("softmax", "log_softmax") and whole):
+        return node.argument[index], cast(Link, node.kind)
+    return output.ravel(), "identity"
+
+
+def _function(scores: Tensor, model: onnx.ModelProto, signature: Signature) -> Function:
+    return assemble(scores)
+
+
+def _load(source: Any) -> onnx.ModelProto:
+    if isinstance(source, onnx.ModelProto):
+        model = source
+    elif not isinstance(source, bytes | str | os.PathLike):
+        raise InputTypeError(f"Expected an ONNX model, its bytes or a path, not {type(source).__name__}.")
+    elif not isinstance(source, bytes) and not os.path.isfile(source):
+        raise MissingFileError(f"There is no ONNX file at {os.fspath(source)!r}.")
+    else:
+        what = "The bytes" if isinstance(source, bytes) else f"The file {os.fspath(source)!r}"
+        try:
+            model = (
+                onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source, "protobuf")
+            )
+        except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise InputError(f"{what} cannot be read as an ONNX model: {error}") from error
+    if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
+        raise InputError("The ONNX model keeps its weights in an external data file. Pass the model's path.")
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
