@@ -4,6 +4,6 @@
 predictor. `runtime` runs the file itself, for verification.
 """
 
-from .reader import read_graph, read_onnx
+from .reader import read_onnx
 
-__all__ = ["read_graph", "read_onnx"]
+__all__ = ["read_onnx"]

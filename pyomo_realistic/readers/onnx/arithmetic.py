@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ...errors import UnsupportedError
 from .operation import Labels, Operation, operator
-from .tensors import Tensor, Value, activate, add, blockwise, largest, maximum, relu, scale
+from .tensors import Tensor, Value, activate, add, blockwise, divide, largest, maximum, relu, scale
 
 _NO_LIMIT = float(np.finfo(np.float32).max)  # Clip's default, which exporters also write out.
 
@@ -45,7 +45,7 @@ def _div(op: Operation) -> Tensor:
     divisor = op.constant(1).astype(float)
     if not divisor.all():
         raise UnsupportedError("it divides by zero.")
-    return scale(op.tensor(), 1 / divisor)
+    return divide(op.tensor(), divisor)
 
 
 def matmul(left: Value, right: Value) -> Tensor:
@@ -74,12 +74,12 @@ def _matmul(op: Operation) -> Tensor:
 
 @operator("Gemm")
 def _gemm(op: Operation) -> Tensor:
-    a, b, c = [*op.inputs, None][:3]
+    a, b, *added = op.inputs
     a, b = _swapped(a) if op.setting("transA") else a, _swapped(b) if op.setting("transB") else b
     product = matmul(a, b) if isinstance(a, Tensor) or isinstance(b, Tensor) else a.astype(float) @ b
     if (alpha := op.setting("alpha", default=1.0)) != 1:
         product = scale(product, alpha)
-    return add(product, 0.0 if c is None else scale(c, op.setting("beta", default=1.0)))
+    return add(product, *(scale(c, op.setting("beta", default=1.0)) for c in added if c is not None))
 
 
 @operator("BatchNormalization")

@@ -8,21 +8,23 @@ from scipy import sparse
 
 from ...errors import UnsupportedError
 from ...features import Array
-from ...predictors.network import ACTIVATIONS, Layer, Network
+from ...predictors.activations import ACTIVATIONS
+from ...predictors.layers import Layer, dense
+from ...predictors.network import Network
 from .tensors import Node, Tensor
 
 _DENSE_FROM = 0.2
 _FINAL_ONLY = {"exp": "Exp", "softmax": "Softmax", "log_softmax": "LogSoftmax", "trees": "TreeEnsemble"}
 
 
-class Form(NamedTuple):
+class Affine(NamedTuple):
     """`h @ matrix + bias`, where `h` are the neurons of the latest layer. The matrix is dense or sparse."""
 
     matrix: Any
     bias: Array
 
 
-def affine(tensor: Tensor) -> tuple[Node, Form] | None:
+def affine(tensor: Tensor) -> tuple[Node, Affine] | None:
     """The flattened tensor as an affine function of one input or nonlinear node, if it is one."""
     steps, sources, stack = set(), set(), [tensor.node]
     while stack:
@@ -85,8 +87,8 @@ def _schedule(nodes: Sequence[Node]) -> tuple[dict[Node, int], list[str]]:
 
 
 def _layer(
-    active: list[Node], carried: list[Node], forms: dict[Node, Form]
-) -> tuple[Layer, dict[Node, Form]]:
+    active: list[Node], carried: list[Node], forms: dict[Node, Affine]
+) -> tuple[Layer, dict[Node, Affine]]:
     """The next layer, and the forms of `active` and `carried` over its neurons."""
     parts = [_combine(node, forms) for node in active]
     leaks = [node.detail if node.kind == "relu" else np.zeros(node.size) for node in active]
@@ -99,12 +101,12 @@ def _layer(
             passing, back = sparse.eye_array(passing.shape[0], format="csc")[:, used], passing[used]
         else:
             back = sparse.eye_array(passing.shape[1], format="csc")
-        parts.append(Form(passing, np.zeros(passing.shape[1])))
+        parts.append(Affine(passing, np.zeros(passing.shape[1])))
         leaks.append(np.ones(passing.shape[1]))
         skipped = sparse.csc_array((sum(node.size for node in active), back.shape[1]))
         back = sparse.vstack([skipped, sparse.csc_array(back)], format="csc")
         for node, start in _offsets(carried):
-            recover[node] = Form(back[:, start : start + node.size], forms[node].bias)
+            recover[node] = Affine(back[:, start : start + node.size], forms[node].bias)
     bias = np.concatenate([part.bias for part in parts])
     layer = Layer(_side_by_side([part.matrix for part in parts]), bias, np.concatenate(leaks), active[0].kind)
     return layer, recover | {node: _neurons(len(bias), start, node.size) for node, start in _offsets(active)}
@@ -127,7 +129,7 @@ def _keeping(keep: Array, first: Layer, second: Layer) -> list[Layer]:
     """Two layers without the other neurons of the first, each of which is constant or unused."""
     if keep.all():
         return [first, second]
-    values = first.leak * first.bias + (1 - first.leak) * ACTIVATIONS[first.activation](first.bias)
+    values = first.mix(first.bias, first.rule.value(first.bias))
     bias = second.bias + np.where(keep, 0, values) @ second.weights
     kept = np.flatnonzero(keep)
     return [
@@ -145,29 +147,25 @@ def _stored(layer: Layer) -> Layer:
     return Layer(weights, layer.bias, layer.leak, layer.activation)
 
 
-def dense(matrix: Any) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
-def _combine(node: Node, forms: dict[Node, Form]) -> Form:
+def _combine(node: Node, forms: dict[Node, Affine]) -> Affine:
     total, bias = None, node.bias
     for tensor, matrix in node.terms:
         form = _entries(tensor, forms)
         if matrix is not None:
-            form = Form(form.matrix @ matrix, form.bias @ matrix)
+            form = Affine(form.matrix @ matrix, form.bias @ matrix)
         total, bias = form.matrix if total is None else total + form.matrix, bias + form.bias
-    return Form(total, np.asarray(bias))
+    return Affine(total, np.asarray(bias))
 
 
-def _entries(tensor: Tensor, forms: dict[Node, Form]) -> Form:
+def _entries(tensor: Tensor, forms: dict[Node, Affine]) -> Affine:
     form, index = forms[tensor.node], tensor.index.ravel()
     if np.array_equal(index, np.arange(tensor.node.size)):
         return form
-    return Form(form.matrix[:, index], form.bias[index])
+    return Affine(form.matrix[:, index], form.bias[index])
 
 
-def _neurons(width: int, start: int, size: int) -> Form:
-    return Form(sparse.eye_array(width, size, k=-start, format="csc"), np.zeros(size))
+def _neurons(width: int, start: int, size: int) -> Affine:
+    return Affine(sparse.eye_array(width, size, k=-start, format="csc"), np.zeros(size))
 
 
 def _offsets(nodes: Sequence[Node]) -> list[tuple[Node, int]]:

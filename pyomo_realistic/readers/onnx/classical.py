@@ -6,12 +6,12 @@ from ...errors import UnsupportedError
 from ...features import Array
 from .arithmetic import matmul
 from .operation import Labels, Operation, operator
-from .tensors import Tensor, activate, add, concatenate, scale
+from .tensors import Tensor, activate, add, cast, concatenate, scale
 
 
 @operator("ai.onnx.ml.Scaler")
 def _scaler(op: Operation) -> Tensor:
-    return scale(add(op.tensor(), -op.array("offset", 0.0)), op.array("scale", 1.0))
+    return cast(scale(add(op.tensor(), -op.array("offset", 0.0)), op.array("scale", 1.0)), np.float32)
 
 
 @operator("ai.onnx.ml.Imputer")

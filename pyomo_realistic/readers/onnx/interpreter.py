@@ -7,12 +7,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...errors import InputError, RealisticError, UnsupportedError
-from . import arithmetic, classical, movement, windows  # noqa: F401  (they register the operators)
+from . import arithmetic, classical, movement, trees, windows  # noqa: F401  (they register the operators)
 from .operation import OPERATORS, Labels, Operation
-from .tensors import Tensor, check_weights
+from .tensors import Tensor
 
 _RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
-_TAKING_LABELS = {"Cast", "Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
+_TAKING_LABELS = {"Cast", "CastLike", "Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
 
 
 class Interpreter:
@@ -22,7 +22,6 @@ class Interpreter:
         self.values: dict[str, Any] = {"": None, **inputs}
         self._opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
         self._batch = batch
-        self._weights = 0
 
     def run(self, graph: onnx.GraphProto) -> list[Any]:
         """The values of the graph's declared outputs."""
@@ -52,7 +51,7 @@ class Interpreter:
         except UnsupportedError as error:
             raise UnsupportedError(f"Cannot read {_title(node)}: {error}") from None
         except (ValueError, TypeError, IndexError, KeyError, AttributeError, RuntimeError) as error:
-            raise InputError(f"The ONNX graph is broken at {_title(node)}: {error}.") from error
+            raise InputError(f"Cannot read {_title(node)}, which is malformed: {error}.") from error
         return results if isinstance(results, list) else [results]
 
     def _apply(self, node: onnx.NodeProto, inputs: list[Any]) -> Any:
@@ -73,32 +72,13 @@ class Interpreter:
             return self.run(attributes["then_branch" if op.constant(0).item() else "else_branch"])
         if kind == "Identity" or (kind in _RESHAPING and isinstance(inputs[0], Labels)):
             return inputs[0]
-        if kind == "CastLike":
-            return inputs[0] if isinstance(inputs[1], Tensor) else self._cast_like(node, inputs)
         if not any(isinstance(value, Tensor | Labels) for value in inputs):
             return self._fold(node, inputs)
         if kind not in OPERATORS:
             raise UnsupportedError("this operator is not supported. If it comes from torch, pass the module.")
         if kind not in _TAKING_LABELS and any(isinstance(value, Labels) for value in inputs):
             raise UnsupportedError("it computes with a class label.")
-        serial = max((value.node.serial for value in inputs if isinstance(value, Tensor)), default=0)
-        result = OPERATORS[kind](op)
-        if kind in ("Conv", "Gemm", "MatMul"):
-            self._count(result, serial)
-        return result
-
-    def _cast_like(self, node: onnx.NodeProto, inputs: list[Any]) -> Any:
-        kind = helper.np_dtype_to_tensor_dtype(inputs[1].dtype)
-        return self._apply(helper.make_node("Cast", node.input[:1], node.output, to=kind), inputs[:1])
-
-    def _count(self, result: Tensor, since: int) -> None:
-        stack = [result.node]
-        while stack:
-            node = stack.pop()
-            if node.serial > since:
-                self._weights += sum(matrix.size for _, matrix in node.terms if matrix is not None)
-                stack += node.parents
-        check_weights(self._weights)
+        return OPERATORS[kind](op)
 
     def _fold(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
         from onnx.reference import ReferenceEvaluator  # Slow to import, and plain graphs do without it.

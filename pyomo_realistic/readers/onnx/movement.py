@@ -1,18 +1,19 @@
 """Operators that move entries without changing them. They act on a tensor's array of indices."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import helper
 
 from ...errors import UnsupportedError
 from .operation import Labels, Operation, operator
-from .tensors import Tensor, concatenate, together
+from .tensors import Tensor, cast, concatenate, together
 
 
-@operator("Identity", "ai.onnx.ml.ZipMap")
-def _identity(op: Operation) -> Any:
+@operator("ai.onnx.ml.ZipMap")
+def _zip_map(op: Operation) -> Any:
     return op.inputs[0]
 
 
@@ -23,15 +24,20 @@ def _dropout(op: Operation) -> Tensor:
     return op.tensor()
 
 
-@operator("Cast")
-def _cast(op: Operation) -> Tensor | Labels:
-    value, kind = op.inputs[0], op.setting("to")
+@operator("Cast", "CastLike")
+def _cast(op: Operation) -> Any:
+    value, like = op.inputs[0], op.inputs[-1]
+    if op.kind == "Cast":
+        dtype = helper.tensor_dtype_to_np_dtype(op.setting("to"))
+    elif isinstance(like, Tensor):
+        return value
+    else:
+        dtype = like.dtype
     if isinstance(value, Labels):
-        dtype = str if kind == TensorProto.STRING else helper.tensor_dtype_to_np_dtype(kind)
-        return Labels(value.classes.astype(dtype), value.scores, value.source, value.shares)
-    if kind not in (TensorProto.FLOAT, TensorProto.DOUBLE):
-        raise UnsupportedError(f"a cast to {TensorProto.DataType.Name(kind)} rounds its input.")
-    return value
+        return replace(value, classes=value.classes.astype(str if dtype.kind == "O" else dtype))
+    if dtype not in (np.float32, np.float64):
+        raise UnsupportedError(f"a cast to {dtype} rounds its input.")
+    return cast(value, dtype)
 
 
 @operator("Shape")
@@ -114,7 +120,7 @@ def _split(op: Operation) -> list[Tensor]:
 @operator("Gather", "ai.onnx.ml.ArrayFeatureExtractor")
 def _gather(op: Operation) -> Tensor | Labels:
     if isinstance(labels := op.inputs[1], Labels):
-        return Labels(op.constant(0).ravel()[labels.classes], labels.scores, labels.source, labels.shares)
+        return replace(labels, classes=op.constant(0).ravel()[labels.classes])
     x, positions = op.tensor(), op.constant(1)
     if op.kind == "Gather":
         return x.view(np.take(x.index, positions, op.setting("axis", default=0)))

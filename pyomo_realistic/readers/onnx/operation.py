@@ -23,7 +23,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """`inputs` are arrays, tensors or labels; an omitted one is None. `batch` is the graph's fixed batch size."""
+    """`inputs` are arrays, tensors, labels or None (omitted). `batch` is the graph's fixed batch size."""
 
     kind: str
     inputs: list[Any]

@@ -11,13 +11,17 @@ from google.protobuf.message import DecodeError
 
 from ...errors import InputError, InputTypeError, MissingFileError, UnsupportedError
 from ...predictors.function import Function
+from ...predictors.layers import dense
 from ...predictors.predictor import Link, Predictor
-from .assembly import affine, assemble, dense
+from .assembly import affine, assemble
 from .interpreter import Interpreter
 from .operation import Labels
 from .runtime import Runtime
+from .shapes import checked_shape
 from .signature import Signature
 from .tensors import Tensor, add, concatenate, scale
+from .trees import ensemble
+from .unlabelled import positions
 
 _PRECISION = 1e-7
 
@@ -29,7 +33,7 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
     needs it.
     """
     model = _load(model)
-    signature = Signature(model.graph, input_shape)
+    signature = Signature(model.graph, checked_shape(input_shape))
     values = Interpreter(model, signature.symbols(), signature.batch).run(model.graph)
     outputs = {declared.name: value for declared, value in zip(model.graph.output, values, strict=True)}
     if any(isinstance(value, Labels) for value in values):
@@ -38,24 +42,20 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
         raise InputError("The outputs of the ONNX graph do not depend on its input.")
 
     scores, link = _before_link(concatenate(values))
-    original = Runtime(model, signature, list(outputs))
-    original.boundary = {"sigmoid": 0.5, "exp": 1.0}.get(link, 0.0)
+    original = Runtime(model, signature, list(outputs), link=link)
     regressor = (
         any(node.domain == "ai.onnx.ml" for node in model.graph.node) or model.producer_name == "skl2onnx"
     )
     return Predictor(
         signature.features(),
-        _function(scores, model, signature),
+        _function(scores),
         original,
         link=link,
-        classes=None if regressor else tuple(range(max(scores.size, 2))),
+        classes=None if regressor else positions(scores.size),
         probability=None if regressor else "logits",
         precision=_PRECISION,
         shape=signature.shape,
     )
-
-
-read_graph = read_onnx
 
 
 def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str, Any]) -> Predictor:
@@ -72,14 +72,12 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
             source, shown = candidate, value
     logits = _logits(shown)
     scores, link = _before_link(shown) if logits is None else (logits, cast(Link, "identity"))
-    original = Runtime(model, signature, [source], name)
-    original.classes = classes = tuple(labels.classes.tolist())
     return Predictor(
         signature.features(),
-        _function(scores, model, signature),
-        original,
+        _function(scores),
+        Runtime(model, signature, [source], label=name),
         link=link,
-        classes=classes,
+        classes=tuple(labels.classes.tolist()),
         probability="logits" if logits or link == "log_softmax" else "shares" if labels.shares else None,
         shows_probabilities=logits is not None or labels.shares,
         precision=_PRECISION,
@@ -104,10 +102,15 @@ def _before_link(output: Tensor) -> tuple[Tensor, Link]:
     whole = np.array_equal(np.sort(index), np.arange(node.size))
     if node.kind in ("sigmoid", "exp") or (node.kind in ("softmax", "log_softmax") and whole):
         return node.argument[index], cast(Link, node.kind)
+    if node.kind == "softmax" and (node.size, len(index)) == (2, 1):
+        return add(node.argument[index], scale(node.argument[1 - index], -1)), "sigmoid"
     return output.ravel(), "identity"
 
 
-def _function(scores: Tensor, model: onnx.ModelProto, signature: Signature) -> Function:
+def _function(scores: Tensor) -> Function:
+    has_trees = any(node.kind == "trees" for node in scores.node.ancestry())
+    if has_trees and (found := affine(scores)) and found[0].kind == "trees":
+        return ensemble(*found)
     return assemble(scores)
 
 

@@ -1,6 +1,5 @@
 """What a graph takes: the shapes of its inputs, with and without the batch axis."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -31,13 +30,15 @@ class Port:
 class Signature:
     """The graph's inputs, flattened and joined in order, are the predictor's columns."""
 
-    def __init__(self, graph: onnx.GraphProto, input_shape: Sequence[int] | None) -> None:
+    def __init__(self, graph: onnx.GraphProto, input_shape: tuple[int, ...] | None) -> None:
         constants = {tensor.name for tensor in graph.initializer}
         inputs = [value for value in graph.input if value.name not in constants]
         if not inputs or not graph.output:
             raise InputError("The ONNX model is broken: its graph has no inputs or no outputs.")
-        wanted = tuple(input_shape) if input_shape is not None and len(inputs) == 1 else None
+        wanted = input_shape if len(inputs) == 1 else None
         self.ports = [_port(value, wanted, _dimensions(graph.output[0])) for value in inputs]
+        if len({port.dtype for port in self.ports}) > 1:
+            raise UnsupportedError("The ONNX inputs mix FLOAT and DOUBLE. Export them with one type.")
         self.batch = max(port.batch or 1 for port in self.ports)
         self._starts = np.cumsum([0, *(prod(port.shape) for port in self.ports)]).tolist()
         self.width: int = self._starts[-1]
@@ -50,7 +51,7 @@ class Signature:
 
     def symbols(self) -> dict[str, Tensor]:
         """The inputs as symbolic tensors, at batch size 1."""
-        node = Node(self.width, kind="input")
+        node = Node(self.width, kind="input", dtype=self.ports[0].dtype)
         return {
             port.name: Tensor(node, port.fed(part, 1)) for port, part in self._split(np.arange(self.width))
         }
@@ -73,8 +74,8 @@ def _port(value: onnx.ValueInfoProto, wanted: tuple[int, ...] | None, output: li
     kind = value.type.tensor_type.elem_type
     if kind not in (TensorProto.FLOAT, TensorProto.DOUBLE):
         raise UnsupportedError(
-            f"The ONNX input {value.name!r} has type {TensorProto.DataType.Name(kind)}; only FLOAT and DOUBLE "
-            "are supported. Export it with such inputs, or pass the original model."
+            f"The ONNX input {value.name!r} has type {TensorProto.DataType.Name(kind)}; only FLOAT and "
+            "DOUBLE are supported. Export it with such inputs, or pass the original model."
         )
     sizes = _dimensions(value)
     if sizes is None:

@@ -1,7 +1,7 @@
 """Symbolic tensors: views on a graph of vectors, each an affine function of earlier ones or an activation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from math import prod
 from typing import Any, TypeAlias
@@ -22,6 +22,8 @@ class Node:
     """`z = bias + the sum of tensor.ravel() @ matrix` over `terms`, then the function named by `kind`.
 
     A matrix of None is the identity. `detail` is the leak of a ReLU, or the tables of a tree ensemble.
+    `dtype` (where the graph sets one) and `divisor` (where it divides) record how the graph rounds, which
+    decides the side of a tree's threshold.
     """
 
     size: int
@@ -29,6 +31,8 @@ class Node:
     bias: Array | float = 0.0
     kind: str = "linear"
     detail: Any = None
+    dtype: Any = None
+    divisor: Array | None = None
     serial: int = field(default_factory=lambda: next(_serials))
 
     @property
@@ -94,8 +98,10 @@ class Tensor:
 Value: TypeAlias = Tensor | Array
 
 
-def check_weights(weights: int) -> None:
-    if weights > MOST_WEIGHTS:
+def check_weights(tensor: Tensor, added: int) -> None:
+    """Refuse to apply `added` more weights to the tensor if memory would not hold them all."""
+    matrices = (matrix for node in tensor.node.ancestry() for _, matrix in node.terms if matrix is not None)
+    if added + sum(matrix.size for matrix in matrices) > MOST_WEIGHTS:
         raise UnsupportedError(
             f"written as matrices, the graph has more than {MOST_WEIGHTS:,} weights. "
             "Pass the torch module instead, which is searched through its gradients."
@@ -111,7 +117,7 @@ def blockwise(tensor: Tensor, matrix: Any, shape: Sequence[int]) -> Tensor:
     """`matrix` applied to each consecutive block of the tensor's entries."""
     blocks = tensor.size // matrix.shape[0]
     if blocks > 1:
-        check_weights(blocks * matrix.size)
+        check_weights(tensor, blocks * matrix.size)
         matrix = sparse.kron(sparse.eye_array(blocks), matrix, format="csc")
     return linear(tensor, matrix, shape)
 
@@ -133,6 +139,17 @@ def scale(value: Value, factor: Array | float) -> Any:
     shape = np.broadcast_shapes(value.shape, factor.shape)
     diagonal = sparse.diags_array(np.broadcast_to(factor, shape).ravel(), format="csc")
     return linear(value.broadcast(shape), diagonal, shape)
+
+
+def divide(tensor: Tensor, divisor: Array) -> Tensor:
+    result = scale(tensor, 1 / divisor)
+    return replace(result.node, divisor=np.broadcast_to(divisor, result.shape).ravel()).tensor(result.shape)
+
+
+def cast(tensor: Tensor, dtype: Any) -> Tensor:
+    if tensor.node.kind not in ("input", "linear"):
+        return tensor
+    return Node(tensor.size, [(tensor, None)], dtype=dtype).tensor(tensor.shape)
 
 
 def together(values: Sequence[Value]) -> list[Tensor]:

@@ -22,7 +22,7 @@ def _conv(op: Operation) -> Tensor:
     if x.shape[1] != groups * depth:
         raise ValueError(f"it takes {groups * depth} channels, but its input has shape {x.shape}")
     windows, shape = _windows(op, x, kernels.shape[2:])
-    check_weights(filters * depth * windows.size)
+    check_weights(x, filters * depth * windows.size)
 
     # Axes: filter, output position, channel within the group, place in the window.
     area = prod(x.shape[2:])
