@@ -97,7 +97,8 @@ class TorchFunction(Differentiable):
         self.precision = max(_PRECISION[self._like.dtype], 0 if on_cpu else _PRECISION[torch.float16])
         budget = _BATCH_ACTIVATIONS["cpu" if on_cpu else "accelerator"]
         self.batch_size = int(np.clip(budget // self.activations, 1, _MOST_ROWS))
-        if self.batch_size > 1 and (self.branches or not self._keeps_rows_apart(points, output)):
+        self.takes_batches = not self.branches and self._keeps_rows_apart(points, output)
+        if not self.takes_batches:
             self.batch_size = 1
 
     def predict(self, points: Array) -> Array:
@@ -147,6 +148,8 @@ class TorchFunction(Differentiable):
                 opset_version=17,
                 do_constant_folding=False,
                 training=torch.onnx.TrainingMode.PRESERVE,
+                # Unknown operators are left for the reader to refuse: a failed export prints its graph.
+                operator_export_type=torch.onnx.OperatorExportTypes.ONNX_FALLTHROUGH,
             )
         return file.getvalue()
 
@@ -234,21 +237,27 @@ class _OneOutput(torch.nn.Module):
 
 
 def _probed(module: Any, shape: tuple[int, ...] | None) -> TorchFunction:
-    """The module on the first shape that it accepts."""
+    """The module on the first shape that it accepts in batches, or else one row at a time."""
     name, layers = type(module).__name__, list(module.modules())
     features = next((layer.in_features for layer in layers if hasattr(layer, "in_features")), None)
     convolutions = (
         layer for layer in layers if hasattr(layer, "in_channels") and hasattr(layer, "kernel_size")
     )
     convolution = next(((layer.in_channels, np.size(layer.kernel_size)) for layer in convolutions), None)
-    failures = []
+    failures, row_by_row = [], []
     for candidate in candidate_shapes(shape, features, convolution):
         try:
-            return TorchFunction(module, candidate)
+            function = TorchFunction(module, candidate)
         except RealisticError:
             raise
         except Exception as error:  # The user's own `forward` may raise anything.
             failures.append(f" With shape {candidate}: {type(error).__name__}: {error}")
+            continue
+        if function.takes_batches:
+            return function
+        row_by_row.append(function)  # A convolution can mistake a batch of one for a single channel.
+    if row_by_row:
+        return row_by_row[0]
     raise InputError(
         f"Pass `input_shape` with the shape of one input of the {name}, without the batch axis."
         + "".join(failures[:1])

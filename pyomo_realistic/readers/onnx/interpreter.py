@@ -25,7 +25,7 @@ class Interpreter:
 
     def run(self, graph: onnx.GraphProto) -> list[Any]:
         """The values of the graph's declared outputs."""
-        self.values.update((tensor.name, numpy_helper.to_array(tensor)) for tensor in graph.initializer)
+        self.values.update((tensor.name, _array(tensor)) for tensor in graph.initializer)
         for node in graph.node:
             try:
                 results = self._results(node)
@@ -101,9 +101,16 @@ def _title(node: onnx.NodeProto) -> str:
     return f"the ONNX operator {node.op_type} (node {node.name or next(iter(node.output), '')!r})"
 
 
+def _array(tensor: onnx.TensorProto) -> Any:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The ONNX model's constant {tensor.name!r} is broken: {error}.") from error
+
+
 def _attribute(attribute: onnx.AttributeProto) -> Any:
     if attribute.type == attribute.TENSOR:
-        return numpy_helper.to_array(attribute.t)
+        return _array(attribute.t)
     if attribute.type == attribute.STRING:
         return attribute.s.decode()
     if attribute.type == attribute.STRINGS:

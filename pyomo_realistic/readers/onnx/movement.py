@@ -27,12 +27,9 @@ def _dropout(op: Operation) -> Tensor:
 @operator("Cast", "CastLike")
 def _cast(op: Operation) -> Any:
     value, like = op.inputs[0], op.inputs[-1]
-    if op.kind == "Cast":
-        dtype = helper.tensor_dtype_to_np_dtype(op.setting("to"))
-    elif isinstance(like, Tensor):
+    if op.kind == "CastLike" and isinstance(like, Tensor):
         return value
-    else:
-        dtype = like.dtype
+    dtype = helper.tensor_dtype_to_np_dtype(op.setting("to")) if op.kind == "Cast" else like.dtype
     if isinstance(value, Labels):
         return replace(value, classes=value.classes.astype(str if dtype.kind == "O" else dtype))
     if dtype not in (np.float32, np.float64):

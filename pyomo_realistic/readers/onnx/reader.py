@@ -115,20 +115,22 @@ def _function(scores: Tensor) -> Function:
 
 
 def _load(source: Any) -> onnx.ModelProto:
-    if isinstance(source, onnx.ModelProto):
-        model = source
-    elif not isinstance(source, bytes | str | os.PathLike):
+    model, what = source, "The model"
+    try:
+        if isinstance(source, bytes):
+            model, what = onnx.ModelProto(), "The byte string"
+            model.ParseFromString(source)
+        elif isinstance(source, str | os.PathLike):
+            what = f"The file {os.fspath(source)!r}"
+            model = onnx.load(source, "protobuf")
+    except FileNotFoundError as error:
+        raise MissingFileError(f"{what} does not exist. Pass the path of an ONNX model.") from error
+    except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"{what} cannot be read as ONNX: {error}") from error
+    if not isinstance(model, onnx.ModelProto):
         raise InputTypeError(f"Expected an ONNX model, its bytes or a path, not {type(source).__name__}.")
-    elif not isinstance(source, bytes) and not os.path.isfile(source):
-        raise MissingFileError(f"There is no ONNX file at {os.fspath(source)!r}.")
-    else:
-        what = "The bytes" if isinstance(source, bytes) else f"The file {os.fspath(source)!r}"
-        try:
-            model = (
-                onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source, "protobuf")
-            )
-        except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
-            raise InputError(f"{what} cannot be read as an ONNX model: {error}") from error
+    if not model.graph.input or not model.graph.output:
+        raise InputError(f"{what} holds no ONNX graph with inputs and outputs.")
     if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
         raise InputError("The ONNX model keeps its weights in an external data file. Pass the model's path.")
     return onnx.inliner.inline_local_functions(model) if model.functions else model

@@ -33,7 +33,6 @@ def candidate_shapes(
     side = round((count / channels) ** (1 / rank))
     if len(shape) == 1:
         shapes += [(channels, *[side] * rank), (*[side] * rank, channels)]
-        shapes += [(count // features, features)] if features else []
     else:
         shapes += [(1, *shape), (count,)]
     return [candidate for candidate in dict.fromkeys(shapes) if prod(candidate) == count]

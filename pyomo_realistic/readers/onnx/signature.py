@@ -33,8 +33,8 @@ class Signature:
     def __init__(self, graph: onnx.GraphProto, input_shape: tuple[int, ...] | None) -> None:
         constants = {tensor.name for tensor in graph.initializer}
         inputs = [value for value in graph.input if value.name not in constants]
-        if not inputs or not graph.output:
-            raise InputError("The ONNX model is broken: its graph has no inputs or no outputs.")
+        if not inputs:
+            raise InputError("Every input of the ONNX graph is a constant.")
         wanted = input_shape if len(inputs) == 1 else None
         self.ports = [_port(value, wanted, _dimensions(graph.output[0])) for value in inputs]
         if len({port.dtype for port in self.ports}) > 1:

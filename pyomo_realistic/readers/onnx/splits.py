@@ -93,8 +93,10 @@ def _origin(node: Node, entry: int) -> tuple[int, list[Scaling]]:
     shift, dtype = np.broadcast_to(node.bias, node.size)[entry], _dtype(node)
     if node.divisor is not None:
         scalings.append(Scaling(divide=node.divisor[entry], dtype=dtype))
-    elif factor != 1 or shift != 0 or dtype != _dtype(tensor.node):
+    elif factor != 1 or shift != 0:
         scalings.append(Scaling(multiply=factor, add=shift, dtype=dtype))
+    elif dtype != _dtype(tensor.node):  # Either way, the value is a float32 on one side of the cast.
+        scalings.append(Scaling(dtype=np.float32))
     return column, scalings
 
 
