@@ -77,6 +77,13 @@ def in_output(values: Array, output: int, n_outputs: int) -> Array:
     return table
 
 
+def set_bits(words: Array, lengths: Array, nodes: Array) -> Array:
+    """`Nodes.members` from bit sets, laid end to end: `lengths[i]` 32-bit words belong to `nodes[i]`."""
+    word, bit = np.nonzero((words[:, None] >> np.arange(32, dtype=words.dtype)) & 1)
+    owner = np.repeat(np.arange(len(nodes)), lengths)[word]
+    return np.column_stack([nodes[owner], 32 * (word - (np.cumsum(lengths) - lengths)[owner]) + bit])
+
+
 def divert(nodes: Nodes, below: float, top: float, where: Array | bool = True) -> Nodes:
     """Send values with `below < value <= top` the way of NaN, at the splits `where` true."""
     inner, to_left = (nodes.column >= 0) & where, nodes.defaults
@@ -96,17 +103,30 @@ def divert(nodes: Nodes, below: float, top: float, where: Array | bool = True) -
     home[at] = moved
     members = np.column_stack([home[nodes.members[:, 0]], nodes.members[:, 1]])
     return Nodes(
-        nodes.roots, nodes.column[source], threshold, left, right, nodes.value[source], to_left[source], members
+        nodes.roots,
+        nodes.column[source],
+        threshold,
+        left,
+        right,
+        nodes.value[source],
+        to_left[source],
+        members,
     )
+
+
+def unscaled(nodes: Nodes, scalings: Sequence[Scaling]) -> Nodes:
+    """The same splits, on the values before `scalings`."""
+    if not scalings:
+        return nodes
+    inner = nodes.column >= 0
+    threshold, flipped = nodes.threshold.astype(float), np.zeros(len(nodes), dtype=bool)
+    threshold[inner], flipped[inner] = unscale(threshold[inner], nodes.column[inner], scalings)
+    return replace(nodes, threshold=threshold).swapped(flipped)
 
 
 def tree_ensemble(nodes: Nodes, base: Array, n_inputs: int, scalings: Sequence[Scaling] = ()) -> TreeEnsemble:
     """The ensemble over the inputs of `scalings`, whose outputs `nodes` split. No split may be on a set."""
-    if scalings:
-        inner = nodes.column >= 0
-        threshold, flipped = nodes.threshold.astype(float), np.zeros(len(nodes), dtype=bool)
-        threshold[inner], flipped[inner] = unscale(threshold[inner], nodes.column[inner], scalings)
-        nodes = replace(nodes, threshold=threshold).swapped(flipped)
+    nodes = unscaled(nodes, scalings)
     source, left = _reachable(nodes)
     inner = left >= 0
     return TreeEnsemble(

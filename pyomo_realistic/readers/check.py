@@ -1,0 +1,83 @@
+"""Hold what a reader made against the original model, on a few seeded points."""
+
+import numpy as np
+
+from ..errors import UnsupportedError
+from ..features import Array
+from ..predictors.differentiable import Differentiable
+from ..predictors.predictor import Predictor
+from ..predictors.trees import TreeEnsemble
+
+_POINTS = 16
+_HUGE_INPUT = 2_000
+
+
+def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:
+    """Raise unless the original agrees. `typical` is a centre and a spread for each encoded column."""
+    points = _points(predictor, typical)
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = predictor.scores(points)
+        finite = np.isfinite(predictor.shown(scores)).all(axis=1)
+    if not finite.any():
+        raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
+    points, scores = points[finite], scores[finite]
+    agrees = predictor.agrees(points, scores)
+    if not agrees.all():
+        at = [int(agrees.argmin())]
+        theirs = predictor.original.values(predictor.features.decode(points[at]))
+        raise _mismatch(name, theirs[0, :6], predictor.shown(scores[at])[0, :6])
+    if predictor.classes is not None and len(predictor.classes) > 1:
+        votes = predictor.class_scores(scores)
+        second, first = np.sort(votes, axis=1)[:, -2:].T
+        clear = first - second > 2000 * predictor.precision * max(1.0, np.abs(votes).max())
+        labels = predictor.original.labels(predictor.features.decode(points))
+        for label, winner in zip(labels[clear], votes.argmax(axis=1)[clear], strict=True):
+            if label != predictor.classes[winner]:
+                raise _mismatch(name, f"class {label}", f"class {predictor.classes[winner]}")
+
+
+def _mismatch(name: str, theirs: object, ours: object) -> UnsupportedError:
+    return UnsupportedError(
+        f"The {name} cannot be read exactly: at a test point it gives {theirs}, but what was read from it "
+        f"gives {ours}. It uses a setting that its reader does not know; `register_reader` adds a reader."
+    )
+
+
+def _points(predictor: Predictor, typical: tuple[Array, Array] | None) -> Array:
+    features, rng = predictor.features, np.random.default_rng(0)
+    centre, spread = typical or (np.full(features.width, 0.5), np.ones(features.width))
+    if isinstance(predictor.function, TreeEnsemble):
+        centre, spread = _among_thresholds(predictor, predictor.function, centre, spread)
+    if isinstance(predictor.function, Differentiable):
+        # Such a model may be dear to run, and may be defined for positive inputs only.
+        points = rng.uniform(size=(1 if features.width > _HUGE_INPUT else _POINTS, features.width))
+    else:
+        points = centre + spread * rng.standard_normal((_POINTS, features.width))
+    for j, feature in enumerate(features):
+        if feature.categories is not None:
+            chosen = np.resize(rng.permutation(feature.width), len(points))
+            points[:, features.columns(j)] = rng.permutation(chosen)[:, None] == np.arange(feature.width)
+    return points
+
+
+def _among_thresholds(
+    predictor: Predictor, trees: TreeEnsemble, centre: Array, spread: Array
+) -> tuple[Array, Array]:
+    """Move each column that the trees split as it is to where its thresholds are."""
+    source = np.arange(trees.n_inputs)
+    if predictor.projection is not None:
+        matrix = predictor.projection.matrix.tocsc()
+        copies = (
+            (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (predictor.projection.offset == 0)
+        )
+        source[~copies], source[copies] = -1, matrix.indices[matrix.indptr[:-1][copies]]
+    # Huge thresholds only part missing values from the rest.
+    used = (trees.column >= 0) & (source[trees.column] >= 0) & (np.abs(trees.threshold) < 1e30)
+    column, threshold = source[trees.column[used]], trees.threshold[used]
+    count = np.bincount(column, minlength=len(centre))
+    mean = np.bincount(column, threshold, len(centre)) / np.maximum(count, 1)
+    deviation = np.sqrt(
+        np.bincount(column, (threshold - mean[column]) ** 2, len(centre)) / np.maximum(count, 1)
+    )
+    varied = deviation > 1e-9 * np.abs(mean)
+    return np.where(count > 0, mean, centre), np.where(varied, deviation, spread)

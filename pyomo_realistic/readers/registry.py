@@ -1,0 +1,101 @@
+"""Choose the reader for a model."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..errors import InputError, InputTypeError, UnsupportedError
+from ..predictors.predictor import Predictor
+from .check import check
+from .tabular import read_tabular
+
+Reader = Callable[[Any], Any]
+
+_MOST_WRAPPERS = 100
+_registered: list[tuple[Any, Reader]] = []
+
+
+def register_reader(kind: type | Callable[[Any], bool], reader: Reader | None = None) -> Any:
+    """Teach `read_predictor` a kind of model: the instances of a class, or whatever a predicate accepts.
+
+    `reader(model)` returns a `Predictor`, or any other model that can be read. Later registrations win,
+    also over the built-in readers. Without `reader`, this is a decorator.
+    """
+    if not callable(kind):
+        raise InputTypeError(f"`kind` must be a class or a predicate, not {kind!r}.")
+    if reader is None:
+        return partial(register_reader, kind)
+    if not callable(reader):
+        raise InputTypeError(f"`reader` must be a function of the model, not {reader!r}.")
+    _registered.append((kind, reader))
+    return reader
+
+
+def read_predictor(
+    model: Any, *, input_shape: tuple[int, ...] | None = None, lipschitz: float | None = None
+) -> Predictor:
+    """Read a fitted model, and check the result against the model's own predictions.
+
+    `model` is an estimator or pipeline, a LightGBM or XGBoost booster, a torch module, an ONNX model (or its
+    bytes or path), or a kind given to `register_reader`. A `Predictor` is returned as it is.
+
+    `input_shape` is the shape of one input, without the batch axis (torch and ONNX). `lipschitz` bounds the
+    change of each output by that multiple of the l2 distance between inputs (torch).
+    """
+    if isinstance(model, Predictor):
+        _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
+        return model
+    name, model = type(model).__name__, _unwrap(model)
+    typical = None
+    if isinstance(model, Predictor):
+        predictor = read_predictor(model, input_shape=input_shape, lipschitz=lipschitz)
+    elif _derives_from(model, "torch", "Module"):
+        from .torch import read_torch
+
+        predictor = read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
+    elif isinstance(model, str | bytes | os.PathLike) or _derives_from(model, "onnx", "ModelProto"):
+        from .onnx import read_onnx
+
+        _refuse_options(model, lipschitz=lipschitz)
+        predictor = read_onnx(model, input_shape=input_shape)
+    else:
+        _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
+        predictor, typical = read_tabular(model, _unwrap)
+    check(predictor, name, typical)
+    return predictor
+
+
+def _unwrap(model: Any) -> Any:
+    """`model` after the registered readers. One that returns its argument leaves it to the built-in ones."""
+    for _ in range(_MOST_WRAPPERS):
+        reader = next((reader for kind, reader in reversed(_registered) if _matches(model, kind)), None)
+        if reader is None:
+            return model
+        inner = reader(model)
+        if inner is None:
+            raise InputTypeError(
+                f"The reader registered for {type(model).__name__} returned None, not a model."
+            )
+        if inner is model or isinstance(inner, Predictor):
+            return inner
+        model = inner
+    raise UnsupportedError(f"The registered readers keep returning models like {type(model).__name__}.")
+
+
+def _matches(model: Any, kind: Any) -> bool:
+    return isinstance(model, kind) if isinstance(kind, type) else bool(kind(model))
+
+
+def _derives_from(model: Any, package: str, name: str) -> bool:
+    """`isinstance`, without importing the package."""
+    return any(c.__name__ == name and c.__module__.startswith(package) for c in type(model).__mro__)
+
+
+def _refuse_options(model: Any, **options: Any) -> None:
+    takers = {"input_shape": "torch and ONNX models", "lipschitz": "torch modules"}
+    for option, value in options.items():
+        if value is not None:
+            raise InputError(
+                f"`{option}` applies to {takers[option]}, not to this {type(model).__name__}. Leave it out."
+            )
