@@ -66,6 +66,11 @@ def read_predictor(
     return predictor
 
 
+def takes_input_shape(model: Any) -> bool:
+    """Whether the model cannot say what shape its input has."""
+    return _derives_from(_unwrap(model), "torch", "Module")
+
+
 def _unwrap(model: Any) -> Any:
     """`model` after the registered readers. One that returns its argument leaves it to the built-in ones."""
     for _ in range(_MOST_WRAPPERS):
