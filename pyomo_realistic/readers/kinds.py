@@ -18,8 +18,8 @@ def kind_of(model: Any) -> str | None:
         elif not cls.__name__.endswith(_MIXINS) and not cls.__name__.startswith("_"):
             if overridden:
                 raise UnsupportedError(
-                    f"{type(model).__name__} overrides `{min(overridden)}` of {cls.__name__}, so its parameters do not "
-                    "say what it computes. Give it a reader with `register_reader`."
+                    f"{type(model).__name__} overrides `{min(overridden)}` of {cls.__name__}, so its "
+                    "parameters do not say what it computes. Give it a reader with `register_reader`."
                 )
             return cls.__name__
     return None

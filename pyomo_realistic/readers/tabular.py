@@ -79,7 +79,7 @@ def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
     def inner(estimator: Any, table: Table | None) -> Reading:
         return _read(unwrap(estimator), table, unwrap)
 
-    kind, boosting = kind_of(model), _BOOSTING.get(library_of(model))
+    kind, boosting = kind_of(model) or "", _BOOSTING.get(library_of(model))
     if kind == "Pipeline":
         for step in (step for _, part in model.steps[:-1] for step in steps_of(part)):
             table = transform(step, table)
@@ -118,8 +118,8 @@ def _unknown(model: Any) -> Exception:
             "booster, a torch module or an ONNX model, or add the kind with `register_reader`."
         )
     return UnsupportedError(
-        f"{type(model).__name__} cannot be read. Supported estimators are linear models, multilayer perceptrons, "
-        "trees, forests and boosted trees. `register_reader` adds a kind."
+        f"{type(model).__name__} cannot be read. Supported estimators are linear models, multilayer "
+        "perceptrons, trees, forests and boosted trees. `register_reader` adds a kind."
     )
 
 

@@ -153,7 +153,7 @@ def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: Nodes) -
     """The categories of each categorical column: the labels where the model stores them, else the codes."""
     stored, codes = forest.get("cats", {}).get("enc"), {}
     for j in (j for j, kind in enumerate(types) if kind == "c"):
-        if stored:
+        if stored and stored[j]["values"]:
             codes[j] = category_index(_labels(model, stored[j]))
         else:
             listed = nodes.members[nodes.column[nodes.members[:, 0]] == j, 1]

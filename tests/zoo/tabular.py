@@ -1,5 +1,6 @@
-"""Small fitted models of every supported tabular kind. `CASES[name]()` gives a model and its training table."""
+"""Small fitted models of each supported tabular kind. `CASES[name]()` is a model and its training table."""
 
+import warnings
 from functools import cache, partial
 
 import numpy as np
@@ -102,14 +103,14 @@ def xgb(kind="XGBRegressor", **options):
 
 
 LIGHTGBM = {
-    **{
-        "num_leaves": 6,
-        "learning_rate": 0.5,
-        "min_child_samples": 4,
-        "min_data_per_group": 4,
-        "cat_smooth": 1,
-    },
-    **{"n_jobs": 1, "verbose": -1, "random_state": 0},
+    "num_leaves": 6,
+    "learning_rate": 0.5,
+    "min_child_samples": 4,
+    "min_data_per_group": 4,
+    "cat_smooth": 1,
+    "n_jobs": 1,
+    "verbose": -1,
+    "random_state": 0,
 }
 
 
@@ -156,7 +157,10 @@ def frozen():
 def stopped_early(build, **options):
     """The held-out targets are shrunk, so that the best iteration comes before the last."""
     X, y = data()
-    return build(n_estimators=30, early_stopping_rounds=3).fit(X, y, eval_set=[(X, y / 2)], **options), X
+    model = build(n_estimators=30, early_stopping_rounds=3)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+        return model.fit(X, y, eval_set=[(X, y / 2)], **options), X
 
 
 def lightgbm_booster(table, target, **parameters):
