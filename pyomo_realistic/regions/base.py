@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -154,8 +153,12 @@ def ranges(points: Array) -> Array:
     return np.where(spans > 0, spans, 1.0)
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+
+
 def checked_coverage(coverage: Any) -> float:
-    if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < float(coverage) <= 1:
+    if not is_number(coverage) or not 0 < coverage <= 1:
         raise InputError(f"coverage must be a share above 0 and at most 1, such as 0.9, not {coverage!r}.")
     return float(coverage)
 

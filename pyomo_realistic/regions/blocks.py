@@ -1,5 +1,6 @@
 """Work on blocks of rows, so that memory stays bounded and every core is used."""
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from ..features import Array
+
 # Float64 cells that stay in a core's cache between two passes.
 CACHE_CELLS = 2**15
 
@@ -15,6 +18,11 @@ CACHE_CELLS = 2**15
 def blocks(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def sample(rows: Array, count: int) -> Array:
+    """At most `count` evenly spaced rows."""
+    return rows[:: math.ceil(len(rows) / count)]
 
 
 def for_each_block(work: Callable[[slice], None], count: int, size: int) -> None:

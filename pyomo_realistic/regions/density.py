@@ -25,11 +25,12 @@ class Density:
         distances, positions = self.index.among_themselves(k)
         self._k_distances = distances[:, -1].copy()
         parts = blocks(len(rows), CACHE_CELLS // k)
-        self._lrd = 1 / np.concatenate([self._reach(distances[p, 1:], positions[p, 1:]) for p in parts])
-        self.own_scores = np.concatenate([self._lof(distances[p, 1:], positions[p, 1:]) for p in parts])
+        reach = np.concatenate([self._reach(distances[p, 1:], positions[p, 1:]) for p in parts])
+        self._lrd = 1 / reach
+        self.own_scores = np.concatenate([_means(self._lrd[positions[p, 1:]]) for p in parts]) * reach
 
         # A row's ball is drawn for the neighbours N of a point on it: itself and its k - 1 nearest rows.
-        self._mean_lrd, self._intercepts = np.empty(len(rows)), np.empty((len(rows), k))
+        self._mean_lrd, self._intercepts = np.empty(len(rows)), np.empty((k, len(rows)))
         self._least_thresholds = self.own_scores.copy()
         for part in parts:
             self._prepare_balls(part, distances[part, :k], positions[part, :k])
@@ -41,19 +42,17 @@ class Density:
         """
         k_distances = self._k_distances[positions]
         slack = np.sort(k_distances - distances, axis=1)
-        self._intercepts[part] = k_distances.sum(axis=1, keepdims=True) - slack.cumsum(axis=1)
-        self._mean_lrd[part] = self._lrd[positions].mean(axis=1)
+        self._intercepts[:, part] = self.k * _means(k_distances) - slack.cumsum(axis=1).T
+        self._mean_lrd[part] = _means(self._lrd[positions])
         at_centre = self._mean_lrd[part] * self._reach(distances, positions)
         self._least_thresholds[part] = np.maximum(self.own_scores[part], at_centre)
 
     def radii(self, threshold: float) -> Array:
-        """For each row, the largest `r` with `mean_N lrd * reach(r) <= threshold`, or -1 if it is no anchor."""
+        """For each row, the largest `r` with `mean_N lrd * reach(r) <= threshold`, or -1 for no anchor."""
         budgets = self.k * (threshold / self._mean_lrd - REACH_FLOOR)
-        slopes = np.arange(1, self.k + 1)
-        parts = blocks(len(budgets), CACHE_CELLS // self.k)
-        roots = np.concatenate(
-            [((budgets[p, None] - self._intercepts[p]) / slopes).min(axis=1) for p in parts]
-        )
+        roots = budgets - self._intercepts[0]
+        for slope, intercepts in enumerate(self._intercepts[1:], start=2):
+            np.minimum(roots, (budgets - intercepts) / slope, out=roots)
         return np.where(self._least_thresholds <= threshold * TOLERANCE, np.maximum(roots, 0), -1.0)
 
     def scores(self, points: Array) -> Array:
@@ -94,14 +93,18 @@ class Density:
 
         def least_mean(values: Array) -> Array:
             order = np.argpartition(np.where(sure, -1.0, np.where(possible, values, np.inf)), k - 1, axis=1)
-            return np.take_along_axis(values, order[:, :k], axis=1).mean(axis=1)
+            return _means(np.take_along_axis(values, order[:, :k], axis=1))
 
         reach = np.maximum(near, k_distances) + REACH_FLOOR
         # The second bound (Cauchy-Schwarz) makes one choice of neighbours serve both factors.
         return np.maximum(least_mean(lrd) * least_mean(reach), least_mean(np.sqrt(lrd * reach)) ** 2)
 
     def _reach(self, distances: Array, positions: Array) -> Array:
-        return np.maximum(distances, self._k_distances[positions]).mean(axis=1) + REACH_FLOOR
+        return _means(np.maximum(distances, self._k_distances[positions])) + REACH_FLOOR
 
     def _lof(self, distances: Array, positions: Array) -> Array:
-        return self._lrd[positions].mean(axis=1) * self._reach(distances, positions)
+        return _means(self._lrd[positions]) * self._reach(distances, positions)
+
+
+def _means(values: Array) -> Array:
+    return np.einsum("ij->i", values) / values.shape[1]  # Several times faster than `mean` on short rows.

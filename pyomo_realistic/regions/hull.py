@@ -15,7 +15,7 @@ MOST_QHULL_DIMENSIONS = 5
 
 
 class HullRegion(Region):
-    """Mixtures of the data's rows. With `targets`, of rows and labels together, which binds the prediction too.
+    """Mixtures of the data's rows. With `targets`, of rows and labels together, which binds predictions too.
 
     A point's score is its Euclidean distance from the hull, with each column divided by its range.
 
@@ -37,7 +37,7 @@ class HullRegion(Region):
         points = self._read(data)
         self._targets = None
         if targets is not None:
-            table = _as_table(targets)
+            table = pd.DataFrame(targets) if np.ndim(targets) == 1 else targets
             self._targets = Features.of(table)
             if not self._targets.numeric:
                 text = [target.name for target in self._targets if target.categories is not None]
@@ -59,18 +59,23 @@ class HullRegion(Region):
         return self.holds(self._with_targets(rows, targets))
 
     def score(self, rows: Any, targets: Any = None) -> Array:
-        """For each row, its distance from the hull: with its `targets` if given, or else with the best ones."""
+        """For each row, its distance from the hull: with its `targets` if given, or else the best ones."""
         return self.scores(self._with_targets(rows, targets))
 
     def holds(self, points: Array) -> Array:
         width = points.shape[1]
         excess = np.maximum(self._lower[:width] - points, points - self._upper[:width]) / self._ranges[:width]
         verdicts = (excess <= FEASIBILITY).all(axis=1)
-        verdicts[verdicts] = [np.abs(self._shortfall(p)).max() <= FEASIBILITY for p in points[verdicts]]
+        one_hot = np.flatnonzero(self._one_hot())
+        categories = self.vertices[:, one_hot]
+        for row in np.flatnonzero(verdicts):
+            # A vertex of a category that the point lacks can have no weight.
+            face = self.vertices[categories @ (points[row, one_hot] <= 0) == 0]
+            verdicts[row] = len(face) > 0 and np.abs(self._shortfall(points[row], face)).max() <= FEASIBILITY
         return verdicts
 
     def scores(self, points: Array) -> Array:
-        return np.array([np.linalg.norm(self._shortfall(point)) for point in points])
+        return np.array([np.linalg.norm(self._shortfall(point, self.vertices)) for point in points])
 
     def _fit(self, points: Array) -> None:
         require_distinct(points)
@@ -87,10 +92,11 @@ class HullRegion(Region):
             return self._encode(rows)
         if self._targets is None:
             raise InputError("This hull was fitted without targets, so it cannot test any.")
-        return _joined(self._encode(rows), self._targets.encode(targets))
+        table = targets.to_numpy() if isinstance(targets, pd.Series) and self.n_targets == 1 else targets
+        return _joined(self._encode(rows), self._targets.encode(table))
 
-    def _shortfall(self, point: Array) -> Array:
-        """The step from a point to the nearest point of the hull, in ranges.
+    def _shortfall(self, point: Array, vertices: Array) -> Array:
+        """The step from a point to the nearest mixture of the vertices, in ranges.
 
         The `w >= 0` that minimise `|sum_i w_i (v_i - x)|^2 + (1 - sum_i w_i)^2` are a multiple of the nearest
         point's weights (Lawson and Hanson, least distance programming).
@@ -98,18 +104,12 @@ class HullRegion(Region):
         from scipy.optimize import nnls
 
         width = len(point)
-        system = np.ones((width + 1, len(self.vertices)))
-        system[:-1] = ((self.vertices[:, :width] - point) / self._ranges[:width]).T
+        system = np.ones((width + 1, len(vertices)))
+        system[:-1] = ((vertices[:, :width] - point) / self._ranges[:width]).T
         size = max(np.abs(system[:-1, 0]).max(), 1.0)  # Keeps a far point's weights from vanishing.
         system[-1] = size
         weights, _ = nnls(system, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))
         return system[:-1] @ weights / weights.sum()
-
-
-def _as_table(targets: Any) -> Any:
-    if isinstance(targets, pd.DataFrame | pd.Series) or np.ndim(targets) != 1:
-        return targets
-    return pd.Series(targets)
 
 
 def _joined(points: Array, targets: Array) -> Array:

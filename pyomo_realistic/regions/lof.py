@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..features import Array, listing
-from .base import Pieces, Region, checked_coverage
+from .base import Pieces, Region, checked_coverage, is_number
 from .density import TOLERANCE, Density
 from .distinct import distinct_rows, grouped_rows, positions_by_label
 from .neighbours import TreeIndex, lengths
@@ -58,9 +57,9 @@ class LOFRegion(Region):
         *,
         coverage: float | None = None,
     ) -> None:
-        if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1:
+        if not is_number(n_neighbors) or not (n_neighbors >= 1 and float(n_neighbors).is_integer()):
             raise InputError(f"n_neighbors must be a whole number of at least 1, not {n_neighbors!r}.")
-        if isinstance(norm, bool) or not isinstance(norm, Real) or norm not in (1, 2, math.inf):
+        if not is_number(norm) or norm not in (1, 2, math.inf):
             raise InputError(f"norm must be 1, 2 or math.inf, not {norm!r}.")
         if threshold is not None and coverage is not None:
             raise InputError("Give threshold or coverage, not both: coverage chooses the threshold.")
@@ -80,8 +79,9 @@ class LOFRegion(Region):
     def __repr__(self) -> str:
         match = f", match={list(self.match)}" if self.match else ""
         return (
-            f"LOFRegion({len(self.anchors):,} anchors of {len(self.points):,} rows, {len(self.features)} "
-            f"features, n_neighbors={self.n_neighbors}, threshold={self.threshold:.4g}, norm={self.norm}{match})"
+            f"LOFRegion({len(self.anchors):,} anchors of {len(self.points):,} rows, "
+            f"{len(self.features)} features, n_neighbors={self.n_neighbors}, "
+            f"threshold={self.threshold:.4g}, norm={self.norm}{match})"
         )
 
     def with_threshold(self, threshold: float) -> "LOFRegion":
@@ -118,6 +118,9 @@ class LOFRegion(Region):
 
     def nearest(self, point: Array, count: int) -> Array:
         """Rows are ordered by their distance in the held columns, then by the region's own distance."""
+        for group, members, coordinates in self._by_group(point[None]):
+            if len(members) and 0 < count <= len(self._groups[group]):
+                return self._groups[group][self._densities[group].index.query(coordinates, count)[1][0]]
         gaps = self._scaling.coordinates(self.points)
         gaps -= self._scaling.coordinates(point[None])
         held = self._separations(point, self._first, self._scaling.held)
@@ -126,9 +129,10 @@ class LOFRegion(Region):
     def _fit(self, points: Array) -> None:
         k = self.n_neighbors
         self.points = points
-        self._require_rows(len(points), "")
         self._scaling = scaling = Scaling(self.features, points, self._scale, self._match, self.norm)
         self.scales = scaling.scales
+        if not _measurable(scaling.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
+            raise InputError("The scaled data is too large to measure distances in. Use scale='range'.")
         self._first, places = distinct_rows(points)
         self._require_rows(len(self._first), "")
         matched = np.flatnonzero(np.isin(self.features.owners, self._match))
@@ -146,8 +150,8 @@ class LOFRegion(Region):
     def _require_rows(self, count: int, where: str) -> None:
         if count <= self.n_neighbors:
             raise InputError(
-                f"n_neighbors={self.n_neighbors} needs at least {self.n_neighbors + 1} distinct rows, but the "
-                f"data has at most {count}{where}. Give more rows or lower n_neighbors."
+                f"n_neighbors={self.n_neighbors} needs at least {self.n_neighbors + 1} distinct rows, but "
+                f"the data has {count}{where}. Give more rows or lower n_neighbors."
             )
 
     def _set_threshold(self, threshold: float) -> None:
@@ -211,8 +215,8 @@ class LOFRegion(Region):
                 high = trial
             elif trial > 1e6:
                 raise InputError(
-                    f"No threshold reaches coverage={share:g}: {1 - count / total:.1%} of held-out rows have a "
-                    "category or held value that is too rare. Lower coverage, or match fewer columns."
+                    f"No threshold reaches coverage={share:g}: {1 - count / total:.1%} of held-out rows have "
+                    "a category or held value that is too rare. Lower coverage, or match fewer columns."
                 )
             else:
                 low, settled = trial, count
@@ -222,14 +226,14 @@ class LOFRegion(Region):
 
 
 def _checked_threshold(threshold: Any) -> float:
-    if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) < math.inf:
+    if not is_number(threshold) or not 0 < threshold < math.inf:
         raise InputError(f"threshold must be a positive, finite number such as 1.5, not {threshold!r}.")
     return float(threshold)
 
 
 def _measurable(points: Array) -> Array:
     """For each point, whether its squared distances are finite."""
-    return (np.abs(points) < 1e150).all(axis=1)
+    return np.abs(points).max(axis=1, initial=0) < 1e150
 
 
 def _take(points: Array, positions: Array) -> Array:

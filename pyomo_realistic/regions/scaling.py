@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..errors import InputError
 from ..features import Array, Features, listing
-from .screens import sample
+from .blocks import sample
 
 
 class Scaling:

@@ -1,11 +1,12 @@
 """Cheap lower bounds on the distances from a few points to every row of a table."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..features import Array
-from .blocks import CACHE_CELLS, blocks
+from ...features import Array
+from ..blocks import CACHE_CELLS, blocks, sample
 
 EPSILON = float(np.finfo(np.float32).eps)
 
@@ -62,8 +63,10 @@ class ProductScreen(Screen):
 class GridScreen(Screen):
     """l1 and l-infinity: distances between points rounded to a grid, in 16-bit integers.
 
-    Rounding moves each point by at most half a step in each column, so a distance grows by at most one step
-    (l-infinity) or one step for each column (l1).
+    Rounding moves each coordinate by at most half a step, so an l1 distance grows by at most a step a column.
+    Under l-infinity only the very ends of the grid round to its ends, which can move a coordinate by a whole
+    step: so a bound above `below_span` proves a distance of at least `span`. There the fraction of a bound
+    records which run of columns gave it.
     """
 
     RUN = 32  # Columns whose gaps are summed before the 16-bit total could overflow.
@@ -72,10 +75,12 @@ class GridScreen(Screen):
         # Clipping only shortens distances. The box of a sample keeps an outlier from coarsening the grid.
         some = sample(rows, 2000)
         self._lower, self._upper = some.min(axis=0), some.max(axis=0)
+        self._norm = norm
         self._combine = np.add if norm == 1 else np.maximum
-        steps = (2**15 - 1) // (self.RUN if norm == 1 else 1)
-        self._step = float((self._upper - self._lower).max()) / steps or 1.0
-        self._slack = np.count_nonzero(self._upper > self._lower) if norm == 1 else 1
+        self._top = (2**15 - 1) // (self.RUN if norm == 1 else 1)
+        self.span, self.below_span = float((self._upper - self._lower).max()) or 1.0, self._top - 0.25
+        self._step = self.span / self._top
+        self._slack = np.count_nonzero(self._upper > self._lower) if norm == 1 else 3
         parts = [self._rounded(rows[block]) for block in blocks(len(rows), 2**20 // rows.shape[1])]
         self._table = np.ascontiguousarray(np.concatenate(parts).T)
 
@@ -84,25 +89,31 @@ class GridScreen(Screen):
         rounded = self._rounded(points)[:, :, None]
         totals = np.zeros((len(points), count), dtype=np.float32)
         tile = 8 * CACHE_CELLS // self.RUN
-        for rows in blocks(count, -(-count // -(-count // tile))):
+        for rows in blocks(count, math.ceil(count / math.ceil(count / tile))):
             for columns in blocks(width, self.RUN):
                 table = self._table[columns, rows]
+                mark = np.float32(0 if self._norm == 1 else columns.start / (2 * width))
                 for some in blocks(len(points), 8 * CACHE_CELLS // table.size):
                     gaps = table - rounded[some, columns]
                     run = self._combine.reduce(np.abs(gaps, out=gaps), axis=1, dtype=np.int16)
-                    self._combine(totals[some, rows], run, out=totals[some, rows])
+                    self._combine(totals[some, rows], run + mark, out=totals[some, rows])
         return totals
 
     def limits(self, distances: Array) -> Array:
         return _single(np.minimum(distances / self._step, 1e30) * (1 + 1e-4) + self._slack)
 
+    def witnesses(self, bounds: Array) -> Array:
+        """For each l-infinity bound, the first column of the run that gave it."""
+        width = len(self._table)
+        starts = np.rint((bounds - np.floor(bounds)) * (2 * width / self.RUN)).astype(np.intp) * self.RUN
+        return np.minimum(starts, max(width - self.RUN, 0))
+
     def _rounded(self, points: Array) -> Array:
-        return np.rint((points.clip(self._lower, self._upper) - self._lower) / self._step).astype(np.int16)
-
-
-def sample(rows: Array, count: int) -> Array:
-    """At most `count` evenly spaced rows."""
-    return rows[:: -(-len(rows) // count)]
+        offsets = points.clip(self._lower, self._upper) - self._lower
+        levels = np.rint(offsets / self._step).astype(np.int16)
+        if self._norm == 1:
+            return levels
+        return np.where((offsets > 0) & (offsets < self.span), levels.clip(1, self._top - 1), levels)
 
 
 def _single(limits: Array) -> Array:
