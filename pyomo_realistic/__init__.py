@@ -1,0 +1,28 @@
+"""Optimise over trained models in Pyomo, and get decisions that still look like the data.
+
+Importing the package registers `SolverFactory("realistic")` and `TransformationFactory("realistic.mip")`.
+"""
+
+from .components import PredictorBlock, RealisticConstraint
+from .errors import RealisticError
+from .predictors.predictor import Predictor
+from .readers import read_predictor, register_reader
+from .regions import EllipsoidRegion, HullRegion, LOFRegion
+from .search.driver import RealisticSolver
+from .search.transformation import RealisticToMIP
+from .version import __version__
+
+__all__ = [
+    "EllipsoidRegion",
+    "HullRegion",
+    "LOFRegion",
+    "Predictor",
+    "PredictorBlock",
+    "RealisticConstraint",
+    "RealisticError",
+    "RealisticSolver",
+    "RealisticToMIP",
+    "__version__",
+    "read_predictor",
+    "register_reader",
+]

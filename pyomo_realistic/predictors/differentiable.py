@@ -2,8 +2,13 @@
 
 from abc import abstractmethod
 
+import numpy as np
+
+from .. import norms
+from ..errors import UnsupportedError
 from ..features import Array
-from .function import Function, Pullback
+from ..neighbourhoods import Neighbourhoods
+from .function import Form, Function, Pullback, Relaxation
 
 
 class Differentiable(Function):
@@ -13,7 +18,28 @@ class Differentiable(Function):
     """
 
     lipschitz: float | None = None
+    linear_rows = False
 
     @abstractmethod
     def linearise(self, points: Array) -> tuple[Array, Pullback]:
         """The scores, and a map from weights on the scores to the gradient of their weighted sum."""
+
+    def relax(self, where: Neighbourhoods) -> Relaxation:
+        if self.lipschitz is None:
+            unknown = np.full((len(where), self.n_outputs), np.inf)
+            return Relaxation(where, -unknown, unknown)
+        centres, reach = where.middle.copy(), norms.length(where.half, 2)
+        for ball in where.balls[:1]:
+            outside = np.delete(where.half, ball.columns, axis=1)
+            spread = norms.length(1 / ball.weights, 2 if ball.norm == np.inf else np.inf)
+            around = np.hypot(ball.radii * spread, norms.length(outside, 2))
+            better = np.flatnonzero(around < reach)
+            centres[np.ix_(better, ball.columns)], reach[better] = ball.centres[better], around[better]
+        scores, slack = self.predict(centres), self.lipschitz * reach[:, None]
+        return Relaxation(where, scores - slack, scores + slack)
+
+    def restrict(self, where: Neighbourhoods) -> Form:
+        raise UnsupportedError(
+            "This model is known only through its gradients, so it has no rows for a plain solver. "
+            "Solve with SolverFactory('realistic')."
+        )

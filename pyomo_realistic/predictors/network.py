@@ -1,30 +1,18 @@
-"""Feed-forward networks: `z = h @ weights + bias`, then `h = leak * z + (1 - leak) * activation(z)`."""
+"""Feed-forward networks: a chain of hidden layers, then a linear map to the scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from ..features import Array
-from .function import Function
+from ..neighbourhoods import Neighbourhoods
+from .folding import fold
+from .function import Cell, Form, Function, Pullback
+from .layers import Layer, dense
+from .network_bounds import NetworkRelaxation
 
-ACTIVATIONS = {"relu": lambda z: np.maximum(z, 0), "tanh": np.tanh, "sigmoid": expit}
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """`weights` is a float64 array or a SciPy CSR array, of shape (inputs, neurons).
-
-    `leak` has one entry a neuron: 0 gives the plain activation, a small number a leaky ReLU, and 1 passes
-    the neuron through, which is how residual connections and max pooling fit in a chain of layers.
-    """
-
-    weights: Any
-    bias: Array
-    leak: Array
-    activation: str = "relu"
+__all__ = ["Layer", "Network"]
 
 
 class Network(Function):
@@ -32,11 +20,63 @@ class Network(Function):
 
     def __init__(self, hidden: Sequence[Layer], weights: Any, bias: Array) -> None:
         self.hidden, self.weights, self.bias = tuple(hidden), weights, bias
-        self.n_inputs = (hidden[0].weights if hidden else weights).shape[0]
-        self.n_outputs = len(bias)
+        self.layers = (*hidden, Layer(weights, bias, np.ones(len(bias))))
+        self.n_inputs, self.n_outputs = self.layers[0].weights.shape[0], len(bias)
+        self.linear_rows = all(layer.activation == "relu" for layer in hidden)
+        self.cost = sum(layer.weights.size for layer in self.layers)
 
     def predict(self, points: Array) -> Array:
-        for layer in self.hidden:
-            z = points @ layer.weights + layer.bias
-            points = layer.leak * z + (1 - layer.leak) * ACTIVATIONS[layer.activation](z)
-        return points @ self.weights + self.bias
+        return self._forward(points)[0]
+
+    def linearise(self, points: Array) -> tuple[Array, Pullback]:
+        scores, layers, values = self._forward(points)
+
+        def pullback(weights: Array) -> Array:
+            gradient = weights @ layers[-1].weights.T
+            for layer, value in zip(layers[-2::-1], values[::-1], strict=True):
+                gradient *= layer.mix(1, layer.rule.derivative(value))
+                gradient = gradient @ layer.weights.T
+            return gradient
+
+        return scores, pullback
+
+    def pattern(self, points: Array) -> Array:
+        if not self.linear_rows:
+            return points
+        signs = [value > 0 for value in self._forward(points)[2]]
+        return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
+
+    def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
+        return NetworkRelaxation(self.layers, where)
+
+    def restrict(self, where: Neighbourhoods) -> Form:
+        return fold(self.layers, NetworkRelaxation(self.layers, where))
+
+    def cell(self, point: Array, where: Neighbourhoods) -> Form:
+        if not self.linear_rows:
+            return super().cell(point, where)
+        facets, offsets = [np.empty((self.n_inputs, 0))], [np.empty(0)]
+        slope, intercept = dense(self.layers[0].weights), self.layers[0].bias
+        for layer, following in zip(self.layers, self.layers[1:], strict=False):
+            active = point @ slope + intercept > 0
+            sign = np.where(active, 1.0, -1.0)
+            # Only a facet that the neighbourhood reaches can bind.
+            beyond = where.support(-(slope * sign).T, np.zeros(len(sign), dtype=int)) - sign * intercept
+            reached = (beyond > 0) & (layer.leak != 1)
+            facets.append(slope[:, reached] * sign[reached])
+            offsets.append(intercept[reached] * sign[reached])
+            gain = layer.mix(1, active)
+            slope = (slope * gain) @ following.weights
+            intercept = (intercept * gain) @ following.weights + following.bias
+        return Cell(where.lower[0], where.upper[0], slope, intercept, np.hstack(facets), np.hstack(offsets))
+
+    def _forward(self, points: Array) -> tuple[Array, Sequence[Layer], list[Array]]:
+        """The scores, the layers in the precision of `points`, and each activation's values."""
+        layers = [layer.single for layer in self.layers] if points.dtype == np.float32 else self.layers
+        values = []
+        for layer in layers[:-1]:
+            z = points @ layer.weights
+            z += layer.bias
+            values.append(layer.rule.value(z))
+            points = layer.mix(z, values[-1])
+        return points @ layers[-1].weights + layers[-1].bias, layers, values

@@ -1,0 +1,118 @@
+"""Matching what users give as `inputs` to a predictor's or a region's features."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyomo.environ as pyo
+from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
+
+from ..errors import InputError, InputTypeError
+from ..features import Array, Feature, Features, listing, plain
+
+
+def entries_of(inputs: Any) -> dict[Hashable, Any]:
+    """Any form of `inputs` as a mapping from name or position. A category's binaries become a mapping too."""
+    if isinstance(inputs, IndexedComponent_slice):
+        inputs = pyo.Reference(inputs)
+    if _is_mapping(inputs):
+        pairs = list(inputs.items())
+    elif is_symbolic(inputs):
+        pairs = [(0, inputs)]
+    elif isinstance(inputs, Iterable) and not isinstance(inputs, str | set | frozenset | pd.DataFrame):
+        pairs = list(enumerate(inputs.ravel() if isinstance(inputs, np.ndarray) else inputs))
+    else:
+        raise InputTypeError(
+            f"inputs must be an indexed Var, a sequence or a mapping from feature name, not {type(inputs).__name__}."
+        )
+    return {key: entries_of(entry) if _is_mapping(entry) else plain(entry) for key, entry in pairs}
+
+
+def shape_of(entries: dict[Hashable, Any]) -> tuple[int, ...]:
+    """The shape that tuples of integers as indexes spell out, or else the number of entries."""
+    if entries and all(isinstance(key, tuple) and _is_position(key) for key in entries):
+        shape = tuple(len(set(axis)) for axis in zip(*entries, strict=False))
+        if math.prod(shape) == len(entries):
+            return shape
+    return (len(entries),)
+
+
+def match(entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool) -> dict[Hashable, Any]:
+    """One entry for each feature, in the features' order. With `spare`, names that are not features may remain."""
+    by_position = all(map(_is_position, entries))
+    if features.named and not (by_position and not set(features.names) <= set(entries)):
+        # LightGBM stores a name's spaces as underscores.
+        keys = {key.replace(" ", "_"): key for key in entries if isinstance(key, str)} | {key: key for key in entries}
+        missing = [name for name in features.names if name not in keys]
+        chosen = [keys[name] for name in features.names if name in keys]
+        unknown = set(entries) - set(chosen)
+        if missing or (unknown and not spare):
+            lacks = f" The inputs lack {listing(missing)}." if missing else ""
+            extra = f" It does not know {listing(key for key in entries if key in unknown)}." if unknown else ""
+            raise InputError(f"{owner} has the features {listing(features.names)}.{lacks}{extra}")
+        return {key: entries[key] for key in chosen}
+    if len(entries) != len(features):
+        names = f" ({listing(features.names)})" if features.named else ""
+        raise InputError(f"{owner} has {len(features)} features{names}, but {len(entries)} inputs were given.")
+    if not by_position:
+        return entries
+    return dict(zip(features.names, (entries[key] for key in sorted(entries)), strict=True))  # type: ignore[type-var]
+
+
+def is_symbolic(entry: Any) -> bool:
+    return hasattr(entry, "is_potentially_variable")
+
+
+def present(entry: Any) -> Any:
+    """The number or label that an entry has now, or None."""
+    if isinstance(entry, dict):
+        values = {label: present(choice) for label, choice in entry.items()}
+        return None if None in values.values() else max(values, key=values.__getitem__)
+    if not is_symbolic(entry):
+        return entry
+    return entry(exception=False) if entry.is_parameter_type() else pyo.value(entry, exception=False)
+
+
+def constant_columns(feature: Feature, value: Any, *, unknown_as_zeros: bool) -> Array:
+    """The encoded columns of a number or a label."""
+    if feature.categories is None and isinstance(value, Real) and math.isfinite(value):
+        return np.array([float(value)])
+    if feature.categories is not None and value is not pd.NA and value in feature.categories:
+        return np.eye(1, feature.width, feature.categories.index(value))[0]
+    if feature.fill is None and pd.isna(value):
+        raise InputError(f"The input {feature.name!r} has no value (it is {value!r}).")
+    if feature.categories is None and isinstance(value, str):
+        raise InputError(f"The input {feature.name!r} must be a number or a variable, not {value!r}.")
+    return feature.encode(pd.Series([value], dtype=object), unknown_as_zeros=unknown_as_zeros)[0]
+
+
+def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown_as_zeros: bool) -> None:
+    for feature, entry in zip(features, entries.values(), strict=True):
+        if not isinstance(entry, dict) and not is_symbolic(entry):
+            if np.ndim(entry):
+                raise InputTypeError(f"The input {feature.name!r} must be one variable, expression or value.")
+            constant_columns(feature, entry, unknown_as_zeros=unknown_as_zeros)
+
+
+def present_point(entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False) -> Array | None:
+    """The encoded point that the entries have now, or None while a variable has no value."""
+    columns = []
+    for feature, entry in zip(features, entries, strict=True):
+        value = present(entry)
+        if value is None and entry is not None:
+            return None
+        if feature.categories is not None and isinstance(value, float) and value not in feature.categories:
+            value = round(value, 5)
+        columns.append(constant_columns(feature, value, unknown_as_zeros=unknown_as_zeros))
+    return np.concatenate(columns)
+
+
+def _is_mapping(value: Any) -> bool:
+    return isinstance(value, Mapping | pd.Series) or (hasattr(value, "is_indexed") and value.is_indexed())
+
+
+def _is_position(key: Any) -> bool:
+    return isinstance(key, Integral) or (isinstance(key, tuple) and all(map(_is_position, key)))

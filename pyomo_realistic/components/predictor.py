@@ -1,0 +1,175 @@
+"""`PredictorBlock`: a trained model as a Pyomo block."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from ..encodings.classes import Verdict
+from ..encodings.program import Program
+from ..encodings.writing import write
+from ..errors import InputError
+from ..predictors.predictor import Predictor
+from ..readers import read_predictor, takes_input_shape
+from .declarative import Declarative, DeclarativeData, for_index, per_index
+from .inputs import check_constants, entries_of, match, present_point, shape_of
+
+#: The lead in scores that `predicts` asks of a plain solver. The driver finds the least that holds.
+PLAIN_MARGIN = 1e-4
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Marks a block made by `predicts`."""
+
+    source: Any
+    verdict: Verdict
+
+
+class PredictorBlockData(DeclarativeData):
+    """One predictor at one set of inputs.
+
+    Attributes:
+        inputs: A mapping from each feature's name or position to the entry that was given for it.
+        outputs: Variables, counted from 0: a regressor's predictions, a graph's flattened outputs, or a
+            classifier's scores before any sigmoid or softmax.
+        scores: The values before a nonlinear last step. Without one they are the outputs.
+        predictor: The model as `read_predictor` read it.
+    """
+
+    inputs: dict[Hashable, Any]
+    predictor: Predictor
+
+    def build(self, *index: Any) -> None:
+        entries = entries_of(self.argument("inputs"))
+        self.predictor = predictor = self.parent_component().read(self, shape_of(entries))
+        self.inputs = match(entries, predictor.features, f"The predictor of {self.name}", spare=False)
+        check_constants(self.inputs, predictor.features, unknown_as_zeros=False)
+        self.outputs = pyo.Var(range(predictor.function.n_outputs))
+        if predictor.link != "identity":
+            self.link_inputs = pyo.Var(self.outputs.index_set())
+        super().build()
+
+    @property
+    def scores(self) -> Any:
+        return self.outputs if self.predictor.link == "identity" else self.link_inputs
+
+    def link(self, j: int) -> Any:
+        """Output `j` as an expression of the scores."""
+        link, scores = self.predictor.link, list(self.scores.values())
+        if link == "log_softmax":
+            return -pyo.log(_odds_against(scores, j))
+        if link == "softmax":
+            return 1 / _odds_against(scores, j)
+        if link == "sigmoid":
+            return 1 / _odds_against([0, scores[j]], 1)
+        return pyo.exp(scores[j]) if link == "exp" else scores[j]
+
+    def probability(self, label: Any) -> Any:
+        """The model's probability of `label`, as an expression. It is nonlinear under a sigmoid or softmax."""
+        index, scores = self.predictor.class_index(label), list(self.scores.values())
+        self.predictor.require_probabilities()
+        if self.predictor.probability == "shares":
+            return scores[index]
+        return 1 / _odds_against([0, *scores] if self.predictor.single_score else scores, index)
+
+    def predicts(self, label: Any, probability: float | None = None) -> Any:
+        """A block under which the model's own `predict` gives `label`, with at least `probability` if given."""
+        if not self.parent_component().is_constructed():
+            return PredictorBlock.predicts(self.parent_component(), label, probability)
+        verdict = Verdict.of(self.predictor, label, probability)
+        block, program = pyo.Block(concrete=True), Program()
+        verdict.encode(program, program.variables(len(self.scores)), PLAIN_MARGIN)
+        block.plain = pyo.Block()
+        write(block.plain, program, list(self.scores.values()))
+        block.requirement = Requirement(self, verdict)
+        return block
+
+    def prediction_error(self) -> float:
+        """The largest difference between the loaded outputs and the original model at the loaded inputs.
+
+        Classifiers are compared on their probabilities, where they have any.
+        """
+        predictor = self.predictor
+        point = present_point(self.inputs.values(), predictor.features)
+        scores = np.array([[score.value for score in self.scores.values()]], dtype=float)
+        if point is None or np.isnan(scores).any():
+            raise InputError(f"{self.name} has no loaded values. Solve the model first.")
+        outputs = np.array([[output.value for output in self.outputs.values()]], dtype=float)
+        ours = predictor.shown(scores)
+        if not predictor.shows_probabilities:
+            ours = np.where(np.isnan(outputs), ours, outputs)
+        return float(np.abs(ours - predictor.original.values(predictor.features.decode(point[None]))).max())
+
+
+def _odds_against(scores: list[Any], j: int) -> Any:
+    return 1 + sum(pyo.exp(score - scores[j]) for k, score in enumerate(scores) if k != j)
+
+
+class PredictorBlock(Declarative):
+    """A trained model at some inputs, for `SolverFactory("realistic")` or the `"realistic.mip"` transformation.
+
+    Args:
+        *sets: Index sets, for one copy of the model at each index.
+        predictor: A fitted estimator or pipeline, a torch module, an ONNX model or its path, or the result of
+            `read_predictor`.
+        inputs: An indexed `Var`, a sequence, or a mapping from feature name; or a rule `(model, *index)` that
+            gives one. Each entry is a variable, a linear expression, a `Param`, a number or a category's label,
+            in the user's units. A category that is a decision is a mapping from label to binary variable.
+    """
+
+    _ComponentDataClass = PredictorBlockData
+
+    def __init__(self, *sets: Any, predictor: Any, inputs: Any, **options: Any) -> None:
+        super().__init__(sets, options, predictor=_Shared(predictor), inputs=inputs)
+
+    def construct(self, data: Any = None) -> None:
+        self.arguments["predictor"].last = None  # An abstract model's estimator may have been fitted again.
+        super().construct(data)
+
+    def read(self, block: PredictorBlockData, shape: tuple[int, ...]) -> Predictor:
+        """The predictor of one index. A model that several share is read once."""
+        shared = self.arguments["predictor"]
+        model = per_index(shared.model, block)
+        if shared.last is None or shared.last[0] is not model:
+            shared.last = model, read_predictor(model, input_shape=shape if takes_input_shape(model) else None)
+        return shared.last[1]
+
+    def predicts(self, label: Any, probability: Any = None) -> Any:
+        """`predicts` for each index. Either argument may be a mapping by index or a rule."""
+        sets = [self.index_set()] if self.is_indexed() else []
+        return pyo.Block(*sets, rule=_PredictsRule(self, label, probability))
+
+
+class _Shared:
+    """Holds the user's model, so that cloning a Pyomo model does not copy it."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.last: tuple[Any, Predictor] | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Shared":
+        return self
+
+
+@dataclass
+class _PredictsRule:
+    source: Any
+    label: Any
+    probability: Any
+
+    def __call__(self, block: Any, *index: Any) -> Any:
+        def pick(value: Any) -> Any:
+            return value[block.index()] if isinstance(value, Mapping) else for_index(value, block)
+
+        return self.source[block.index()].predicts(pick(self.label), pick(self.probability))
+
+
+class ScalarPredictorBlock(PredictorBlockData, PredictorBlock):
+    __init__ = PredictorBlock.__init__
+    display = pyo.Block.display
+
+
+PredictorBlock.scalar = ScalarPredictorBlock

@@ -1,0 +1,1 @@
+"""Forms, norms and regions as rows. The only part that imports OMLT."""

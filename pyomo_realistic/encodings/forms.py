@@ -1,0 +1,75 @@
+"""Each kind of form as rows of a `Program`, and as an OMLT block."""
+
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyomo.environ as pyo
+from omlt import OmltBlock
+
+from ..features import Array
+from ..predictors.folding import FoldedNetwork
+from ..predictors.formula import Formula
+from ..predictors.function import Cell, Form
+from ..predictors.trees import ReachableTrees
+from .cones import Roundness
+from .networks import build_network
+from .program import Nonlinear, Program
+from .reading import Reader
+from .trees import TreeFormulation, tree_rows
+
+#: Maps a solution to inputs in the cell that it chose, where the inputs alone do not tell.
+Locator: TypeAlias = Callable[[Array], Array] | None
+
+
+@singledispatch
+def encode(form: Form, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
+    """Add rows under which the variables `outputs` are the form's scores at the variables `inputs`."""
+    raise NotImplementedError(type(form))
+
+
+@encode.register
+def _cell(form: Cell, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+    program.narrow(inputs, form.lower, form.upper)
+    program.equal((form.slope.T, inputs), (-1.0, outputs), to=-form.intercept)
+    if form.facets is not None and form.offsets is not None:
+        program.rows((form.facets.T, inputs), lower=-form.offsets)
+
+
+@encode.register
+def _formula(form: Formula, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+    program.nonlinear.append(Nonlinear(form, inputs, int(outputs[0])))
+
+
+@encode.register
+def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
+    return tree_rows(program, form, inputs, outputs)
+
+
+@encode.register
+def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+    block = OmltBlock(concrete=True)
+    used = inputs[build_network(block, form)]
+    reader = Reader(program)
+    # OMLT's copies of the inputs and outputs are the same variables, so the rows between them are empty.
+    for copies in (block.inputs, block.scaled_inputs, block.layer[block.layers.first()].z):
+        reader.identify(copies.values(), used.tolist())
+    last = block.layer[block.layers.last()]
+    for copies in (block.outputs, block.scaled_outputs, last.z, last.zhat):
+        reader.identify(copies.values(), outputs.tolist())
+    reader.constraints(row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint))
+
+
+def attach(parent: Any, form: FoldedNetwork | ReachableTrees, inputs: list[Any], outputs: list[Any], margin: float) -> None:
+    """Put the form on a Pyomo block as `parent.omlt`, linked to the given variables."""
+    parent.omlt = block = OmltBlock()
+    if isinstance(form, FoldedNetwork):
+        used = build_network(block, form)
+    else:
+        block.build_formulation(TreeFormulation(form, margin))
+        used = np.arange(len(inputs))
+    parent.links = pyo.ConstraintList()
+    ours = [inputs[j] for j in used] + outputs
+    for mine, theirs in zip(ours, [*block.inputs.values(), *block.outputs.values()], strict=True):
+        parent.links.add(mine == theirs)

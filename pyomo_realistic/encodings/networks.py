@@ -1,0 +1,62 @@
+"""A folded network as an OMLT block: our rows and bounds in OMLT's layer hook, and OMLT's activations."""
+
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from omlt.neuralnet import FullSpaceNNFormulation, NetworkDefinition
+from omlt.neuralnet.layer import DenseLayer, InputLayer
+from scipy import sparse
+
+from ..errors import UnsupportedError
+from ..features import Array
+from ..predictors.folding import FoldedLayer, FoldedNetwork
+from .program import Rows
+from .writing import write_rows
+
+#: Beyond this, solvers call feasible models infeasible or drop rows without a word.
+LARGEST_BIG_M = 1e9
+
+
+class _Layer(DenseLayer):
+    """Its weights cover the inputs and all earlier layers, each of which is a predecessor in the network."""
+
+    def __init__(self, folded: FoldedLayer, weights: Any) -> None:
+        super().__init__([weights.shape[0]], [weights.shape[1]], weights, folded.bias, activation=folded.activation)
+        self.folded = folded
+
+
+def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
+    """`earlier @ weights - zhat == -bias`, with the bounds on `zhat` from which OMLT takes its big-M."""
+    earlier = [z for source in net.predecessors(layer) for z in net_block.layer[id(source)].z.values()]
+    zhat = list(layer_block.zhat.values())
+    for variable, lower, upper in zip(zhat, layer.folded.lower.tolist(), layer.folded.upper.tolist(), strict=True):
+        variable.bounds = lower, upper
+    entries = sparse.coo_array(layer.weights)
+    own = np.arange(len(zhat))
+    where = np.append(entries.col, own), np.append(entries.row, own + len(earlier))
+    matrix = sparse.csr_array((np.append(entries.data, np.full(len(own), -1.0)), where))
+    layer_block.dense_layer = pyo.ConstraintList()
+    write_rows(layer_block.dense_layer, Rows(matrix, -layer.biases, -layer.biases), earlier + zhat)
+
+
+def build_network(block: Any, network: FoldedNetwork) -> Array:
+    """Build on an `OmltBlock`. Returns the positions of the inputs that it has: those that can move."""
+    largest = max(max(-layer.lower.min(), layer.upper.max()) for layer in network.layers[:-1])
+    if not largest <= LARGEST_BIG_M:
+        raise UnsupportedError(
+            f"A neuron's bound (big-M) is {largest:.1e}; past {LARGEST_BIG_M:.0e} solvers give wrong answers. "
+            "Narrow the inputs' bounds, or solve with SolverFactory('realistic') and a RealisticConstraint."
+        )
+    used = np.flatnonzero(network.lower < network.upper)
+    definition, layers = NetworkDefinition(), [InputLayer([len(used)])]
+    definition.add_layer(layers[0])
+    for folded in network.layers:
+        sources = np.append(used, np.arange(len(network.lower), folded.weights.shape[0]))
+        layer = _Layer(folded, folded.weights[sources])
+        definition.add_layer(layer)
+        for source in layers:
+            definition.add_edge(source, layer)
+        layers.append(layer)
+    block.build_formulation(FullSpaceNNFormulation(definition, layer_constraints={_Layer: _layer_rows}))
+    return used

@@ -1,0 +1,93 @@
+"""The tree formulation of Misic (2020), which OMLT uses, built in time linear in its size.
+
+`y[k] = 1` when the input is left of the k-th distinct threshold, and `z[l] = 1` at each tree's chosen leaf.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from omlt.formulation import _setup_scaled_inputs_outputs
+from omlt.gbt import GBTBigMFormulation
+from scipy import sparse
+
+from ..features import Array
+from ..predictors.tree_bounds import inside, right_of
+from ..predictors.trees import ReachableTrees
+from .program import Program
+from .writing import write
+
+
+def tree_rows(
+    program: Program, trees: ReachableTrees, inputs: Array, outputs: Array, margin: float | None = None
+) -> Callable[[Array], Array]:
+    """Add the rows, and return a map from a solution to inputs within the cell that it chose.
+
+    With a `margin` (a share of each input's range) inputs stay off the thresholds. Without one the rows
+    exclude no point, so that their bound is valid.
+    """
+    column, threshold = trees.cuts.real.astype(int), trees.cuts.imag
+    y, z = program.variables(len(column), 0, 1, integer=True), program.variables(len(trees.value), 0, 1)
+    program.equal((_spans(trees.starts[:-1], trees.starts[1:], len(z)), z), to=1)
+    program.rows((_spans(trees.first, trees.middle, len(z)), z), (-1.0, y[trees.cut_of_split]), upper=0)
+    program.rows((_spans(trees.middle, trees.last, len(z)), z), (1.0, y[trees.cut_of_split]), upper=1)
+    program.equal((trees.value.T, z), (-1.0, outputs), to=-trees.base)
+    same = column[1:] == column[:-1]
+    program.rows((1.0, y[:-1][same]), (-1.0, y[1:][same]), upper=0)
+
+    # The cells on the left and on the right of each threshold.
+    box = trees.lower[column], trees.upper[column], trees.integer[column]
+    previous = np.append(-np.inf, np.where(same, right_of(threshold[:-1]), -np.inf))
+    following = np.append(np.where(same, threshold[1:], np.inf), np.inf)
+    left, right = (_cell(*ends, *box, margin) for ends in ((previous, threshold), (right_of(threshold), following)))
+    # Each end of the chosen cell is that of the last cell, less a step for each threshold that it is left of.
+    used, row = np.unique(column, return_inverse=True)
+    last = np.append(~same, True)
+    for end, side in enumerate(("lower", "upper")):
+        steps = sparse.coo_array((right[end] - left[end], (row, np.arange(len(y)))))
+        program.rows((1.0, inputs[used]), (steps, y), **{side: right[end][last]})
+
+    def locate(solution: Array) -> Array:
+        lower, upper, is_left = trees.lower.copy(), trees.upper.copy(), solution[y] > 0.5
+        np.minimum.at(upper, column[is_left], left[1][is_left])
+        np.maximum.at(lower, column[~is_left], right[0][~is_left])
+        return np.clip(solution[inputs], lower, upper)
+
+    return locate
+
+
+def _cell(
+    lower: Array, upper: Array, box_lower: Array, box_upper: Array, integer: Array, margin: float | None
+) -> tuple[Array, Array]:
+    if margin is not None:
+        return inside(lower, upper, box_lower, box_upper, integer, margin)
+    lower, upper = np.maximum(lower, box_lower), np.minimum(upper, box_upper)
+    return np.where(integer, np.ceil(lower), lower), upper
+
+
+def _spans(starts: Array, stops: Array, width: int) -> sparse.csr_array:
+    """Row i has ones from `starts[i]` up to `stops[i]`."""
+    ends = np.cumsum(np.append(0, stops - starts))
+    columns = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts)
+    return sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(starts), width))
+
+
+class TreeFormulation(GBTBigMFormulation):
+    """`tree_rows` on an `OmltBlock`. OMLT has no hook for trees, so this replaces its builder."""
+
+    def __init__(self, trees: ReachableTrees, margin: float) -> None:
+        super().__init__(None)
+        self._trees, self._margin = trees, margin
+
+    @property
+    def input_indexes(self) -> list[int]:
+        return list(range(len(self._trees.lower)))
+
+    @property
+    def output_indexes(self) -> list[int]:
+        return list(range(len(self._trees.base)))
+
+    def _build_formulation(self) -> None:
+        block, trees, program = self.block, self._trees, Program()
+        _setup_scaled_inputs_outputs(block)
+        tree_rows(program, trees, program.variables(len(trees.lower)), program.variables(len(trees.base)), self._margin)
+        write(block, program, [*block.scaled_inputs.values(), *block.scaled_outputs.values()])

@@ -1,0 +1,88 @@
+"""Step 5: one restricted mixed-integer program for a group of nearby nodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UnsupportedError
+from ..predictors.function import Form
+from .incumbent import Check
+from .nodes import Node
+from .polytopes import settle
+from .state import Search
+from .subproblems import Solution, Subproblem, confined, solve, with_box
+
+#: Once a tie has been met, a lead this small counts as a tie too: solvers cannot tell them apart.
+TIE = 1e-5
+
+
+class Leaf(NamedTuple):
+    """`subproblem` is None where the nodes are plainly empty."""
+
+    nodes: Sequence[Node]
+    subproblem: Subproblem | None
+    effort: float
+
+
+def merged(nodes: Sequence[Node]) -> Node:
+    """One node that holds them all."""
+    if len(nodes) == 1:
+        return nodes[0]
+    lower, upper = np.min([node.lower for node in nodes], axis=0), np.max([node.upper for node in nodes], axis=0)
+    pieces = tuple(np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True))
+    return nodes[0]._replace(bound=max(node.bound for node in nodes), lower=lower, upper=upper, pieces=pieces)
+
+
+def leaf(search: Search, nodes: Sequence[Node]) -> Leaf:
+    space, node, cutoff = search.space, merged(nodes), search.incumbent.cutoff
+    unions = [union.take(pieces) for union, pieces in zip(space.unions, node.pieces, strict=True)]
+    where = confined(with_box(space.within(cutoff), node.lower[None], node.upper[None]), unions)
+    if where is None:
+        return Leaf(nodes, None, 0.0)
+    forms: list[Form] = [e.function.restrict(where.select(e.inputs)) for e in space.problem.embeddings]
+    choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
+    effort = (0.01 + sum(form.effort for form in forms)) * (1 + choices / 50)
+    tolerance = float(np.clip(search.config.gap / 10, 1e-7, 1e-3))
+    return Leaf(nodes, Subproblem(where, unions, forms, inner=False, tolerance=tolerance, cutoff=cutoff), effort)
+
+
+def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list[Solution]:
+    """Offer each leaf's best point. A leaf's bound is on its points above the cut-off."""
+    empty = Solution("infeasible", -np.inf, 0.0)
+    posed = [_posed(search, each.subproblem) for each in leaves if each.subproblem is not None]
+    try:
+        solutions = solve(search, posed, seconds)
+    except UnsupportedError:  # Its big-M is too large; smaller boxes will mend that.
+        return [Solution("stopped", np.inf, 1.0) if each.subproblem else empty for each in leaves]
+    finished = iter([_finish(search, *pair, seconds) for pair in zip(posed, solutions, strict=True)])
+    return [empty if each.subproblem is None else next(finished) for each in leaves]
+
+
+def _posed(search: Search, subproblem: Subproblem) -> Subproblem:
+    return replace(subproblem, margin=TIE * search.avoids_ties, cutoff=search.incumbent.cutoff)
+
+
+def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds: float) -> Solution:
+    """Turn the solver's point into a verified one, and solve again where only a tolerance is in the way."""
+    incumbent = search.incumbent
+    if solution.point is None:
+        return solution
+    verdict = incumbent.offer(solution.point, from_solver=True)
+    if verdict is not Check.ACCEPTED or search.space.graph.stepwise:
+        pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
+        polished, second = settle(search, solution.witnesses, pieces)
+        verdict = verdict if polished is None and verdict is Check.WRONG_CLASS else second
+    if solution.status != "optimal" or solution.bound <= incumbent.value + incumbent.tolerance:
+        return solution
+    if verdict is Check.WRONG_CLASS and not subproblem.margin:
+        search.avoids_ties = True
+    elif verdict is not Check.UNREALISTIC and subproblem.tolerance > 1e-8:
+        subproblem = replace(subproblem, tolerance=1e-8)
+    else:
+        return solution
+    subproblem = _posed(search, subproblem)
+    (again,) = solve(search, [subproblem], seconds)
+    again = again._replace(bound=min(again.bound, solution.bound), seconds=again.seconds + solution.seconds)
+    return _finish(search, subproblem, again, seconds)

@@ -1,0 +1,144 @@
+"""The nodes of the proof: a box, with the pieces of each region that may still hold a better point in it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import norms
+from ..features import Array
+from ..neighbourhoods import Neighbourhoods
+from ..regions.union import Union
+from .bounding import Bounded, bound
+from .space import Space
+
+#: In place of a variable to split: take the pieces one by one, or nothing helps.
+BY_PIECE, UNSPLITTABLE = -1, -2
+#: With more columns than this, balls overlap too little for shared boxes to pay.
+MOST_SHARED = 10
+_PAIR_ENTRIES = 400_000
+
+
+class Node(NamedTuple):
+    """A node is `solved` once a solver has found its optimum and verification has rejected that."""
+
+    bound: float
+    lower: Array
+    upper: Array
+    multipliers: Array
+    pieces: tuple[Array, ...]
+    variable: int = UNSPLITTABLE
+    position: float = 0.0
+    solved: bool = False
+
+
+def split(node: Node) -> tuple[Node, Node]:
+    below, above = node.upper.copy(), node.lower.copy()
+    below[node.variable], above[node.variable] = node.position, np.nextafter(node.position, np.inf) if node.position else 1e-200
+    rest = node.multipliers, node.pieces, UNSPLITTABLE, 0.0, node.solved
+    return Node(node.bound, node.lower, below, *rest), Node(node.bound, above, node.upper, *rest)
+
+
+def has_own_ball(node: Node) -> bool:
+    return len(node.pieces) == 1 and len(node.pieces[0]) == 1
+
+
+def assess(space: Space, nodes: Sequence[Node], cutoff: float, rounds: int) -> tuple[list[Node], Array]:
+    """Bound nodes that all have, or all lack, a ball of their own. Returns those left, and a point of each."""
+    with np.errstate(all="ignore"):
+        lower, upper = np.array([node.lower for node in nodes]), np.array([node.upper for node in nodes])
+        where = replace(space.within(cutoff).take(np.zeros(len(nodes), dtype=int)), lower=lower, upper=upper)
+        if has_own_ball(nodes[0]):
+            union = space.unions[0].take(np.array([node.pieces[0][0] for node in nodes]))
+            meets = np.flatnonzero(union.meets(lower, upper))
+            nodes, where = [nodes[i] for i in meets], union.take(meets).cut(where.take(meets))
+        multipliers = np.array([node.multipliers for node in nodes]).reshape(len(nodes), len(space.graph.limits))
+        bounded = bound(space.graph, space.propagator, where, multipliers, cutoff, rounds) if nodes else None
+        if bounded is None:
+            return [], lower[:0]
+        nodes = [nodes[i] for i in bounded.kept]
+        bounds = np.minimum(bounded.bounds, [node.bound for node in nodes])
+        pieces = [[node.pieces[r] for node in nodes] for r in range(len(space.unions))]
+        for r, union in enumerate(space.unions if not has_own_ball(nodes[0]) else ()):
+            pieces[r] = _sift(union, pieces[r], bounded, bounds, cutoff)
+        solved = np.array([node.solved for node in nodes])
+        lower, upper = bounded.where.lower, bounded.where.upper
+        for membership in space.problem.memberships if solved.any() else ():
+            columns = np.ix_(solved, membership.columns)
+            bounds[np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
+        variables, positions = _choose_splits(space, bounded, solved, np.array([len(each) for each in pieces[0]]) if len(pieces) == 1 else None)
+        alive = np.flatnonzero(bounds > cutoff)
+        left = [
+            Node(value, lower[i], upper[i], bounded.multipliers[i], tuple(each[i] for each in pieces), variable, position, nodes[i].solved)
+            for i, value, variable, position in zip(*(part.tolist() for part in (alive, bounds[alive], variables[alive], positions[alive])), strict=True)
+        ]
+        return left, bounded.points[alive]
+
+
+def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cutoff: float) -> list[Array]:
+    """The pieces in which each node's linear bound beats the cut-off.
+
+    Updates, in place, the bounds, the boxes (to hold just those pieces) and the points (to lie in the best).
+    """
+    columns = np.append(union.balls.columns, union.held)
+    if not len(columns):
+        return pieces
+    count = len(union.balls.columns)
+    local = Union(replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values)
+    where, slopes = bounded.where, bounded.slopes[:, columns]
+    boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
+    others = bounded.slopes.copy()
+    others[:, columns] = 0
+    rest = bounded.intercepts + replace(where, balls=()).maximise(others)[0]
+    sizes = np.array([len(each) for each in pieces])
+    sifted: list[Array] = []
+    for rows in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1):
+        owner, piece = np.repeat(rows, sizes[rows]), np.concatenate([pieces[i] for i in rows])
+        meets = local.take(piece).meets(boxes.lower[owner], boxes.upper[owner])
+        owner, piece = owner[meets], piece[meets]
+        pairs = local.take(piece).cut(boxes.take(owner)) if len(owner) else boxes.take(owner)
+        values = np.fmin(rest[owner] + pairs.support(slopes[owner], np.arange(len(owner))), np.inf)
+        good = np.flatnonzero(values > cutoff)
+        pairs, alive = pairs.take(good).tightened()
+        pairs, owner, piece, values = pairs.take(alive), *(part[good[alive]] for part in (owner, piece, values))
+        found, starts = np.unique(owner, return_index=True)
+        before, bounds[rows] = bounds[found], -np.inf
+        lists = [piece[:0]] * len(rows)
+        if len(found):
+            bounds[found] = np.minimum(before, np.maximum.reduceat(values, starts))
+            lower, upper = np.minimum.reduceat(pairs.lower, starts), np.maximum.reduceat(pairs.upper, starts)
+            where.lower[np.ix_(found, columns)], where.upper[np.ix_(found, columns)] = lower, upper
+            best = np.lexsort((-values, owner))[starts]
+            bounded.points[np.ix_(found, columns)] = pairs.take(best).maximise(slopes[found])[1]
+            for i, mine in zip(found - rows[0], np.split(piece, starts[1:]), strict=True):
+                lists[i] = mine
+            # One ball that holds the whole box makes the others needless.
+            balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
+            farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
+            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(axis=1)
+            covered, first = np.unique(owner[holds], return_index=True)
+            for i, only in zip(covered - rows[0], piece[holds][first], strict=True):
+                lists[i] = np.array([only])
+        sifted += lists
+    return sifted
+
+
+def _choose_splits(space: Space, bounded: Bounded, solved: Array, sizes: Array | None) -> tuple[Array, Array]:
+    lower, upper, rows = bounded.where.lower, bounded.where.upper, np.arange(len(solved))
+    share = (upper - lower) / (space.root.upper - space.root.lower)
+    share = np.where(space.splittable & (share > 1e-9), share, 0)
+    blame = bounded.blame * (share > 0)
+    # Where no function is to blame, only a smaller box can help: for the true LOF, or without a solver.
+    blameless = ~(blame.max(axis=1) > 0) | solved
+    variables = np.where(blameless, share.argmax(axis=1), blame.argmax(axis=1))
+    low, high = lower[rows, variables], upper[rows, variables]
+    positions = bounded.positions[rows, variables]
+    positions = np.where(blameless | ~((low <= positions) & (positions < high)), (low + high) / 2, positions)
+    positions = np.where(space.integer[variables], np.floor(positions) + 0.5, positions)
+    variables[(share.max(axis=1) == 0) | (blameless & ~solved & space.encodable)] = UNSPLITTABLE
+    if sizes is not None:
+        few = (sizes <= 3) & (len(space.graph.limits) > 0)
+        wide = len(space.unions[0].balls.columns) > MOST_SHARED
+        variables[(sizes > 1) & (few | wide | (variables == UNSPLITTABLE))] = BY_PIECE
+    return variables, positions

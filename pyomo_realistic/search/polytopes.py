@@ -1,0 +1,113 @@
+"""Step 3: solve the user's model within one cell of each function, and walk across the facets that bind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..features import Array
+from ..regions.union import Union
+from .incumbent import Check
+from .state import Search
+from .subproblems import Solution, Subproblem, confined, solve, with_box
+
+#: Answers keep this far inside a ball, in radii, so that rounding leaves them in it.
+_INSIDE = 1 - 1e-7
+#: Radii to fall back on, when the true LOF rejects the best point of a ball.
+_SHRUNK = (0.98, 0.93, 0.85, 0.7, 0.5, 0.25)
+
+
+def witnesses_at(search: Search, point: Array) -> list[Array]:
+    """Each embedding's inputs at a point, given its free variables."""
+    point = point[None].copy()
+    search.space.graph.evaluate(point)
+    return [point[0, embedding.inputs] for embedding in search.space.problem.embeddings]
+
+
+def polytope(
+    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], *, scale: float = 1.0, trust: float = 1.0
+) -> Subproblem | None:
+    """The cells of the witnesses within one piece of each region, whose radii are multiplied by `scale`.
+
+    A cell that is only a tangent is trusted for `trust` times the neighbourhood's width.
+    """
+    space, embeddings = search.space, search.space.problem.embeddings
+    pieces = [piece.scaled(scale * _INSIDE) for piece in pieces]
+    where = confined(space.within(search.incumbent.value), pieces)
+    if where is None:
+        return None
+    for embedding, witness in zip(embeddings, witnesses, strict=True):
+        if not embedding.function.exact_cells and trust < 1:
+            lower, upper, columns = where.lower.copy(), where.upper.copy(), embedding.inputs
+            reach = np.maximum(trust * (upper - lower)[0, columns], where.integer[columns])
+            box = lower[0, columns], upper[0, columns]
+            lower[0, columns], upper[0, columns] = np.clip(witness - reach, *box), np.clip(witness + reach, *box)
+            where = with_box(where, lower, upper)
+    forms = [e.function.cell(w, where.select(e.inputs)) for e, w in zip(embeddings, witnesses, strict=True)]
+    return Subproblem(where, pieces, forms, inner=True)
+
+
+def settle(search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float = 1.0) -> tuple[Solution | None, Check]:
+    """Solve one polytope and offer its answer, repairing it where a check fails."""
+    subproblem = polytope(search, witnesses, pieces, trust=trust)
+    if subproblem is None:
+        return None, Check.BREAKS_ROWS
+    margins = _margins(search)
+    subproblem = replace(subproblem, margin=next(margins))
+    first, verdict = _try(search, subproblem)
+    outcome = verdict
+    while outcome is Check.WRONG_CLASS and (margin := next(margins, None)):
+        subproblem = replace(subproblem, margin=margin)
+        solution, outcome = _try(search, subproblem)
+        verdict = verdict if solution is None else outcome
+    for scale in _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ():
+        smaller = polytope(search, witnesses, pieces, scale=scale, trust=trust)
+        if smaller is None or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC:
+            break
+    return first, verdict
+
+
+def _margins(search: Search) -> Iterator[float]:
+    """Leads to ask of a demanded class, from the least that rounding may allow."""
+    space = search.space
+    continuous = [d.use.predictor for d in space.problem.demands if not d.use.predictor.function.stepwise]
+    margin = max((10 * predictor.precision for predictor in continuous), default=0.0)
+    yield margin
+    while 0 < margin < 1e-3:
+        margin *= 10
+        yield margin
+
+
+def _try(search: Search, subproblem: Subproblem) -> tuple[Solution | None, Check]:
+    (solution,) = solve(search, [subproblem], max(1.0, search.clock.left / 10))
+    if solution.point is None:
+        return None, Check.BREAKS_ROWS
+    return solution, search.incumbent.offer(solution.point, from_solver=True)
+
+
+def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> None:
+    """Settle the polytope of `start`, then those beyond its binding facets while the objective rises."""
+    space, graph = search.space, search.space.graph
+    if not all(embedding.function.exact_cells for embedding in space.problem.embeddings):
+        _follow_tangents(search, start, pieces)
+        return
+    point, best = start, -np.inf
+    for _ in range(1 if graph.stepwise else steps):
+        solution, _ = settle(search, witnesses_at(search, point), pieces)
+        if solution is None or solution.point is None:
+            return
+        value = graph.objective(solution.point)
+        if value <= best + search.incumbent.tolerance / 10:
+            return
+        # A little farther on the same line lies the polytope across every facet that stopped the step.
+        point, best = solution.point + 1e-3 * (solution.point - point), value
+
+
+def _follow_tangents(search: Search, point: Array, pieces: Sequence[Union]) -> None:
+    """Sequential linear programming. As the trust shrinks, the tangents' errors fall below the tolerance."""
+    trust = 0.1
+    while trust > 1e-6:
+        solution, _ = settle(search, witnesses_at(search, point), pieces, trust)
+        if solution is None or solution.point is None:
+            return
+        point, trust = solution.point, trust * 0.5

@@ -1,0 +1,66 @@
+"""The clock, and what the user sees while it runs."""
+
+import logging
+import math
+import sys
+import time
+from typing import Any
+
+logger = logging.getLogger("pyomo_realistic")
+
+
+class OutOfTime(Exception):
+    """The time limit has passed."""
+
+
+class Clock:
+    def __init__(self, limit: float) -> None:
+        self.limit, self._start = limit, time.perf_counter()
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._start
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.elapsed
+
+    def check(self) -> None:
+        if self.left <= 0:
+            raise OutOfTime
+
+
+def progress_bar(show: bool | None, **settings: Any) -> Any:
+    """With `None`, a bar appears after two seconds, on a terminal or in a notebook."""
+    from tqdm import tqdm
+
+    wanted = show or (show is None and (sys.stderr.isatty() or "ipykernel" in sys.modules))
+    return tqdm(disable=not wanted, delay=0 if show else 2, leave=False, **settings)
+
+
+class Progress:
+    """Records the incumbent and the bound over time, in the user's own sense of the objective."""
+
+    def __init__(self, clock: Clock, sense: int, *, tee: bool, show: bool | None) -> None:
+        self._clock, self._sense, self._tee = clock, sense, tee
+        self.history: list[tuple[float, str, float, float]] = []
+        self._logged = -math.inf, "", math.nan
+        total = clock.limit if math.isfinite(clock.limit) else None
+        self._bar = progress_bar(show, total=total, bar_format="{desc} |{bar}| {elapsed}")
+
+    def note(self, step: str, value: float, bound: float) -> None:
+        now, value, bound = self._clock.elapsed, self._sense * value, self._sense * bound
+        line = f"{step:<9} incumbent {value:<13.7g} bound {bound:<13.7g}"
+        self._bar.set_description_str(line, refresh=False)
+        self._bar.update(min(now, self._clock.limit) - self._bar.n)
+        if self.history and self.history[-1][1:] == (step, value, bound):
+            return
+        self.history.append((now, step, value, bound))
+        if (step, value) != self._logged[1:] or now > self._logged[0] + 1:
+            self._logged = now, step, value
+            logger.debug("%8.2f s  %s", now, line)
+            if self._tee:
+                sys.stdout.write(f"{now:8.2f} s  {line}\n")
+
+    def close(self) -> None:
+        self._bar.close()
