@@ -11,8 +11,6 @@ from .features import Array
 
 #: Relative slack by which a point may miss a ball or a box and still count as inside.
 ROUNDING = 1e-9
-#: Up to this many entries, supports are exact. Beyond, they take the better of the box and the ball.
-_EXACT_ENTRIES = 60_000
 
 
 def as_index(columns: Array) -> Array | slice:
@@ -156,28 +154,21 @@ class Neighbourhoods:
 
     def support(self, slopes: Array, owners: Array) -> Array:
         """A bound on `slopes[k] . x` over the finite neighbourhood `owners[k]`."""
-        if self.balls and slopes.size <= _EXACT_ENTRIES:
-            mine = self.take(owners)
-            return np.min([replace(mine, balls=(ball,)).maximise(slopes)[0] for ball in mine.balls], axis=0)
-        terms = slopes * self.middle[owners] + np.abs(slopes) * self.half[owners]
-        bound = terms.sum(axis=1)
-        for ball, (nearest, reach, radii) in zip(self.balls, self._recentred, strict=True):
-            part = slopes[:, ball.index]
-            inside = np.einsum("ij,ij->i", part, nearest[owners])
-            inside += radii[owners] * norms.length(part * reach[owners], norms.dual(ball.norm))
-            bound = np.minimum(bound, terms.sum(axis=1) - terms[:, ball.index].sum(axis=1) + inside)
-        return bound
+        # NumPy is several times faster along the long axis.
+        order: Any = "F" if slopes.shape[1] < 32 else "C"
+        slopes = np.asarray(slopes, order=order)
 
-    @cached_property
-    def _recentred(self) -> list[tuple[Array, Array, Array]]:
-        """Within its box, a ball lies in a smaller one around the box's nearest point to its centre."""
-        result = []
+        def rows(table: Array) -> Array:
+            return table.T.take(owners, axis=1).T if order == "F" else table[owners]
+
+        terms = slopes * rows(self.middle) + np.abs(slopes) * rows(self.half)
+        bound = box = terms.sum(axis=1)
         for ball in self.balls:
-            gaps = ball.gaps(self.lower, self.upper)
-            radii = norms.remainder(ball.radii, norms.length(gaps, ball.norm), ball.norm)
-            reach = (self.half[:, ball.index] > 0) / ball.weights
-            result.append((ball.centres + gaps / ball.weights, reach, radii))
-        return result
+            part, ends = slopes[:, ball.index], (rows(ball.offsets(end)) for end in (self.lower, self.upper))
+            inside = norms.support(part / ball.weights, *ends, ball.radii[owners], ball.norm)
+            inside += (part * rows(ball.centres) - terms[:, ball.index]).sum(axis=1)
+            bound = np.minimum(bound, box + inside)
+        return bound
 
     def project(self, points: Array) -> Array:
         """Points moved into the box and into each ball in turn."""

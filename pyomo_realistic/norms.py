@@ -9,8 +9,6 @@ import numpy as np
 
 from .features import Array
 
-_NEWTON_STEPS = 12
-
 
 def length(vectors: Array, norm: float) -> Array:
     """The norm along the last axis."""
@@ -58,11 +56,23 @@ def maximise(slope: Array, low: Array, high: Array, radius: Array, norm: float) 
     if len(out):
         slope, radius = slope[out], radius[out]
         scale, found = _stretch(slope, low[out], high[out], radius, math.inf)
-        # The Lagrangian with multiplier 1 / (2 scale) bounds the maximum, however rough `scale` is.
-        lagrangian = _dot(slope, found) + (radius**2 - _squares(found)) / (2 * scale)
-        bound[out] = np.minimum(bound[out], lagrangian)
+        bound[out] = np.minimum(bound[out], _lagrangian(slope, found, radius, scale))
         point[out] = _pull_in(found, nearest[out], radius)
     return bound, point
+
+
+def support(slope: Array, low: Array, high: Array, radius: Array, norm: float) -> Array:
+    """The bound of `maximise` alone, a little looser for the l2 norm and several times as fast."""
+    if norm != 2:
+        return maximise(slope, low, high, radius, norm)[0]
+    bound = np.maximum(slope * low, slope * high).sum(axis=1)
+    scale, point = _stretch(slope, low, high, radius, math.inf, steps=2)
+    return np.fmin(bound, _lagrangian(slope, point, radius, scale))
+
+
+def _lagrangian(slope: Array, point: Array, radius: Array, scale: Array) -> Array:
+    """With the multiplier 1 / (2 scale) on the ball, `point` is the best of the box. Any scale gives a bound."""
+    return _dot(slope, point) + (radius**2 - _squares(point)) / (2 * scale)
 
 
 def project(point: Array, low: Array, high: Array, radius: Array, norm: float) -> Array:
@@ -86,7 +96,7 @@ def project(point: Array, low: Array, high: Array, radius: Array, norm: float) -
     return sign * clip(size - level, floor, ceiling)
 
 
-def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float) -> tuple[Array, Array]:
+def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float, steps: int = 12) -> tuple[Array, Array]:
     """`s <= most` at which `clip(s * ray)` has the l2 norm `radius`, and that point.
 
     The squared norm is piecewise linear in s^2, so Newton's method lands on the root in a few steps.
@@ -95,11 +105,11 @@ def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float) ->
     tiny = np.finfo(ray.dtype).tiny ** 0.5
     tolerance = np.finfo(ray.dtype).eps ** 0.5 * target
     scale = np.minimum((target + tiny) / (squares.sum(axis=1) + tiny), most)
-    for step in range(_NEWTON_STEPS):
+    for step in range(steps):
         stretched = np.sqrt(scale)[:, None] * ray
         point = clip(stretched, low, high)
         error = target - _squares(point)
-        if step == _NEWTON_STEPS - 1 or ((np.abs(error) <= tolerance) | (error > 0) & (scale >= most)).all():
+        if step == steps - 1 or ((np.abs(error) <= tolerance) | (error > 0) & (scale >= most)).all():
             break
         rate = _dot(squares, point == stretched)
         scale = np.minimum(clip(scale + error / (rate + tiny), scale / 16, scale * 64), most)

@@ -48,10 +48,10 @@ class Layer:
 
     def columns(self, neurons: Array) -> Array:
         """The weights into `neurons`, one dense row each."""
-        return dense(self._transposed[neurons])
+        return dense(self.transposed[neurons])
 
     @cached_property
-    def _transposed(self) -> Any:
+    def transposed(self) -> Any:
         return sparse.csr_array(self.weights.T) if sparse.issparse(self.weights) else self.weights.T.copy()
 
 

@@ -17,7 +17,7 @@ from .layers import Layer, dense
 #: With more free inputs than this, the forward pass is plain interval arithmetic.
 _MOST_GENERATORS = 64
 #: Entries in one back-substituted matrix: small enough to stay in cache.
-_CHUNK_ENTRIES = 130_000
+_CHUNK_ENTRIES = 40_000
 #: Multiplications that back-substitution may spend on one layer of one neighbourhood.
 _MOST_WORK = 2e9
 
@@ -77,12 +77,12 @@ class NetworkRelaxation(Relaxation):
         owners, neurons = np.nonzero(wanted)
         if len(owners) * sum(earlier.weights.size for earlier in self.layers[:depth]) > _MOST_WORK * len(lower):
             return
-        step = max(16, _CHUNK_ENTRIES // max(earlier.weights.shape[0] for earlier in self.layers[: depth + 1]) // 2)
+        step = max(64, _CHUNK_ENTRIES // max(earlier.weights.shape[0] for earlier in self.layers[: depth + 1]) // 2)
         for start in range(0, len(owners), step):
             mine, which = owners[start : start + step], neurons[start : start + step]
             weights, both = layer.columns(which), np.concatenate([mine, mine])
             slopes, intercepts = self._substitute(depth, np.vstack([weights, -weights]), both)
-            high, low = np.split(self.where.support(slopes, both) + intercepts, 2)
+            high, low = (self.where.support(slopes, both) + intercepts).reshape(2, -1)
             upper[mine, which] = np.minimum(upper[mine, which], layer.bias[which] + high)
             lower[mine, which] = np.maximum(lower[mine, which], layer.bias[which] - low)
         np.minimum(lower, upper, out=lower)
@@ -94,15 +94,20 @@ class NetworkRelaxation(Relaxation):
         for k in range(depth - 1, -1, -1):
             layer, (slope, below, above) = self.layers[k], self.lines[k]
             bent = layer.mix(0, weights)
-            rising = bent > 0
-            slopes = np.where(rising, slope[owners], self.lower_slopes[k][owners])
-            offsets = rising * above[owners]
+            self._trail.append(bent)
+            # A positive weight takes the upper line and a negative one the lower. np.where would be slower.
+            rising = np.maximum(bent, 0)
+            falling = bent - rising
+            intercepts += np.einsum("ij,ij->i", rising, above[owners])
             if layer.activation != "relu":
-                offsets += ~rising * below[owners]
-            self._trail.append((bent, slopes, offsets))
-            weights = weights * layer.mix(1, slopes)
-            intercepts += np.einsum("ij,ij->i", bent, offsets) + weights @ layer.bias
-            weights = weights @ layer.weights.T
+                intercepts += np.einsum("ij,ij->i", falling, below[owners])
+            rising *= slope[owners]
+            falling *= self.lower_slopes[k][owners]
+            rising += falling
+            if layer.leaks:
+                rising += layer.leak * weights
+            intercepts += rising @ layer.bias
+            weights = rising @ layer.transposed
         return weights, intercepts
 
     def above(self, weights: Array) -> tuple[Array, Array]:
@@ -111,20 +116,21 @@ class NetworkRelaxation(Relaxation):
         return slopes, intercepts + weights @ last.bias
 
     def follow(self, points: Array, rate: float) -> Array:
-        for k, (_, slopes, offsets) in enumerate(reversed(self._trail)):
-            layer = self.layers[k]
+        for k, bent in enumerate(reversed(self._trail)):
+            layer, (slope, below, above) = self.layers[k], self.lines[k]
             z = points @ layer.weights + layer.bias
-            points = layer.mix(z, slopes * z + offsets)
+            lowest = self.lower_slopes[k] * z + below
+            points = layer.mix(z, lowest + (bent > 0) * (slope * z + above - lowest))
             if layer.activation == "relu":
                 # Any slope in [0, 1] stays below an unstable ReLU. The bound falls as it leans towards z.
-                moved = self.lower_slopes[k] + rate * np.sign(z) * (self.lines[k].above > 0)
+                moved = self.lower_slopes[k] + rate * np.sign(z) * (above > 0)
                 self.lower_slopes[k] = np.clip(moved, 0, 1, out=moved)
         return points @ self.layers[-1].weights + self.layers[-1].bias
 
     def blame(self, weights: Array) -> tuple[Array, Array]:
         self.above(weights)
         blame = np.zeros_like(self.where.lower)
-        for k, (bent, _, _) in enumerate(reversed(self._trail)):
+        for k, bent in enumerate(reversed(self._trail)):
             (lower, upper), lines = self.ranges[k], self.lines[k]
             looseness = np.abs(bent) * (lines.above - lines.below) / (upper - lower + 1e-300)
             if len(self._moving):

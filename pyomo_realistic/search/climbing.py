@@ -45,6 +45,11 @@ def reaches(graph: Graph, where: Neighbourhoods) -> Array:
     return reach
 
 
+def unblocked(slope: Array, points: Array, lower: Array, upper: Array) -> Array:
+    """The slope without the parts that push against the box."""
+    return slope * ((slope > 0) & (points < upper) | (slope < 0) & (points > lower))
+
+
 def climb(landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, seed: int) -> tuple[Array, Array]:
     """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
     with np.errstate(all="ignore"):
@@ -74,7 +79,7 @@ def _ascend(landscape: Landscape, where: Neighbourhoods, points: Array, strides:
         slope = gradient(graph.lagrangian(pressure * landscape.objective_spread / landscape.row_spreads, points.dtype))
         slope *= reach
         # Only the part that the box lets through counts towards the step's length.
-        through = slope * np.where(slope > 0, points < where.upper, points > where.lower)
+        through = unblocked(slope, points, where.lower, where.upper)
         heading *= 0.5
         heading += slope / (norms.length(through, 2)[:, None] + 1e-30)
         points = where.project(points + (stride * size) * heading * reach)

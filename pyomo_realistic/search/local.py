@@ -9,24 +9,32 @@ from .. import norms
 from ..features import Array
 from ..neighbourhoods import Neighbourhoods
 from ..regions.union import Union
-from .climbing import Landscape, climb, reaches
+from .climbing import Landscape, climb, reaches, unblocked
 from .incumbent import Check
 from .polytopes import walk
 from .state import Search
 
 
 class Round(NamedTuple):
-    """Climb from `count` points, in `steps` steps that shrink from `first` to `last` radii."""
+    """Climb in the `count` best balls, from `tries` points each, in steps that shrink from `first` to `last` radii."""
 
     count: int
+    tries: int
     steps: int
     first: float
     last: float
 
 
 #: For an answer that must stand alone, and for one that a proof will follow and may improve.
-THOROUGH = (Round(3072, 2, 1.0, 0.7), Round(768, 6, 0.7, 0.3), Round(160, 20, 0.6, 0.05), Round(24, 60, 0.6, 0.01), Round(4, 80, 0.1, 0.001))
-QUICK = (Round(384, 2, 1.0, 0.5), Round(48, 6, 0.5, 0.1), Round(6, 14, 0.2, 0.003))
+THOROUGH = (
+    Round(2048, 1, 5, 0.35, 0.25),
+    Round(512, 1, 10, 0.35, 0.15),
+    Round(96, 4, 20, 0.4, 0.05),
+    Round(16, 10, 35, 0.5, 0.03),
+    Round(6, 14, 40, 0.5, 0.02),
+    Round(4, 1, 60, 0.1, 0.001),
+)
+QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
 #: Multiplications that the first round may spend on one step. Costlier models climb from fewer points.
 _STEP_WORK = 2e10
 #: Entries in one batch of points: few enough to stay in cache.
@@ -73,12 +81,15 @@ class LocalSearch:
         self.graph.evaluate(sample)
         landscape = Landscape.around(self.graph, sample)
         # A hull's rows are in it, and climbing would leave it.
-        for each, count in zip([Round(0, 0, 1, 1)] if self.fixed_shape else rounds, counts, strict=False):
-            starts = self._climb(landscape, starts.take(slice(count)), np.geomspace(each.first, each.last, each.steps))
+        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.fixed_shape else rounds, counts, strict=False):
+            tries = self._varied(self._chosen(starts, count), max(round(each.tries * thinning), 1))
+            starts = self._climb(landscape, tries, np.geomspace(each.first, each.last, each.steps))
+            if any(len(union) > count for union in self.space.unions):
+                starts = starts.take(np.sort(np.unique(starts.pieces, axis=0, return_index=True)[1]))
             self._offer(starts.take(slice(8)))
         verdict = self._offer(starts)
         if verdict is Check.UNREALISTIC and not self.fixed_shape:
-            self._retreat(landscape, starts.take(slice(4)), rounds[-2])
+            self._retreat(landscape, starts.take(slice(4)), rounds[-1])
         if self.moving.sum() <= _MOST_POLISHED or len(self.graph.limits) or search.incumbent.point is None or self.fixed_shape:
             search.begin("polytopes")
             for k, (point, pieces) in enumerate(zip(*starts, strict=True)):
@@ -106,6 +117,29 @@ class LocalSearch:
     def _jittered(self, starts: Starts) -> Array:
         where = self._within(starts.pieces)
         return where.project(starts.points + reaches(self.graph, where) * self.search.rng.uniform(-1, 1, starts.points.shape))
+
+    def _chosen(self, starts: Starts, count: int) -> Starts:
+        """The best starts, and a few in the largest balls, which climb for longest."""
+        if len(self.space.unions) != 1 or count < 8:
+            return starts.take(slice(count))
+        largest = np.argsort(-self.space.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[: count // 4]
+        return starts.take(np.union1d(np.arange(min(count, len(starts.points))), largest))
+
+    def _varied(self, starts: Starts, tries: int) -> Starts:
+        """The starts, and others in the same pieces: moved as one of the best points was, or at random."""
+        if tries == 1:
+            return starts
+        rng, others = self.search.rng, starts.take(np.tile(np.arange(len(starts.points)), tries - 1))
+        count, centres = len(others.points), self.centres(others.pieces)
+        leaders = starts.take(rng.integers(min(4, len(starts.points)), size=count))
+        goals = np.select(
+            [np.arange(count)[:, None] // len(starts.points) % 4 == k for k in range(3)],
+            [centres + leaders.points - self.centres(leaders.pieces), centres, leaders.points],
+            others.points,
+        )
+        share = rng.random((count, 1)) * (np.arange(count) >= len(starts.points))[:, None]
+        points = goals + share * (self._jittered(others) - centres)
+        return Starts(np.vstack([starts.points, points.astype(self.kind)]), np.vstack([starts.pieces, others.pieces]))
 
     def _starts(self, count: int) -> Starts:
         space, rng = self.space, self.search.rng
@@ -141,8 +175,7 @@ class LocalSearch:
             points = self.centres(pieces[:, None])
             value, gradient = graph.linearise(points)
             slope, at = gradient(graph.lagrangian(np.zeros((len(points), len(graph.limits))), self.kind))[:, balls.index], points[:, balls.index]
-            slope *= np.where(slope > 0, at < upper, at > lower)
-            slope /= balls.weights.astype(self.kind)
+            slope = unblocked(slope, at, lower, upper) / balls.weights.astype(self.kind)
             values.append(value), excess.append(graph.excess(points))  # type: ignore[func-returns-value]
             rises.append(balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
             if clock.elapsed > 0.4 * clock.limit:
@@ -150,7 +183,7 @@ class LocalSearch:
         value, rise, over = map(np.concatenate, (values, rises, excess))
         order = order[: len(value)]
         radius = balls.radii[order] / max(balls.radii.mean(), 1e-300)
-        estimates = [value + rise, value + rise / 3, value + radius * np.maximum(rise.mean(), value.std())]
+        estimates = [value + rise, value + rise / 3, value + radius * np.maximum(rise.mean(), value.std()), radius]
         if over.shape[1]:
             # A centre may break the rows and its ball still hold the best point, so this is one ranking among others.
             shortfall = np.maximum(over / (over.std(axis=0) + 1e-300), 0).sum(axis=1) / np.maximum(radius, 1e-9)
@@ -192,6 +225,6 @@ class LocalSearch:
     def _retreat(self, landscape: Landscape, starts: Starts, each: Round) -> None:
         """The true LOF rejects the best point: climb again in smaller balls, until it passes or gains nothing."""
         for scale in (0.99, 0.975, 0.95, 0.92, 0.88, 0.8, 0.7, 0.5):
-            starts = self._climb(landscape, starts, np.geomspace(each.first / 3, each.last, each.steps // 2), scale)
+            starts = self._climb(landscape, starts, np.geomspace(each.first, each.last, each.steps // 2), scale)
             if self._offer(starts) is not Check.UNREALISTIC:
                 return

@@ -15,8 +15,8 @@ from .space import Space
 
 #: In place of a variable to split: take the pieces one by one, or nothing helps.
 BY_PIECE, UNSPLITTABLE = -1, -2
-#: With more columns than this, balls overlap too little for shared boxes to pay.
-MOST_SHARED = 10
+#: Up to this many free inputs, halving boxes closes gaps faster than a solver.
+FEW_DIMENSIONS = 10
 _PAIR_ENTRIES = 400_000
 
 
@@ -138,7 +138,8 @@ def _choose_splits(space: Space, bounded: Bounded, solved: Array, sizes: Array |
     positions = np.where(space.integer[variables], np.floor(positions) + 0.5, positions)
     variables[(share.max(axis=1) == 0) | (blameless & ~solved & space.encodable)] = UNSPLITTABLE
     if sizes is not None:
-        few = (sizes <= 3) & (len(space.graph.limits) > 0)
-        wide = len(space.unions[0].balls.columns) > MOST_SHARED
-        variables[(sizes > 1) & (few | wide | (variables == UNSPLITTABLE))] = BY_PIECE
+        # A ball is far smaller than its box in many dimensions, so bounds on it are far tighter.
+        columns = len(space.unions[0].balls.columns)
+        most = np.inf if columns > FEW_DIMENSIONS else 4096 if columns > 3 else 3 * (len(space.graph.limits) > 0)
+        variables[(sizes > 1) & ((sizes <= most) | (variables == UNSPLITTABLE))] = BY_PIECE
     return variables, positions

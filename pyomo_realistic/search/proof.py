@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from .leaves import Leaf, leaf, solve_leaves
-from .nodes import BY_PIECE, MOST_SHARED, UNSPLITTABLE, Node, assess, has_own_ball, split
+from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Node, assess, has_own_ball, split
 from .outlook import Outlook
 from .polytopes import walk
 from .state import Search
@@ -34,7 +34,7 @@ class Proof:
         self.dimension = int(space.splittable.sum())
         self.can_split = self.dimension <= _MOST_SPLIT or not self.can_solve
         # Seconds of solver work earned by each second of splitting.
-        self._exchange = 0.3 if self.dimension <= MOST_SHARED else 4.0
+        self._exchange = 0.3 if self.dimension <= FEW_DIMENSIONS else 4.0
         self._credit, self._slice, self._rejected, self._next_look, self._split_work = 0.03, 2.0, 0, 0.0, 0.0
         self._rounds = 24 if len(graph.limits) else 1 if graph.stepwise else 6
         width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
@@ -143,7 +143,7 @@ class Proof:
     def _largest_group(self, pool: list[Node]) -> Leaf:
         """The best node, with as many of its nearest as make the program little harder, or still affordable."""
         best, root = pool[0], self.space.root
-        if self.dimension > MOST_SHARED and has_own_ball(best):
+        if self.dimension > FEW_DIMENSIONS and has_own_ball(best):
             pool = [node for node in pool if has_own_ball(node) and node.pieces[0][0] == best.pieces[0][0]]
         chosen = alone = leaf(self.search, [best])
         if len(pool) > 1:
