@@ -4,6 +4,7 @@ Importing the package registers `SolverFactory("realistic")` and `Transformation
 """
 
 from .components import PredictorBlock, RealisticConstraint
+from .counterfactuals import CounterfactualExplainer, Explanation
 from .errors import RealisticError
 from .predictors.predictor import Predictor
 from .readers import read_predictor, register_reader
@@ -13,7 +14,9 @@ from .search.transformation import RealisticToMIP
 from .version import __version__
 
 __all__ = [
+    "CounterfactualExplainer",
     "EllipsoidRegion",
+    "Explanation",
     "HullRegion",
     "LOFRegion",
     "Predictor",

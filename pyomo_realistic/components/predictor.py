@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from ..encodings.classes import Verdict
+from ..encodings.verdicts import IsClass, Verdict
 from ..encodings.program import Program
 from ..encodings.writing import write
 from ..errors import InputError
@@ -79,7 +79,7 @@ class PredictorBlockData(DeclarativeData):
         """A block under which the model's own `predict` gives `label`, with at least `probability` if given."""
         if not self.parent_component().is_constructed():
             return PredictorBlock.predicts(self.parent_component(), label, probability)
-        verdict = Verdict.of(self.predictor, label, probability)
+        verdict = IsClass.of(self.predictor, label, probability)
         block, program = pyo.Block(concrete=True), Program()
         verdict.encode(program, program.variables(len(self.scores)), PLAIN_MARGIN)
         block.plain = pyo.Block()

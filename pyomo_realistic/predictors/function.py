@@ -1,7 +1,7 @@
 """The contract between the search and whatever a model computes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -88,6 +88,10 @@ class Function(ABC):
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
         """For a stepwise function, each point moved into a neighbouring cell."""
         return points
+
+    def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Function":
+        """The same function on one-hot groups of inputs, made independent of one input in each where it can be."""
+        return self
 
     @abstractmethod
     def relax(self, where: Neighbourhoods) -> Relaxation:

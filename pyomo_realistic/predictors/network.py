@@ -1,6 +1,7 @@
 """Feed-forward networks: a chain of hidden layers, then a linear map to the scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ class Network(Function):
             return points
         signs = [value > 0 for value in self._forward(points)[2]]
         return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
+
+    def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Network":
+        first = self.layers[0]
+        weights, bias = dense(first.weights).copy(), first.bias.copy()
+        for columns, base in groups:
+            bias += weights[base]
+            weights[columns] -= weights[base].copy()
+        if not self.hidden:
+            return Network((), weights, bias)
+        return Network((replace(first, weights=weights, bias=bias), *self.hidden[1:]), self.weights, self.bias)
 
     def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
         return NetworkRelaxation(self.layers, where)

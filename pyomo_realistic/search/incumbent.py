@@ -5,13 +5,20 @@ from enum import Enum, auto
 
 import numpy as np
 
+from .. import norms
 from ..errors import UnsupportedError
 from ..features import Array
+from ..predictors.predictor import Predictor
 from .problem import Demand
 from .space import Space
 
 #: The least gap that counts as closed, whatever the objective's size.
 ABSOLUTE_GAP = 1e-6
+
+
+def least_lead(predictor: Predictor) -> float:
+    """The margin in scores that the original's rounding cannot undo."""
+    return 30 * predictor.precision
 
 
 class Check(Enum):
@@ -48,36 +55,45 @@ class Incumbent:
         """Nothing at or below this value is worth finding."""
         return self.value + 0.9 * self.tolerance
 
-    def offer(self, points: Array, *, from_solver: bool = False) -> Check:
-        """Complete points from their free variables, and keep the best that is valid and an improvement."""
-        space, graph = self._space, self._space.graph
-        points = np.clip(np.atleast_2d(points), space.root.lower, space.root.upper)
+    def complete(self, points: Array) -> tuple[Array, Array]:
+        """Points with their free variables rounded as the user will hold them and the rest filled in, and their values."""
+        space, single = self._space, self._space.problem.single_precision
+        points = norms.clip(np.atleast_2d(points), space.root.lower, space.root.upper)
         points[:, space.integer] = np.round(points[:, space.integer])
-        values = graph.evaluate(points)
-        better = np.flatnonzero(values > self.value + 1e-12 * np.abs(values))
+        points[:, single] = points[:, single].astype(np.float32)
+        return points, space.graph.evaluate(points)
+
+    def offer(self, points: Array, *, from_solver: bool = False, or_equal: bool = False) -> Check:
+        """Keep the best of the points that is valid and an improvement."""
+        space = self._space
+        points, values = self.complete(points)
+        better = np.flatnonzero(values >= self.value if or_equal else values > self.value + 1e-12 * np.abs(values))
         if not len(better):
             return Check.NO_BETTER
         better = better[np.argsort(-values[better], kind="stable")]
-        better = better[self._meets_rows(points[better], from_solver)]
-        verdict, start = Check.BREAKS_ROWS, 0
+        better = better[self.meets_rows(points[better], from_solver=from_solver)]
+        check, start = Check.BREAKS_ROWS, 0
         # The first few are usually enough, and each costs a neighbour search.
         while start < min(len(better), 600):
             batch = better[start : 4 * start + 1]
-            realistic = np.ones(len(batch), dtype=bool)
-            for membership in space.problem.memberships:
-                realistic &= membership.region.holds(points[batch][:, membership.columns])
-            for k, i in enumerate(batch):
-                passes = realistic[k] and all(self._classifies(d, points[i]) for d in space.problem.demands)
+            for i, realistic in zip(batch, self.is_realistic(points[batch]), strict=True):
+                passes = realistic and all(self._classifies(d, points[i]) for d in space.problem.demands)
                 if i == better[0]:
-                    verdict = Check.ACCEPTED if passes else Check.WRONG_CLASS if realistic[k] else Check.UNREALISTIC
+                    check = Check.ACCEPTED if passes else Check.WRONG_CLASS if realistic else Check.UNREALISTIC
                 if passes:
                     self._best = float(values[i]), np.where(space.integer, np.round(points[i]), points[i]) + 0.0
                     self._on_improvement()
-                    return verdict
+                    return check
             start += len(batch)
-        return verdict
+        return check
 
-    def _meets_rows(self, points: Array, from_solver: bool) -> Array:
+    def is_realistic(self, points: Array) -> Array:
+        realistic = np.ones(len(points), dtype=bool)
+        for membership in self._space.problem.memberships:
+            realistic &= membership.region.holds(points[:, membership.columns])
+        return realistic
+
+    def meets_rows(self, points: Array, *, from_solver: bool = False) -> Array:
         """A solver's point may be off by its tolerance and its printed digits; our own by rounding only."""
         program, (matrix, lower, upper) = self._space.problem.program, self._space.rows
         absolute, relative = (5e-7, 1e-7) if from_solver else (1e-9, 1e-11)
@@ -97,6 +113,9 @@ class Incumbent:
         slack, doubt = verdict.slack(scores)[0], 100 * predictor.precision * max(1, np.abs(scores).max())
         if abs(slack) > doubt and not always_ask:
             return bool(slack > 0)
+        # A lead within rounding could vanish when the user predicts a batch. An exact tie is up to the model.
+        if not predictor.function.stepwise and slack != 0 and slack < least_lead(predictor) / 2:
+            return False
         columns = point[None, demand.use.columns]
         key = id(demand), columns.tobytes()
         if key not in self._classified:

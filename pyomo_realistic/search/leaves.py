@@ -35,8 +35,9 @@ def merged(nodes: Sequence[Node]) -> Node:
     return nodes[0]._replace(bound=max(node.bound for node in nodes), lower=lower, upper=upper, pieces=pieces)
 
 
-def leaf(search: Search, nodes: Sequence[Node]) -> Leaf:
-    space, node, cutoff = search.space, merged(nodes), search.incumbent.cutoff
+def leaf(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> Leaf:
+    """The program for the points of the nodes that beat both the incumbent and `least`."""
+    space, node, cutoff = search.space, merged(nodes), max(search.incumbent.cutoff, least)
     unions = [union.take(pieces) for union, pieces in zip(space.unions, node.pieces, strict=True)]
     where = confined(with_box(space.within(cutoff), node.lower[None], node.upper[None]), unions)
     if where is None:
@@ -51,29 +52,37 @@ def leaf(search: Search, nodes: Sequence[Node]) -> Leaf:
 def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list[Solution]:
     """Offer each leaf's best point. A leaf's bound is on its points above the cut-off."""
     empty = Solution("infeasible", -np.inf, 0.0)
-    posed = [_posed(search, each.subproblem) for each in leaves if each.subproblem is not None]
+    subproblems = [posed(search, each.subproblem) for each in leaves if each.subproblem is not None]
     try:
-        solutions = solve(search, posed, seconds)
+        solutions = solve(search, subproblems, seconds)
     except UnsupportedError:  # Its big-M is too large; smaller boxes will mend that.
         return [Solution("stopped", np.inf, 1.0) if each.subproblem else empty for each in leaves]
-    finished = iter([_finish(search, *pair, seconds) for pair in zip(posed, solutions, strict=True)])
+    finished = iter([_finish(search, *pair, seconds) for pair in zip(subproblems, solutions, strict=True)])
     return [empty if each.subproblem is None else next(finished) for each in leaves]
 
 
-def _posed(search: Search, subproblem: Subproblem) -> Subproblem:
-    return replace(subproblem, margin=TIE * search.avoids_ties, cutoff=search.incumbent.cutoff)
+def posed(search: Search, subproblem: Subproblem) -> Subproblem:
+    return replace(subproblem, margin=TIE * search.avoids_ties, cutoff=max(search.incumbent.cutoff, subproblem.cutoff))
+
+
+def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check:
+    """Offer a solver's point, and if it fails a check, the best point of its cell from inside its balls."""
+    assert solution.point is not None
+    check = search.incumbent.offer(solution.point, from_solver=True) if not search.space.graph.stepwise else None
+    if check is Check.ACCEPTED and solution.status == "optimal":
+        return check
+    pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
+    polished, second = settle(search, solution.witnesses, pieces)
+    # A tree's answer is better off its thresholds, but on them will do.
+    return second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
 
 
 def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds: float) -> Solution:
-    """Turn the solver's point into a verified one, and solve again where only a tolerance is in the way."""
+    """Solve again where only a tolerance is in the way."""
     incumbent = search.incumbent
     if solution.point is None:
         return solution
-    verdict = incumbent.offer(solution.point, from_solver=True)
-    if verdict is not Check.ACCEPTED or search.space.graph.stepwise:
-        pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
-        polished, second = settle(search, solution.witnesses, pieces)
-        verdict = verdict if polished is None and verdict is Check.WRONG_CLASS else second
+    verdict = realise(search, subproblem, solution)
     if solution.status != "optimal" or solution.bound <= incumbent.value + incumbent.tolerance:
         return solution
     if verdict is Check.WRONG_CLASS and not subproblem.margin:
@@ -82,7 +91,7 @@ def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds:
         subproblem = replace(subproblem, tolerance=1e-8)
     else:
         return solution
-    subproblem = _posed(search, subproblem)
+    subproblem = posed(search, subproblem)
     (again,) = solve(search, [subproblem], seconds)
     again = again._replace(bound=min(again.bound, solution.bound), seconds=again.seconds + solution.seconds)
     return _finish(search, subproblem, again, seconds)

@@ -33,6 +33,11 @@ class Node(NamedTuple):
     solved: bool = False
 
 
+def root_node(space: Space, bound: float) -> Node:
+    pieces = tuple(np.arange(len(union), dtype=np.int32) for union in space.unions)
+    return Node(bound, space.root.lower[0], space.root.upper[0], np.zeros(len(space.graph.limits)), pieces)
+
+
 def split(node: Node) -> tuple[Node, Node]:
     below, above = node.upper.copy(), node.lower.copy()
     below[node.variable], above[node.variable] = node.position, np.nextafter(node.position, np.inf) if node.position else 1e-200

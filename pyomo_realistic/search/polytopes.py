@@ -7,7 +7,7 @@ import numpy as np
 
 from ..features import Array
 from ..regions.union import Union
-from .incumbent import Check
+from .incumbent import Check, least_lead
 from .state import Search
 from .subproblems import Solution, Subproblem, confined, solve, with_box
 
@@ -71,7 +71,7 @@ def _margins(search: Search) -> Iterator[float]:
     """Leads to ask of a demanded class, from the least that rounding may allow."""
     space = search.space
     continuous = [d.use.predictor for d in space.problem.demands if not d.use.predictor.function.stepwise]
-    margin = max((10 * predictor.precision for predictor in continuous), default=0.0)
+    margin = max((least_lead(predictor) for predictor in continuous), default=0.0)
     yield margin
     while 0 < margin < 1e-3:
         margin *= 10

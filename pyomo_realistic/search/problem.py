@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..encodings.classes import Verdict
+from ..encodings.verdicts import Verdict
 from ..encodings.program import Program
 from ..features import Array, Features
 from ..neighbourhoods import Balls
@@ -61,6 +61,8 @@ class Problem:
         #: For each variable that stands for a linear expression, the variables in it.
         self.parents: dict[int, Sequence[int]] = {}
         self._combinations: dict[Any, int] = {}
+        #: Variables whose values the user will hold in float32.
+        self.single_precision = np.empty(0, dtype=int)
         #: Maps an objective value to a ball that holds every better point, where there is such a ball.
         self.focus: Callable[[float], Balls | None] = lambda value: None
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from .leaves import Leaf, leaf, solve_leaves
-from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Node, assess, has_own_ball, split
+from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Node, assess, has_own_ball, root_node, split
 from .outlook import Outlook
 from .polytopes import walk
 from .state import Search
@@ -47,8 +47,7 @@ class Proof:
     def run(self, *, give_up: bool, until_found: bool = False) -> None:
         search, space = self.search, self.space
         search.begin("prove")
-        pieces = tuple(np.arange(len(union), dtype=np.int32) for union in space.unions)
-        self._assess([Node(search.bound, space.root.lower[0], space.root.upper[0], np.zeros(len(space.graph.limits)), pieces)])
+        self._assess([root_node(space, search.bound)])
         outlook = Outlook(search)
         while self._update() and len(self) * len(space.integer) < _MOST_OPEN_ENTRIES:
             search.clock.check()

@@ -10,7 +10,7 @@ from pyomo.opt import TerminationCondition
 from ..features import Array
 from .leaves import leaf, solve_leaves
 from .local import QUICK, THOROUGH, LocalSearch
-from .nodes import Node
+from .nodes import root_node
 from .problem import Problem
 from .progress import Clock, OutOfTime, Progress
 from .proof import Proof
@@ -86,7 +86,7 @@ def _local(search: Search) -> None:
     # No polytope that was tried meets the constraints, so let the solver cross polytopes, ball by ball.
     search.begin("solve")
     for pieces in dict.fromkeys(map(tuple, starts.pieces)):
-        node = Node(search.bound, space.root.lower[0], space.root.upper[0], np.empty(0), tuple(np.array([p]) for p in pieces))
+        node = root_node(space, search.bound)._replace(pieces=tuple(np.array([p]) for p in pieces))
         solve_leaves(search, [leaf(search, [node])], search.clock.left / 4)
         if search.incumbent.point is not None:
             return

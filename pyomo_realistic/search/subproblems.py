@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,7 +90,7 @@ class _Written:
             status = "infeasible" if np.isfinite(search.bound) else self._decide()
         if full is None or status == "infeasible":
             return Solution(status, -np.inf if status == "infeasible" else -result.bound, result.seconds)
-        point, witnesses = full[: len(search.space.integer)].copy(), []
+        point, witnesses = full[: len(search.space.integer)], []
         for embedding, locate in zip(search.space.problem.embeddings, self._locators, strict=True):
             witnesses.append(full[embedding.inputs] if locate is None else locate(full))
             point[embedding.inputs] = witnesses[-1]
@@ -107,11 +107,11 @@ class _Written:
         return "stopped" if result.status == "stopped" else "infeasible"
 
 
-def solve(search: Search, subproblems: Sequence[Subproblem], seconds: float = np.inf) -> list[Solution]:
-    """Solve each, in parallel where the solver allows."""
+def solve(search: Search, subproblems: Sequence[Subproblem], seconds: float = np.inf, solver: Any = None) -> list[Solution]:
+    """Solve each with the user's solver or with `solver`, in parallel where it allows."""
     written = [_Written(search, subproblem) for subproblem in subproblems]
     search.clock.check()
-    solver, seconds = search.solver, min(seconds, search.clock.left)
+    solver, seconds = solver or search.solver, min(seconds, search.clock.left)
     tasks = [(each.compact, each.program.separators, seconds) for each in written]
     if solver.by_name and not any(separators for _, separators, _ in tasks) or solver.direct:
         results = search.workers.map(solver.solve, tasks, processes=not solver.direct)

@@ -1,0 +1,48 @@
+"""Neuron bounds from linear programs over the triangle relaxation (Ehlers, 2017), layer by layer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..encodings.cones import Roundness
+from ..encodings.forms import encode
+from ..features import Array
+from ..predictors.folding import fold
+from ..predictors.network import Network
+from ..search.compact import Compact
+from ..search.state import Search
+from ..search.subproblems import Subproblem
+
+
+def tightened(search: Search, shell: Subproblem) -> Subproblem:
+    """The shell, with its network folded under the tighter bounds. Other models stay as they are."""
+    problem = search.space.problem
+    network, inputs, _ = problem.embeddings[0]
+    if not isinstance(network, Network) or not shell.forms[0].effort:
+        return shell
+    program = problem.program.copy()
+    program.narrow(np.arange(len(program)), shell.where.lower[0], shell.where.upper[0])
+    program.narrow(np.flatnonzero(search.space.graph.cost), -np.inf, -shell.cutoff)
+    for embedding, form in zip(problem.embeddings[1:], shell.forms[1:], strict=True):
+        encode(form, program, embedding.inputs, embedding.outputs, Roundness(tolerance=1e-2))
+    program.integer[:] = False
+
+    def least(cost: Array) -> float:
+        search.clock.check()
+        result = search.solver.solve(Compact(program, cost, 0.0, inputs), [], search.clock.left)
+        return result.bound - 1e-6 * (1 + abs(result.bound)) if result.status == "optimal" else -np.inf
+
+    relaxation, earlier = network.relax(shell.where.select(inputs)), inputs
+    for layer, ((lower,), (upper,)) in zip(network.hidden, relaxation.ranges, strict=True):
+        z = program.variables(len(lower))
+        program.equal((layer.weights.T, earlier), (-1.0, z), to=-layer.bias)
+        for j in np.flatnonzero((lower < 0) & (upper > 0) & (layer.leak != 1)):
+            unit = np.eye(1, len(program), z[j])[0]
+            lower[j] = max(lower[j], least(unit))
+            upper[j] = min(upper[j], -least(-unit)) if lower[j] < 0 else upper[j]
+        slope, _, above = layer.rule.lines(lower, upper)
+        active, earlier = program.variables(len(z), 0), program.variables(len(z))
+        program.rows((1.0, active), (-1.0, z), lower=0)
+        program.rows((1.0, active), (-slope, z), upper=above)
+        program.equal((layer.leak, z), (1 - layer.leak, active), (-1.0, earlier))
+    return replace(shell, forms=[fold(network.layers, relaxation), *shell.forms[1:]])
