@@ -4,9 +4,11 @@ A *feature* is what the user names. A *column* is one coordinate of an encoded p
 takes one column, in the user's units, and a categorical feature takes one 0/1 column for each category.
 """
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +31,13 @@ class Feature:
     @property
     def width(self) -> int:
         return 1 if self.categories is None else len(self.categories)
+
+    def plain_columns(self, value: Any) -> Any:
+        """The encoded columns of a finite number or a known label. None means that it takes `encode`."""
+        if self.categories is None:
+            return np.array([float(value)]) if isinstance(value, Real) and math.isfinite(value) else None
+        known = isinstance(value, str | Real) and value in self.categories
+        return np.eye(1, self.width, self.categories.index(value))[0] if known else None
 
     def encode(self, values: pd.Series, *, unknown_as_zeros: bool = False) -> Array:
         missing = values.isna().to_numpy()
@@ -138,6 +147,8 @@ class Features:
 
     def encode(self, rows: Any, *, unknown_as_zeros: bool = False) -> Array:
         """A new float64 array of shape (rows, width). Missing and infinite values are errors."""
+        if isinstance(rows, pd.Series | Mapping) and (point := self._plain_row(rows)) is not None:
+            return point
         frame = self.frame(rows)
         if self.numeric and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)):
             points = np.array(frame.to_numpy(), dtype=float, order="C")
@@ -147,6 +158,12 @@ class Features:
             feature.encode(frame.iloc[:, j], unknown_as_zeros=unknown_as_zeros) for j, feature in enumerate(self)
         ]
         return np.hstack(parts)
+
+    def _plain_row(self, row: pd.Series | Mapping[Hashable, Any]) -> Array | None:
+        """One row of finite numbers and known labels, without the cost of a frame."""
+        values = dict(row.items())
+        columns = [feature.plain_columns(values.get(feature.name)) for feature in self]
+        return None if len(values) < len(row) or any(c is None for c in columns) else np.concatenate(columns)[None]
 
     def decode(self, points: Array) -> pd.DataFrame:
         """The inverse of `encode`."""

@@ -135,4 +135,8 @@ class ScalarRealisticConstraint(RealisticConstraintData, RealisticConstraint):
     display = pyo.Block.display
 
 
-RealisticConstraint.scalar = ScalarRealisticConstraint
+class IndexedRealisticConstraint(RealisticConstraint):
+    pass
+
+
+RealisticConstraint.scalar, RealisticConstraint.indexed = ScalarRealisticConstraint, IndexedRealisticConstraint

@@ -47,13 +47,14 @@ def _build(block: DeclarativeData, *index: Any) -> None:
 
 
 class Declarative(pyo.Block):
-    """Becomes its subclass's `scalar` form when it has no index set."""
+    """Becomes its subclass's `scalar` or `indexed` form, as Pyomo's own components do."""
 
     scalar: type
+    indexed: type
 
     def __new__(cls, *sets: Any, **options: Any) -> Any:
         unindexed = not sets or (len(sets) == 1 and sets[0] is UnindexedComponent_set)
-        return super().__new__(cls.scalar if unindexed and "scalar" in vars(cls) else cls)
+        return super().__new__(cls if "scalar" not in vars(cls) else cls.scalar if unindexed else cls.indexed)
 
     def __init__(self, sets: tuple[Any, ...], options: dict[str, Any], **arguments: Any) -> None:
         unknown = set(options) - {"name", "doc"}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -78,15 +78,14 @@ def present(entry: Any) -> Any:
 
 def constant_columns(feature: Feature, value: Any, *, unknown_as_zeros: bool) -> Array:
     """The encoded columns of a number or a label."""
-    if feature.categories is None and isinstance(value, Real) and math.isfinite(value):
-        return np.array([float(value)])
-    if feature.categories is not None and value is not pd.NA and value in feature.categories:
-        return np.eye(1, feature.width, feature.categories.index(value))[0]
-    if feature.fill is None and pd.isna(value):
-        raise InputError(f"The input {feature.name!r} has no value (it is {value!r}).")
-    if feature.categories is None and isinstance(value, str):
-        raise InputError(f"The input {feature.name!r} must be a number or a variable, not {value!r}.")
-    return feature.encode(pd.Series([value], dtype=object), unknown_as_zeros=unknown_as_zeros)[0]
+    if (columns := feature.plain_columns(value)) is not None:
+        return columns
+    try:
+        return feature.encode(pd.Series([value], dtype=object), unknown_as_zeros=unknown_as_zeros)[0]
+    except InputError as error:
+        if feature.categories is not None and not pd.isna(value):
+            raise
+        raise InputError(f"The input {feature.name!r} is missing or not a finite number: it is {value!r}.") from error
 
 
 def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown_as_zeros: bool) -> None:

@@ -172,4 +172,8 @@ class ScalarPredictorBlock(PredictorBlockData, PredictorBlock):
     display = pyo.Block.display
 
 
-PredictorBlock.scalar = ScalarPredictorBlock
+class IndexedPredictorBlock(PredictorBlock):
+    pass
+
+
+PredictorBlock.scalar, PredictorBlock.indexed = ScalarPredictorBlock, IndexedPredictorBlock

@@ -72,7 +72,7 @@ class CounterfactualExplainer:
         if region is not None and not isinstance(region, Region):
             raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
         self._columns = Features.of(X)
-        data = self._columns.frame(X).infer_objects()
+        data = self._columns.frame(X)
         predictor = read_predictor(model, input_shape=(data.shape[1],) if takes_input_shape(model) else None)
         names = {name: name for name in data.columns}
         #: The data's column for each of the predictor's features.

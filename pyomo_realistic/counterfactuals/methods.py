@@ -1,6 +1,7 @@
 """The three methods of Mohammadi, Karimi, Barthe and Valera (2021), and our own."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..search.nodes import root_node
 from ..search.polytopes import walk
 from ..search.proof import Proof
 from ..search.state import Search
-from ..search.subproblems import solve
+from ..search.subproblems import Subproblem, confined, solve, with_box
 from .guessing import Guesser
 from .smt import Z3
 from .tightening import tightened
@@ -28,8 +29,8 @@ def auto(guesser: Guesser, rows: Array) -> None:
     if search.closed or guesser.list_all():
         return
     point = search.incumbent.point
-    if point is not None and not search.space.graph.stepwise and (not search.space.encodable or _whole(search).effort > 0.05):
-        walk(search, point, [union.take([union.depth(point).argmin()]) for union in search.space.unions], steps=5)
+    if point is not None and not search.space.graph.stepwise:
+        walk(search, point, [union.take([union.depth(point).argmin()]) for union in search.space.unions], steps=1 + 4 * (_whole(search).effort > 0.05 if search.space.encodable else 1))
     Proof(search).run(give_up=not search.space.encodable)
 
 
@@ -42,31 +43,50 @@ def mip_obj(guesser: Guesser, rows: Array) -> None:
 def mip_exp(guesser: Guesser, rows: Array) -> None:
     """Double the radius until a shell holds a valid point, with each shell's own neuron bounds."""
     search = _needs_rows(guesser.search)
-    for shell in _shells(search):
-        if _close(search, shell):
+    for radius in _radii(search):
+        if _close(search, _shell(search, radius), radius):
             return
 
 
 def mip_sat(guesser: Guesser, rows: Array) -> None:
-    """The same shells, decided by z3. Each point that it finds is pulled in, and it is asked for a nearer one."""
+    """The same shells, decided by z3. Each point that it finds is pulled in, and the shell shrinks to it."""
     search, z3 = _needs_rows(guesser.search), Z3()
-    for shell in _shells(search):
-        while shell.subproblem is not None:
-            subproblem = posed(search, shell.subproblem)
-            (solution,) = solve(search, [subproblem], solver=z3)
-            if solution.status == "infeasible":
-                search.tighten(subproblem.cutoff)
-                break
-            search.clock.check()
-            before = search.incumbent.value
-            check = None if solution.point is None else realise(search, subproblem, solution)
-            if check is Check.WRONG_CLASS and not search.avoids_ties:
-                search.avoids_ties = True
-            elif search.incumbent.value == before:
-                Proof(search).run(give_up=False)
+    guesser.guess(rows)  # z3 can take minutes, and a time limit should still leave an answer.
+    for radius in _radii(search):
+        while not search.closed and search.bound > -radius:
+            before, cutoff = (search.incumbent.value, search.avoids_ties), max(-radius, search.incumbent.cutoff)
+            if not sum(_finds_point(search, z3, part) for part in _by_piece(search, _shell(search, radius))):
+                search.tighten(cutoff)
+            elif (search.incumbent.value, search.avoids_ties) == before:
+                _finish_by_splitting(search)
                 return
-        if search.closed:
-            return
+
+
+def _by_piece(search: Search, shell: Leaf) -> Iterator[Subproblem]:
+    """z3 is slow to choose among balls, so it gets them one at a time."""
+    if shell.subproblem is not None and not shell.subproblem.unions:
+        yield shell.subproblem
+    elif shell.subproblem is not None:
+        where, (union,) = shell.subproblem.where, shell.subproblem.unions
+        near = search.space.within(0.0).tightened()[0].middle[0]
+        for piece in (union.take([k]) for k in np.argsort(union.depth(near), kind="stable")):
+            within = search.space.within(max(shell.subproblem.cutoff, search.incumbent.cutoff))
+            if (inside := confined(with_box(within, where.lower, where.upper), [piece])) is not None:
+                forms = [e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings]
+                if part := tightened(search, replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms)):
+                    yield part
+
+
+def _finds_point(search: Search, z3: Z3, subproblem: Subproblem) -> bool:
+    subproblem = posed(search, subproblem)
+    (solution,) = solve(search, [replace(subproblem, style="cuts")], solver=z3)
+    if solution.status == "infeasible":
+        return False
+    search.clock.check()
+    before = search.incumbent.value
+    if solution.point is not None and realise(search, subproblem, solution) is Check.WRONG_CLASS:
+        search.avoids_ties |= search.incumbent.value == before
+    return True
 
 
 def _needs_rows(search: Search) -> Search:
@@ -79,29 +99,35 @@ def _whole(search: Search, radius: float = np.inf) -> Leaf:
     return leaf(search, [root_node(search.space, search.bound)], -radius)
 
 
-def _shells(search: Search) -> Iterator[Leaf]:
-    """Balls of doubling radius, and last the whole box."""
+def _radii(search: Search) -> Iterator[float]:
+    """Doubling radii, and last no limit, while the search is open."""
     farthest = search.space.root.maximise(-search.space.graph.cost[None])[0][0]
     for radius in (*np.geomspace(_FIRST_SHELL, 0.5, 10) * farthest, np.inf):
         search.clock.check()
-        if radius >= -search.bound:
-            shell = _whole(search, radius)
-            if shell.subproblem is None:
-                search.tighten(max(-radius, search.incumbent.cutoff))
-            yield shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
+        if radius > -search.bound and not search.closed:
+            yield radius
 
 
-def _close(search: Search, shell: Leaf) -> bool:
+def _shell(search: Search, radius: float) -> Leaf:
+    shell = _whole(search, radius)
+    return shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
+
+
+def _close(search: Search, shell: Leaf, radius: float = np.inf) -> bool:
     """Solve a shell, and say whether the search is over."""
+    cutoff = max(-radius, search.incumbent.cutoff)
     (solution,) = solve_leaves(search, [shell], np.inf)
-    if shell.subproblem is not None:
-        search.tighten(max(solution.bound, shell.subproblem.cutoff))
+    search.tighten(max(solution.bound, cutoff))
     if not search.closed and solution.status != "infeasible":
-        # The true LOF rejects the solver's optimum, or the time is up.
-        search.clock.check()
-        Proof(search).run(give_up=False)
+        _finish_by_splitting(search)
         return True
     return search.closed
+
+
+def _finish_by_splitting(search: Search) -> None:
+    """The solver's point failed verification, as where the true LOF rejects it."""
+    search.clock.check()
+    Proof(search).run(give_up=False)
 
 
 METHODS: dict[str, Callable[[Guesser, Array], None]] = {"auto": auto, "mip-obj": mip_obj, "mip-exp": mip_exp, "mip-sat": mip_sat}

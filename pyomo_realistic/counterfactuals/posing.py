@@ -82,7 +82,7 @@ def pose(setting: Setting, query: Query, earlier: Sequence[Array]) -> Posed:
     translation = Translation.of(model)
     problem, (use,) = translation.problem, translation.problem.uses
     columns = translation.reader.numbers(model.x.values())
-    problem.single_precision = columns[setting.single]
+    problem.single_precision, problem.shows_predictions = columns[setting.single], False
     problem.demand(query.verdict, use)
     _rebase(problem, columns[query.point == 1])
 

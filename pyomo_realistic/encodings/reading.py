@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.core import expr as nodes
+from pyomo.core.base.var import VarData
 from pyomo.repn import generate_standard_repn
 
 from ..errors import InputError, RealisticError, UnsupportedError
@@ -84,6 +85,8 @@ class Reader:
         return number
 
     def _linear(self, expression: Any, owner: Any) -> Linear:
+        if isinstance(expression, VarData) and not expression.fixed:
+            return [self._number(expression)], [1.0], 0.0
         try:
             parts = generate_standard_repn(expression, compute_values=True, quadratic=False)
             numbers = [self._number(variable) for variable in parts.linear_vars]

@@ -25,7 +25,7 @@ class Differentiable(Function):
         """The scores, and a map from weights on the scores to the gradient of their weighted sum."""
 
     def relax(self, where: Neighbourhoods) -> Relaxation:
-        if self.lipschitz is None:
+        if self.lipschitz is None and where.half.any():
             unknown = np.full((len(where), self.n_outputs), np.inf)
             return Relaxation(where, -unknown, unknown)
         centres, reach = where.middle.copy(), norms.length(where.half, 2)
@@ -35,7 +35,7 @@ class Differentiable(Function):
             around = np.hypot(ball.radii * spread, norms.length(outside, 2))
             better = np.flatnonzero(around < reach)
             centres[np.ix_(better, ball.columns)], reach[better] = ball.centres[better], around[better]
-        scores, slack = self.predict(centres), self.lipschitz * reach[:, None]
+        scores, slack = self.predict(centres), (self.lipschitz or 0) * reach[:, None]
         return Relaxation(where, scores - slack, scores + slack)
 
     def restrict(self, where: Neighbourhoods) -> Form:

@@ -1,5 +1,6 @@
 """`SolverFactory("realistic")`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ class RealisticSolver:
 
     def __exit__(self, *error: object) -> None:
         pass
+
+    def set_options(self, options: Mapping[str, Any] | str) -> None:
+        """Change the defaults. Pyomo passes `"solver=cbc"` for `SolverFactory("realistic:cbc")`."""
+        pairs = dict(pair.split("=", 1) for pair in options.split()) if isinstance(options, str) else options
+        self.config = configured(self.config, pairs)
 
     def available(self, exception_flag: bool = True) -> bool:
         return True

@@ -91,7 +91,8 @@ class HighsSession:
         callback.subscribe(poll)
         threading.Thread(target=run).start()
         try:
-            done.wait()
+            while not done.wait(0.1):  # On Windows, only a wait with a timeout hears Ctrl-C.
+                pass
         except KeyboardInterrupt:
             stop.set()
             done.wait()

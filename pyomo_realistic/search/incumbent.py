@@ -32,7 +32,8 @@ class Check(Enum):
 
 
 class Incumbent:
-    def __init__(self, space: Space, gap: float, on_improvement: Callable[[], None]) -> None:
+    def __init__(self, space: Space, gap: float, solver_error: float, on_improvement: Callable[[], None]) -> None:
+        self._solver_error = solver_error
         self._space, self._gap, self._on_improvement = space, gap, on_improvement
         self._sizes = abs(space.rows.matrix)
         self._best: tuple[float, Array | None] = -np.inf, None
@@ -96,10 +97,12 @@ class Incumbent:
     def meets_rows(self, points: Array, *, from_solver: bool = False) -> Array:
         """A solver's point may be off by its tolerance and its printed digits; our own by rounding only."""
         program, (matrix, lower, upper) = self._space.problem.program, self._space.rows
-        absolute, relative = (5e-7, 1e-7) if from_solver else (1e-9, 1e-11)
-        activity, slack = (matrix @ points.T).T, absolute + relative * (self._sizes @ np.abs(points).T).T
+        root, absolute = self._space.root, 5e-7 if from_solver else 1e-9
+        # Solvers see each variable from an origin near its range, so their errors do not grow with an offset.
+        errors = 3e-14 * np.abs(points) + from_solver * self._solver_error * np.minimum(np.abs(points), 32 * root.half)
+        activity, slack = (matrix @ points.T).T, absolute + (self._sizes @ errors.T).T
         valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1)
-        slack = absolute + relative * np.abs(points)
+        slack = absolute + errors
         valid &= ((points >= program.lower - slack) & (points <= program.upper + slack)).all(axis=1)
         valid &= (np.abs(points - np.round(points)) <= slack)[:, program.integer].all(axis=1)
         for level, variables, weights in program.ordered_sets:
@@ -128,7 +131,7 @@ class Incumbent:
         if point is None:
             return
         by_predictor: dict[int, list] = {}
-        for use in problem.uses:
+        for use in problem.uses if problem.shows_predictions else ():
             by_predictor.setdefault(id(use.predictor), []).append(use)
         wrong = [d.use for d in problem.demands if not self._classifies(d, point, always_ask=True)]
         for uses in by_predictor.values():

@@ -73,6 +73,8 @@ def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check
         return check
     pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
     polished, second = settle(search, solution.witnesses, pieces)
+    if check is Check.WRONG_CLASS:
+        return check
     # A tree's answer is better off its thresholds, but on them will do.
     return second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
 

@@ -28,7 +28,7 @@ class Outlook:
         while len(self._marks) > 2 and self._marks[1][0] <= now / 2:
             del self._marks[0]
         then, old_gap, old_nodes = self._marks[0]
-        if now < max(clock.limit / 5, 2) or then > now / 2:
+        if now < max(clock.limit / 4, 5) or then > now / 2:
             return False
         # The gap of a branch and bound tends to fall by the same amount each time that the work doubles.
         doublings = math.log2(max(clock.limit / now, 1)) + 1

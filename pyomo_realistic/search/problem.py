@@ -61,6 +61,8 @@ class Problem:
         #: For each variable that stands for a linear expression, the variables in it.
         self.parents: dict[int, Sequence[int]] = {}
         self._combinations: dict[Any, int] = {}
+        #: Whether the user gets the predictions, and not only the inputs.
+        self.shows_predictions = True
         #: Variables whose values the user will hold in float32.
         self.single_precision = np.empty(0, dtype=int)
         #: Maps an objective value to a ball that holds every better point, where there is such a ball.

@@ -35,7 +35,8 @@ class Proof:
         self.can_split = self.dimension <= _MOST_SPLIT or not self.can_solve
         # Seconds of solver work earned by each second of splitting.
         self._exchange = 0.3 if self.dimension <= FEW_DIMENSIONS else 4.0
-        self._credit, self._slice, self._rejected, self._next_look, self._split_work = 0.03, 2.0, 0, 0.0, 0.0
+        self._slice = 2.0 if self.dimension <= FEW_DIMENSIONS else 8.0
+        self._credit, self._rejected, self._next_look, self._split_work = 0.03, 0, 0.0, 0.0
         self._rounds = 24 if len(graph.limits) else 1 if graph.stepwise else 6
         width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
         self.node_seconds = 2e-5 + 3e-9 * graph.work * (1 + min(width, 1e3) * self.dimension / 2e3) + 1e-7 * self._rounds * space.rows.matrix.nnz / 10

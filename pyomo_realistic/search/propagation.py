@@ -51,7 +51,7 @@ class Propagator:
             terms[endless] = 0
             total, count, scale = (np.add.reduceat(part, self._starts, axis=1) for part in (terms, endless.view(np.int8).astype(int), np.abs(terms)))
             # The padding covers rounding. A row of one variable has none, so that it acts as a bound.
-            room = np.where(self._alone, limits[self._row], (limits - total + 1e-12 * scale)[:, self._row] + terms)
+            room = np.where(self._alone, limits[self._row], (limits - total + 1e-14 * scale)[:, self._row] + terms)
             implied = np.where(count[:, self._row] > endless, np.inf, room / size)
             implied = np.minimum.reduceat(implied[:, self._order], self._firsts, axis=1)
             implied = np.where(integer[self._slots], np.floor(implied + 1e-7), implied)

@@ -39,12 +39,15 @@ class Family:
     #: Whether its optimum is global, and whether the bound that it reports on stopping early can be trusted.
     proves: bool = True
     reports_bound: bool = False
+    #: The relative error of the values that it returns, and options that keep it that small.
+    error: float = 1e-7
+    settings: tuple[tuple[str, Any], ...] = ()
 
 
 _FAMILIES = {
-    "highs": Family("HiGHS", ordered_sets=False, options=("time_limit", "mip_rel_gap", "mip_abs_gap"), reports_bound=True),
-    "scip": Family("SCIP", math.inf, options=("limits/time", "limits/gap", "limits/absgap"), reports_bound=True),
-    "gurobi": Family("Gurobi", 2, options=("TimeLimit", "MIPGap", "MIPGapAbs"), reports_bound=True),
+    "highs": Family("HiGHS", ordered_sets=False, options=("time_limit", "mip_rel_gap", "mip_abs_gap"), reports_bound=True, error=1e-10),
+    "scip": Family("SCIP", math.inf, options=("limits/time", "limits/gap", "limits/absgap"), reports_bound=True, error=1e-8, settings=(("numerics/feastol", 1e-8),)),
+    "gurobi": Family("Gurobi", 2, options=("TimeLimit", "MIPGap", "MIPGapAbs"), reports_bound=True, error=1e-8, settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7))),
     "cbc": Family("CBC", options=("sec", "ratioGap", "allowableGap")),
     "glpk": Family("GLPK", ordered_sets=False, options=("tmlim", None, None)),
     "ipopt": Family("Ipopt", math.inf, False, False, ("max_cpu_time", None, None), proves=False),
@@ -85,7 +88,7 @@ class Solver:
                     f"{family.title} cannot take this model: it has {what}. SCIP can: pass solver='scip', or leave solver out."
                 )
         gaps = zip(family.options[1:], (gap / 10, ABSOLUTE_GAP / 10), strict=True)
-        self._options = {name: value for name, value in gaps if name} | dict(options)
+        self._options = {name: value for name, value in gaps if name} | dict(family.settings) | dict(options)
         if family is _FAMILIES["highs"]:
             configured(self._options)
 

@@ -104,10 +104,10 @@ class Space:
 
 
 def narrow_outputs(lower: Array, upper: Array, outputs: Array, relaxation: Relaxation) -> None:
-    """Cut the boxes, in place, by the bounds on a step's outputs, widened to cover rounding."""
+    """Cut the boxes, in place, by the bounds on a step's outputs."""
     low, high, columns = relaxation.lower.reshape(len(lower), -1), relaxation.upper.reshape(len(lower), -1), outputs.ravel()
-    lower[:, columns] = np.fmax(lower[:, columns], low - 1e-11 * np.abs(low))
-    upper[:, columns] = np.fmin(upper[:, columns], high + 1e-11 * np.abs(high))
+    lower[:, columns] = np.fmax(lower[:, columns], low)
+    upper[:, columns] = np.fmin(upper[:, columns], high)
 
 
 _REMEDIES = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Subproblem:
     tolerance: float = 1e-6
     margin: float = 0.0
     cutoff: float = -np.inf
+    #: How to write l2 balls, where the solver's own best way is not wanted.
+    style: Literal["cuts"] | None = None
 
 
 class Solution(NamedTuple):
@@ -78,6 +80,8 @@ class _Written:
 
     def _roundness(self, subproblem: Subproblem, columns: int) -> Roundness:
         solver, program = self._search.solver, self.program
+        if subproblem.style:
+            return Roundness(subproblem.style, subproblem.tolerance, subproblem.inner)
         if solver.family.degree > 1 and (columns > _MOST_LIFTED or not solver.family.integers):
             return Roundness("quadratic", max(subproblem.tolerance, 2e-6), subproblem.inner)
         if columns > _MOST_LIFTED and not (program.integer & (program.lower < program.upper)).any():
