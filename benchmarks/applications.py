@@ -12,9 +12,10 @@ from .common import options, show, solve
 
 
 def realistic_diet(data, kind, count):
+    """At the threshold 1.5, whose larger balls make the proof harder than the default's."""
     X, y = problems.diet_rows(data, count, 0)
     model = problems.diet(data, X, make_pipeline(StandardScaler(), problems.regressor(kind)).fit(X, y))
-    model.real = RealisticConstraint(inputs=model.x, region=LOFRegion(X))
+    model.real = RealisticConstraint(inputs=model.x, region=LOFRegion(X, threshold=1.5))
     return model
 
 
@@ -34,8 +35,13 @@ def main():
     arguments, rows = options(__doc__, parts=CASES).parse_args(), []
     for name in arguments.parts:
         seconds, results = solve(CASES[name](arguments.data))
-        bounds = {"lower bound": f"{results.problem.lower_bound:.6g}", "upper bound": f"{results.problem.upper_bound:.6g}"}
-        rows.append({"problem": name, "status": results.solver.termination_condition, **bounds, "seconds": seconds})
+        bounds = {
+            "lower bound": f"{results.problem.lower_bound:.6g}",
+            "upper bound": f"{results.problem.upper_bound:.6g}",
+        }
+        rows.append(
+            {"problem": name, "status": results.solver.termination_condition, **bounds, "seconds": seconds}
+        )
     show("Applications", rows)
 
 

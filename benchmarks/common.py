@@ -17,11 +17,15 @@ RESULTS = Path(__file__).parent / "results"
 
 
 def options(description, *, data=True, parts=()):
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     if data:
         parser.add_argument("--data", type=Path, required=True, help="the folder of networks and data sets")
     if parts:
-        parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)} (default: all)")
+        parser.add_argument(
+            "parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)} (default: all)"
+        )
     return parser
 
 
@@ -39,7 +43,15 @@ def solve(model, **settings):
 def show(title, table):
     """Print a Markdown table from a frame or from a list of dicts."""
     table = pd.DataFrame(table)
-    cells = table.map(lambda value: f"{value:,.0f}" if isinstance(value, float) and abs(value) >= 1000 else f"{value:.3g}" if isinstance(value, float) else str(value))
+    cells = table.map(
+        lambda value: (
+            f"{value:,.0f}"
+            if isinstance(value, float) and abs(value) >= 1000
+            else f"{value:.3g}"
+            if isinstance(value, float)
+            else str(value)
+        )
+    )
     lines = [list(map(str, table.columns)), ["---"] * table.shape[1], *cells.to_numpy().tolist()]
     print(f"\n### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines), flush=True)
 

@@ -16,7 +16,11 @@ def _levels(job):
 
 
 def _level_cost(job, name, level, row):
-    return float(level != row[name]) if name in job.categorical else abs(level - row[name]) / np.ptp(job.ordinal[name])
+    return (
+        float(level != row[name])
+        if name in job.categorical
+        else abs(level - row[name]) / np.ptp(job.ordinal[name])
+    )
 
 
 class StockOMLT:
@@ -30,9 +34,15 @@ class StockOMLT:
     def explain(self, row, seconds):
         """The answer as a one-row frame or None, and whether it was proved."""
         job, low, span, m = self.job, self.low, self.high - self.low, pyo.ConcreteModel()
-        m.level = pyo.Var([(name, level) for name, levels in self.levels.items() for level in levels], within=pyo.Binary)
+        m.level = pyo.Var(
+            [(name, level) for name, levels in self.levels.items() for level in levels], within=pyo.Binary
+        )
         m.one = pyo.Constraint(list(self.levels), rule=lambda m, name: sum(m.level[name, :]) == 1)
-        m.x = pyo.Var(job.numeric, bounds=lambda _, name: (low[name], self.high[name]), within=lambda _, name: pyo.Reals if job.X[name].dtype == float else pyo.Integers)
+        m.x = pyo.Var(
+            job.numeric,
+            bounds=lambda _, name: (low[name], self.high[name]),
+            within=lambda _, name: pyo.Reals if job.X[name].dtype == float else pyo.Integers,
+        )
         m.change, m.rows = pyo.Var(job.numeric, within=pyo.NonNegativeReals), pyo.ConstraintList()
         for name in job.numeric:
             m.rows.add(m.change[name] >= (m.x[name] - row[name]) / span[name])
@@ -51,7 +61,10 @@ class StockOMLT:
         proved, found = plain_solve("highs", m, seconds)
         if not found:
             return None, False
-        answer = {name: m.x[name].value if m.x[name].is_continuous() else round(m.x[name].value) for name in job.numeric}
+        answer = {
+            name: m.x[name].value if m.x[name].is_continuous() else round(m.x[name].value)
+            for name in job.numeric
+        }
         answer |= {name: level for (name, level), choice in m.level.items() if choice.value > 0.5}
         return pd.DataFrame([answer])[job.X.columns], proved
 
@@ -65,17 +78,24 @@ def plain_smt(job, pipeline, row, seconds, accuracy=1e-5):
         choices = [z3.Bool(f"{name}={level}") for level in levels]
         solver.add(z3.PbEq([(choice, 1) for choice in choices], 1))
         inputs += [z3.If(choice, z3.RealVal(1), z3.RealVal(0)) for choice in choices]
-        costs += [float(_level_cost(job, name, level, row)) * each for level, each in zip(levels, inputs[-len(levels) :], strict=True)]
+        costs += [
+            float(_level_cost(job, name, level, row)) * each
+            for level, each in zip(levels, inputs[-len(levels) :], strict=True)
+        ]
     for name in job.numeric:
         x = z3.Real(name) if job.X[name].dtype == float else z3.ToReal(z3.Int(name))
         low, high = float(job.X[name].min()), float(job.X[name].max())
         solver.add(x >= low, x <= high)
         inputs.append((x - low) / (high - low))
         costs.append(z3.Abs(x - float(row[name])) / (high - low))
-    for depth, (weights, biases) in enumerate(zip(pipeline[-1].coefs_, pipeline[-1].intercepts_, strict=True)):
+    for depth, (weights, biases) in enumerate(
+        zip(pipeline[-1].coefs_, pipeline[-1].intercepts_, strict=True)
+    ):
         scores = [z3.Real(f"z{depth}_{j}") for j in range(len(biases))]
         for score, column, bias in zip(scores, weights.T.round(13).tolist(), biases.tolist(), strict=True):
-            solver.add(score == z3.Sum([weight * value for weight, value in zip(column, inputs, strict=True)]) + bias)
+            solver.add(
+                score == z3.Sum([weight * value for weight, value in zip(column, inputs, strict=True)]) + bias
+            )
         inputs = [z3.If(score > 0, score, 0) for score in scores]
     solver.add(scores[0] > 0 if job.target else scores[0] <= 0)
     near, far = 0.0, 1.0
@@ -118,8 +138,10 @@ class Dice:
         query = self._as_text(row.to_frame().T.astype(self.job.X.dtypes))
         with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
             try:
-                found = self.dice.generate_counterfactuals(query, total_CFs=count, desired_class=self.job.target).cf_examples_list[0]
-            except UserConfigValidationException:
+                found = self.dice.generate_counterfactuals(
+                    query, total_CFs=count, desired_class=self.job.target
+                ).cf_examples_list[0]
+            except (UserConfigValidationException, ValueError):  # The genetic method fails on some rows.
                 return None
         answers = found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
         return None if answers is None or answers.empty else self._as_numbers(answers)

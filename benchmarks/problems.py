@@ -18,12 +18,16 @@ FOOD_GROUPS = ([1, 11, 12, 14, 15, 22, 23], [0, 6, 10, 13], [21], [5, 24, 16, 17
 def regressor(kind, layers=(16, 16), seed=0):
     if kind == "trees":
         return GradientBoostingRegressor(n_estimators=100, max_depth=3, random_state=seed)
-    return MLPRegressor(hidden_layer_sizes=layers, max_iter=1000, learning_rate_init=0.005, tol=1e-5, random_state=seed)
+    return MLPRegressor(
+        hidden_layer_sizes=layers, max_iter=1000, learning_rate_init=0.005, tol=1e-5, random_state=seed
+    )
 
 
 def palatability(baskets):
     """The ground truth of the diet problem, after Maragno and colleagues (OptiCL)."""
-    grams = np.stack([100 * np.asarray(baskets, dtype=float)[..., group].sum(axis=-1) for group in FOOD_GROUPS], axis=-1)
+    grams = np.stack(
+        [100 * np.asarray(baskets, dtype=float)[..., group].sum(axis=-1) for group in FOOD_GROUPS], axis=-1
+    )
     distance = np.linalg.norm((grams - [400, 65, 27, 45, 30]) * [1, 5.7, 16.6, 4.4, 6.6], axis=-1)
     return 1 - (distance - 71.969) / 372.878
 
@@ -43,7 +47,9 @@ def diet(data, X, predictor, least=0.5):
     m.x = pyo.Var(X.columns, bounds=lambda _, food: (0, X[food].max()))
     m.x["Salt"].fix(0.05)
     m.x["Sugar"].fix(0.2)
-    m.needs = pyo.Constraint(needs.index, rule=lambda m, n: sum(nutrients.loc[f, n] * m.x[f] for f in X) >= needs[n])
+    m.needs = pyo.Constraint(
+        needs.index, rule=lambda m, n: sum(nutrients.loc[f, n] * m.x[f] for f in X) >= needs[n]
+    )
     m.cost = pyo.Objective(expr=sum(cost[food] * m.x[food] for food in X))
     m.f = PredictorBlock(predictor=predictor, inputs=m.x)
     m.palatable = pyo.Constraint(expr=m.f.outputs[0] >= least)
@@ -55,7 +61,9 @@ def reformer(data):
     rows = pd.read_csv(data / "decision" / "reformer.csv")
     X, y = rows.iloc[:, :2], rows[["H2", "N2"]]
     scale = StandardScaler().fit(y)
-    network = TransformedTargetRegressor(make_pipeline(StandardScaler(), regressor("network", (20, 20))), transformer=scale)
+    network = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), regressor("network", (20, 20))), transformer=scale
+    )
     m = pyo.ConcreteModel()
     m.x = pyo.Var(X.columns, bounds=lambda _, name: (X[name].min(), X[name].max()))
     m.f = PredictorBlock(predictor=network.fit(X, y), inputs=m.x)
@@ -78,13 +86,18 @@ def avocado(data, kind):
     m.sold = pyo.Var(regions, bounds=(0, 30))
     m.total = pyo.Constraint(expr=sum(m.supply.values()) == 30)
     m.stocked = pyo.Constraint(regions, rule=lambda m, r: m.sold[r] <= m.supply[r])
-    m.revenue = pyo.Objective(expr=sum(m.price[r] * m.sold[r] - 0.1 * (m.supply[r] - m.sold[r]) for r in regions), sense=pyo.maximize)
+    m.revenue = pyo.Objective(
+        expr=sum(m.price[r] * m.sold[r] - 0.1 * (m.supply[r] - m.sold[r]) for r in regions),
+        sense=pyo.maximize,
+    )
 
     def week(m, r):
         return {"region": r, "price": m.price[r], "year": 2023, "peak": 1}
 
     m.demand = PredictorBlock(regions, predictor=demand, inputs=week)
-    m.real = RealisticConstraint(regions, inputs=week, region=LOFRegion(X.drop(columns="year"), match=["region", "peak"]))
+    m.real = RealisticConstraint(
+        regions, inputs=week, region=LOFRegion(X.drop(columns="year"), match=["region", "peak"])
+    )
     m.wanted = pyo.Constraint(regions, rule=lambda m, r: m.sold[r] <= m.demand[r].outputs[0])
     return m
 
@@ -93,13 +106,21 @@ def enrolment(data, kind, students=250):
     """Scholarships under a budget, for the most students expected to enrol (after JANOS)."""
     history = pd.read_csv(data / "decision" / "janos_student_enroll.csv")
     applicants = pd.read_csv(data / "decision" / "janos_applications.csv").head(students)
-    classifier = LogisticRegression() if kind == "logistic" else MLPClassifier(hidden_layer_sizes=(10, 10), random_state=0)
-    enrols = make_pipeline(StandardScaler(), classifier).fit(history[["SAT", "GPA", "merit"]], history["enroll"])
+    classifier = (
+        LogisticRegression()
+        if kind == "logistic"
+        else MLPClassifier(hidden_layer_sizes=(10, 10), random_state=0)
+    )
+    enrols = make_pipeline(StandardScaler(), classifier).fit(
+        history[["SAT", "GPA", "merit"]], history["enroll"]
+    )
     m = pyo.ConcreteModel()
     m.merit = pyo.Var(applicants.index, bounds=(0, 2.5))
     m.budget = pyo.Constraint(expr=sum(m.merit.values()) <= 0.2 * students)
     m.f = PredictorBlock(
-        applicants.index, predictor=enrols, inputs=lambda m, i: {"SAT": applicants.SAT[i], "GPA": applicants.GPA[i], "merit": m.merit[i]}
+        applicants.index,
+        predictor=enrols,
+        inputs=lambda m, i: {"SAT": applicants.SAT[i], "GPA": applicants.GPA[i], "merit": m.merit[i]},
     )
     m.expected = pyo.Objective(expr=sum(block.probability(1) for block in m.f.values()), sense=pyo.maximize)
     return m

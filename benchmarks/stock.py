@@ -9,7 +9,7 @@ from omlt.neuralnet.layer import DenseLayer, InputLayer
 from onnx import TensorProto, helper
 
 
-def network_block(weights, biases, bounds):
+def network_block(weights, biases, bounds, formulation=ReluBigMFormulation):
     """An `OmltBlock` for a dense ReLU network, with `bounds[j]` on input j."""
     net, previous = NetworkDefinition(scaled_input_bounds=dict(enumerate(bounds))), InputLayer([len(bounds)])
     net.add_layer(previous)
@@ -20,7 +20,7 @@ def network_block(weights, biases, bounds):
         net.add_edge(previous, layer)
         previous = layer
     block = OmltBlock(concrete=True)
-    block.build_formulation(ReluBigMFormulation(net))
+    block.build_formulation(formulation(net))
     return block
 
 
@@ -32,7 +32,10 @@ def forest_graph(forest, column=0):
         return np.concatenate([part(tree) for tree in trees])
 
     tree_ids = np.repeat(np.arange(len(trees)), [tree.node_count for tree in trees])
-    node_ids, leaf = joined(lambda tree: np.arange(tree.node_count)), joined(lambda tree: tree.children_left < 0)
+    node_ids, leaf = (
+        joined(lambda tree: np.arange(tree.node_count)),
+        joined(lambda tree: tree.children_left < 0),
+    )
     node = helper.make_node(
         "TreeEnsembleRegressor",
         ["x"],
@@ -49,20 +52,28 @@ def forest_graph(forest, column=0):
         target_nodeids=node_ids[leaf],
         target_weights=joined(lambda tree: tree.value[:, 0, column])[leaf] / len(trees),
     )
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])] for name, width in (("x", forest.n_features_in_), ("y", 1))]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])]
+        for name, width in (("x", forest.n_features_in_), ("y", 1))
+    ]
     return helper.make_model(helper.make_graph([node], "forest", *ends))
 
 
 def forest_block(graph, bounds):
     block = OmltBlock(concrete=True)
-    block.build_formulation(GBTBigMFormulation(GradientBoostedTreeModel(graph, scaled_input_bounds=dict(enumerate(bounds)))))
+    block.build_formulation(
+        GBTBigMFormulation(GradientBoostedTreeModel(graph, scaled_input_bounds=dict(enumerate(bounds))))
+    )
     return block
 
 
 def plain_solve(name, model, seconds):
     """Solve to a gap of 1e-4. Returns whether that was proved, and whether a solution was loaded."""
-    gap = {"highs": "mip_rel_gap", "scip_direct": "limits/gap"}[name]
-    results = pyo.SolverFactory(name).solve(model, load_solutions=False, timelimit=seconds, options={gap: 1e-4})
+    # The Ipopt inside SCIP's wheel corrupts the heap on large models.
+    settings = {"highs": {"mip_rel_gap": 1e-4}, "scip_direct": {"limits/gap": 1e-4, "nlp/disable": True}}[
+        name
+    ]
+    results = pyo.SolverFactory(name).solve(model, load_solutions=False, timelimit=seconds, options=settings)
     found = len(results.solution) > 0
     if found:
         results.solver.status = pyo.SolverStatus.ok

@@ -3,9 +3,12 @@
 Importing the package registers `SolverFactory("realistic")` and `TransformationFactory("realistic.mip")`.
 """
 
+from . import plots
 from .components import PredictorBlock, RealisticConstraint
 from .counterfactuals import CounterfactualExplainer, Explanation
 from .errors import RealisticError
+from .frontiers import frontier
+from .margins import error_margin
 from .predictors.predictor import Predictor
 from .readers import read_predictor, register_reader
 from .regions import EllipsoidRegion, HullRegion, LOFRegion
@@ -26,6 +29,9 @@ __all__ = [
     "RealisticSolver",
     "RealisticToMIP",
     "__version__",
+    "error_margin",
+    "frontier",
+    "plots",
     "read_predictor",
     "register_reader",
 ]

@@ -98,7 +98,9 @@ class Neighbourhoods:
             if kept.any():
                 ball = ball if kept.all() else ball.keeping(kept, ball.gaps(self.lower, self.upper))
                 balls.append(replace(ball, columns=position[ball.columns]))
-        return Neighbourhoods(self.lower[:, columns], self.upper[:, columns], self.integer[columns], tuple(balls))
+        return Neighbourhoods(
+            self.lower[:, columns], self.upper[:, columns], self.integer[columns], tuple(balls)
+        )
 
     def tightened(self) -> tuple["Neighbourhoods", Array]:
         """The same sets with the boxes shrunk around them, and a mask of those not proved empty."""
@@ -145,7 +147,9 @@ class Neighbourhoods:
         bound = 0.0
         if self.balls:
             ball = self.balls[0]
-            bound, offsets = norms.maximise(slopes[:, ball.index] / ball.weights, low, high, ball.radii, ball.norm)
+            bound, offsets = norms.maximise(
+                slopes[:, ball.index] / ball.weights, low, high, ball.radii, ball.norm
+            )
             points[:, ball.index] = ball.centres
         bound = bound + np.einsum("ij,ij->i", slopes, points)
         if self.balls:

@@ -7,7 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -32,7 +32,12 @@ def cloud(width=2, rows=200, seed=0):
     """Rows along a curved band in the unit box, and a wavy response."""
     rng = np.random.default_rng(seed)
     t = rng.uniform(0.15, 0.85, (rows, 1))
-    X = np.clip(np.hstack([t, 0.5 + 0.25 * np.sin(5 * t + np.arange(width - 1))]) + rng.normal(0, 0.05, (rows, width)), 0, 1)
+    X = np.clip(
+        np.hstack([t, 0.5 + 0.25 * np.sin(5 * t + np.arange(width - 1))])
+        + rng.normal(0, 0.05, (rows, width)),
+        0,
+        1,
+    )
     return X, np.sin(6 * X[:, 0]) + 2 * X[:, -1] + X[:, 0]
 
 
@@ -40,7 +45,9 @@ def cloud(width=2, rows=200, seed=0):
 def fitted(kind="network", width=2, seed=0):
     model = {
         "network": MLPRegressor(hidden_layer_sizes=(8, 8), solver="lbfgs", max_iter=60, random_state=seed),
-        "tanh": MLPRegressor(hidden_layer_sizes=(6,), activation="tanh", solver="lbfgs", max_iter=60, random_state=seed),
+        "tanh": MLPRegressor(
+            hidden_layer_sizes=(6,), activation="tanh", solver="lbfgs", max_iter=60, random_state=seed
+        ),
         "trees": GradientBoostingRegressor(n_estimators=12, max_depth=2, random_state=seed),
         "linear": LinearRegression(),
     }[kind]
@@ -89,7 +96,7 @@ def point(m):
 
 @cache
 def band(norm=2):
-    return LOFRegion(cloud()[0], norm=norm)
+    return LOFRegion(cloud()[0], threshold=1.5, norm=norm)
 
 
 @cache
@@ -112,3 +119,9 @@ def snapshot(m):
     """All that a solve must leave alone."""
     parts = [(part.name, part.active) for part in m.component_objects(descend_into=True)]
     return parts, [(v.name, v.bounds, v.fixed, str(v.domain)) for v in m.component_data_objects(pyo.Var)]
+
+
+def logistic(weights, intercept):
+    model = LogisticRegression().fit(np.eye(2, len(weights)), [0, 1])
+    model.coef_, model.intercept_ = np.array([weights], dtype=float), np.array([intercept], dtype=float)
+    return model

@@ -19,7 +19,9 @@ class Case:
         # Zero has a cell to itself, 2e-35 wide. Only the driver can put an answer in it.
         self.has_point_cells = name == "lightgbm_zero_as_missing"
         self.is_graph = name in graphs.CASES
-        self.predictor = read_predictor(self.model, **({"input_shape": X.shape[1:]} if "torch" in name else {}))
+        self.predictor = read_predictor(
+            self.model, **({"input_shape": X.shape[1:]} if "torch" in name else {})
+        )
         self.table = X.reshape(len(X), -1) if self.is_graph else X
         self.rows = self.predictor.features.frame(self.table) if not isinstance(X, pd.DataFrame) else X
 
@@ -27,7 +29,9 @@ class Case:
         """Numbers are variables and categories are decisions. Text that the model drops is context."""
         m, entries = pyo.ConcreteModel(), {}
         m.x, m.choice = pyo.VarList(), pyo.VarList(within=pyo.Binary)
-        for feature, (name, column) in zip(self.predictor.features, self.rows.infer_objects().items(), strict=True):
+        for feature, (name, column) in zip(
+            self.predictor.features, self.rows.infer_objects().items(), strict=True
+        ):
             if feature.categories is not None:
                 entries[name] = {label: m.choice.add() for label in feature.categories}
             elif column.dtype.kind in "biuf":
@@ -43,11 +47,16 @@ class Case:
         """The loaded values against the model itself."""
         assert m.f.prediction_error() <= tolerance * max(1, *(abs(y.value) for y in m.f.scores.values()))
         if not self.is_graph and hasattr(self.model, "fit") and self.predictor.classes is None:
-            values = [max(e, key=lambda k, e=e: e[k].value) if isinstance(e, dict) else getattr(e, "value", e) for e in m.f.inputs.values()]
+            values = [
+                max(e, key=lambda k, e=e: e[k].value) if isinstance(e, dict) else getattr(e, "value", e)
+                for e in m.f.inputs.values()
+            ]
             row = pd.DataFrame([values], columns=self.rows.columns)
             row = row.astype({name: kind for name, kind in self.rows.dtypes.items() if kind == "category"})
             expected = self.model.predict(row if isinstance(self.table, pd.DataFrame) else row.to_numpy())
-            assert self.predictor.outputs(np.array([[y.value for y in m.f.scores.values()]])).ravel() == pytest.approx(np.ravel(expected), rel=1e-4, abs=1e-4)
+            assert self.predictor.outputs(
+                np.array([[y.value for y in m.f.scores.values()]])
+            ).ravel() == pytest.approx(np.ravel(expected), rel=1e-4, abs=1e-4)
 
 
 def pin(m, row):
@@ -65,7 +74,10 @@ def case(request):
 
 
 def test_at_the_minimum_and_the_maximum(case):
-    m, seen = case.pyomo(), case.predictor.scores(case.predictor.features.encode(case.rows.dropna().to_numpy()))[:, 0]
+    m, seen = (
+        case.pyomo(),
+        case.predictor.scores(case.predictor.features.encode(case.rows.dropna().to_numpy()))[:, 0],
+    )
     exact = case.predictor.function.linear_rows
     for sense, sign in (pyo.maximize, 1), (pyo.minimize, -1):
         m.obj.sense = sense
@@ -77,7 +89,11 @@ def test_at_the_minimum_and_the_maximum(case):
 
 def test_pinned_through_the_driver_and_the_transformation(case):
     m, rows = case.pyomo(), case.rows.dropna().to_numpy()[:2]
-    encoded = pyo.TransformationFactory("realistic.mip").create_using(m) if case.predictor.function.linear_rows else None
+    encoded = (
+        pyo.TransformationFactory("realistic.mip").create_using(m)
+        if case.predictor.function.linear_rows
+        else None
+    )
     for row in rows:
         pin(m, row)
         assert status(solve(m)) == "optimal"
@@ -98,10 +114,19 @@ def test_on_and_beside_thresholds(case):
     if not isinstance(trees, TreeEnsemble) or case.predictor.projection is not None:
         pytest.skip("no thresholds on the inputs themselves")
     m, row = case.pyomo(), case.rows.dropna().to_numpy(dtype=object)[0].copy()
-    roots = [root for root in trees.roots if trees.column[root] >= 0 and features[features.owners[trees.column[root]]].categories is None]
+    roots = [
+        root
+        for root in trees.roots
+        if trees.column[root] >= 0 and features[features.owners[trees.column[root]]].categories is None
+    ]
     for root in roots[:2]:
         threshold = trees.threshold[root]
-        for value in np.nextafter(threshold, -np.inf), threshold, np.nextafter(threshold, np.inf), np.float32(threshold):
+        for value in (
+            np.nextafter(threshold, -np.inf),
+            threshold,
+            np.nextafter(threshold, np.inf),
+            np.float32(threshold),
+        ):
             row[features.owners[trees.column[root]]] = value
             pin(m, row)
             assert status(solve(m)) == "optimal"

@@ -19,9 +19,19 @@ def sets(norm, seed, count=12, width=4):
 def best(objective, low, high, radius, norm):
     """By a general solver, with each norm as smooth rows."""
     signs = np.array(np.meshgrid(*[[-1, 1]] * len(low))).reshape(len(low), -1).T
-    rows = {1: lambda u: radius - signs @ u, 2: lambda u: radius**2 - u @ u, math.inf: lambda u: radius**2 - u * u}
+    rows = {
+        1: lambda u: radius - signs @ u,
+        2: lambda u: radius**2 - u @ u,
+        math.inf: lambda u: radius**2 - u * u,
+    }
     bounds = list(zip(low, high + 1e-12, strict=True))
-    return minimize(objective, np.clip(0, low, high), bounds=bounds, constraints={"type": "ineq", "fun": rows[norm]}, tol=1e-12).fun
+    return minimize(
+        objective,
+        np.clip(0, low, high),
+        bounds=bounds,
+        constraints={"type": "ineq", "fun": rows[norm]},
+        tol=1e-12,
+    ).fun
 
 
 def assert_inside(points, low, high, radius, norm):
@@ -42,7 +52,9 @@ def test_maximise_and_project_equal_a_general_solver(norm, seed):
         most = -best(lambda u, a=a: -a @ u, *one, norm)
         assert bound[i] == pytest.approx(most, abs=1e-5)
         assert a @ points[i] == pytest.approx(most, abs=1e-5)
-        assert ((projected[i] - a) ** 2).sum() == pytest.approx(best(lambda u, a=a: ((u - a) ** 2).sum(), *one, norm), abs=1e-5)
+        assert ((projected[i] - a) ** 2).sum() == pytest.approx(
+            best(lambda u, a=a: ((u - a) ** 2).sum(), *one, norm), abs=1e-5
+        )
 
 
 def test_a_ball_of_no_radius_is_its_centre():

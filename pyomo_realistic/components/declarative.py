@@ -32,7 +32,9 @@ def for_index(value: Any, block: Any) -> Any:
     if is_pyomo or not callable(value):
         return value
     index = block.index()
-    return value(block.parent_block(), *(() if index is None else index if isinstance(index, tuple) else (index,)))
+    return value(
+        block.parent_block(), *(() if index is None else index if isinstance(index, tuple) else (index,))
+    )
 
 
 def per_index(value: Any, block: Any) -> Any:

@@ -40,23 +40,31 @@ def shape_of(entries: dict[Hashable, Any]) -> tuple[int, ...]:
     return (len(entries),)
 
 
-def match(entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool) -> dict[Hashable, Any]:
+def match(
+    entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool
+) -> dict[Hashable, Any]:
     """One entry for each feature, in the features' order. With `spare`, names that are not features may remain."""
     by_position = all(map(_is_position, entries))
     if features.named and not (by_position and not set(features.names) <= set(entries)):
         # LightGBM stores a name's spaces as underscores.
-        keys = {key.replace(" ", "_"): key for key in entries if isinstance(key, str)} | {key: key for key in entries}
+        keys = {key.replace(" ", "_"): key for key in entries if isinstance(key, str)} | {
+            key: key for key in entries
+        }
         missing = [name for name in features.names if name not in keys]
         chosen = [keys[name] for name in features.names if name in keys]
         unknown = set(entries) - set(chosen)
         if missing or (unknown and not spare):
             lacks = f" The inputs lack {listing(missing)}." if missing else ""
-            extra = f" It does not know {listing(key for key in entries if key in unknown)}." if unknown else ""
+            extra = (
+                f" It does not know {listing(key for key in entries if key in unknown)}." if unknown else ""
+            )
             raise InputError(f"{owner} has the features {listing(features.names)}.{lacks}{extra}")
         return {key: entries[key] for key in chosen}
     if len(entries) != len(features):
         names = f" ({listing(features.names)})" if features.named else ""
-        raise InputError(f"{owner} has {len(features)} features{names}, but {len(entries)} inputs were given.")
+        raise InputError(
+            f"{owner} has {len(features)} features{names}, but {len(entries)} inputs were given."
+        )
     if not by_position:
         return entries
     return dict(zip(features.names, (entries[key] for key in sorted(entries)), strict=True))  # type: ignore[type-var]
@@ -85,7 +93,9 @@ def constant_columns(feature: Feature, value: Any, *, unknown_as_zeros: bool) ->
     except InputError as error:
         if feature.categories is not None and not pd.isna(value):
             raise
-        raise InputError(f"The input {feature.name!r} is missing or not a finite number: it is {value!r}.") from error
+        raise InputError(
+            f"The input {feature.name!r} is missing or not a finite number: it is {value!r}."
+        ) from error
 
 
 def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown_as_zeros: bool) -> None:
@@ -96,7 +106,9 @@ def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown
             constant_columns(feature, entry, unknown_as_zeros=unknown_as_zeros)
 
 
-def present_point(entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False) -> Array | None:
+def present_point(
+    entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False
+) -> Array | None:
     """The encoded point that the entries have now, or None while a variable has no value."""
     columns = []
     for feature, entry in zip(features, entries, strict=True):

@@ -134,7 +134,10 @@ class PredictorBlock(Declarative):
         shared = self.arguments["predictor"]
         model = per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = model, read_predictor(model, input_shape=shape if takes_input_shape(model) else None)
+            shared.last = (
+                model,
+                read_predictor(model, input_shape=shape if takes_input_shape(model) else None),
+            )
         return shared.last[1]
 
     def predicts(self, label: Any, probability: Any = None) -> Any:

@@ -28,8 +28,17 @@ class Distance(Function):
 
     n_outputs = 1
 
-    def __init__(self, centre: Array, rates: Array, owners: Array, weights: Array, norm: float, *, apart: bool = False) -> None:
-        self.centre, self.rates, self.owners, self.weights, self.norm, self.apart = centre, rates, owners, weights, norm, apart
+    def __init__(
+        self, centre: Array, rates: Array, owners: Array, weights: Array, norm: float, *, apart: bool = False
+    ) -> None:
+        self.centre, self.rates, self.owners, self.weights, self.norm, self.apart = (
+            centre,
+            rates,
+            owners,
+            weights,
+            norm,
+            apart,
+        )
         self.n_inputs, self.cost = len(centre), 20 * len(centre)
         self._starts = np.flatnonzero(np.diff(owners, prepend=-1))
         #: The distance is the norm of the changes, divided by this.
@@ -57,7 +66,11 @@ class Distance(Function):
         form = _Within(self, where.lower[0], where.upper[0])
         if self.norm == 0 and not self.apart:
             same = (self.steps(point[None])[0] == 0)[self.owners]
-            return replace(form, lower=np.where(same, self.centre, form.lower), upper=np.where(same, self.centre, form.upper))
+            return replace(
+                form,
+                lower=np.where(same, self.centre, form.lower),
+                upper=np.where(same, self.centre, form.upper),
+            )
         return form
 
 
@@ -113,7 +126,16 @@ def _rows(form: _Within, program: Program, inputs: Array, outputs: Array, roundn
     return None if distance.apart else locate
 
 
-def _apart(program: Program, distance: Distance, steps: Array, low: Array, high: Array, weights: Array, unit: float, outputs: Array) -> None:
+def _apart(
+    program: Program,
+    distance: Distance,
+    steps: Array,
+    low: Array,
+    high: Array,
+    weights: Array,
+    unit: float,
+    outputs: Array,
+) -> None:
     """`outputs <= distance`. A root mean square is at least the mean and each change over root n: the better counts."""
     count, norm = len(steps), distance.norm
     sizes = program.variables(count, 0, np.maximum(-low, high))

@@ -70,7 +70,9 @@ class CounterfactualExplainer:
         if isinstance(norm, bool) or norm not in (0, 1, 2, math.inf):
             raise InputError(f"norm must be 0, 1, 2 or math.inf, not {norm!r}.")
         if region is not None and not isinstance(region, Region):
-            raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
+            raise InputTypeError(
+                f"region must be a region such as LOFRegion(X), not {type(region).__name__}."
+            )
         self._columns = Features.of(X)
         data = self._columns.frame(X)
         predictor = read_predictor(model, input_shape=(data.shape[1],) if takes_input_shape(model) else None)
@@ -79,8 +81,18 @@ class CounterfactualExplainer:
         self._sources = list(match(names, predictor.features, "The model", spare=False).values())
         if region is not None:
             match(names, region.features, "The region", spare=True)
-        known = {name: f.categories for name, f in zip(self._sources, predictor.features, strict=True) if f.categories}
-        lists = {"categorical": categorical, "integer": integer, "immutable": immutable, "increase_only": increase_only, "decrease_only": decrease_only}
+        known = {
+            name: f.categories
+            for name, f in zip(self._sources, predictor.features, strict=True)
+            if f.categories
+        }
+        lists = {
+            "categorical": categorical,
+            "integer": integer,
+            "immutable": immutable,
+            "increase_only": increase_only,
+            "decrease_only": decrease_only,
+        }
         attributes = describe(data, known, lists, {"ordinal": ordinal, "bounds": bounds, "weights": weights})
         features = Features((attribute.feature for attribute in attributes), named=self._columns.named)
         self._dtypes, self._solver = data.dtypes, solver
@@ -90,7 +102,9 @@ class CounterfactualExplainer:
 
         sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]].dropna()
         for attribute in attributes:
-            sample = sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
+            sample = (
+                sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
+            )
         self._rows, self._scores = features.encode(sample), predictor.scores(self._model_columns(sample))
 
     def _model_columns(self, rows: pd.DataFrame) -> Array:
@@ -131,7 +145,9 @@ class CounterfactualExplainer:
             gap: The relative gap that counts as nearest.
             time_limit: Seconds for the whole call.
         """
-        config = configured(OPTIONS, {"solver": self._solver, "gap": gap, "time_limit": time_limit, "progress": False})
+        config = configured(
+            OPTIONS, {"solver": self._solver, "gap": gap, "time_limit": time_limit, "progress": False}
+        )
         clock = Clock(config.time_limit)
         _check(method, count, diversity, max_changes, constraints)
         point = self._point(row)
@@ -140,24 +156,54 @@ class CounterfactualExplainer:
         answers: list[Answer] = []
         for _ in range(count):
             queries = [Query(point, verdict, max_changes, constraints, diversity) for verdict in verdicts]
-            results = [self._search(query, [each for _, each in found], method, config, clock) for query in queries]
+            results = [
+                self._search(query, [each for _, each in found], method, config, clock) for query in queries
+            ]
             answers.append(_nearest([answer for answer, _ in results]))
             if answers[-1].point is not None:
-                found.append((0.0 - answers[-1].value, next(x for answer, x in results if answer.point is answers[-1].point)))
+                found.append(
+                    (
+                        0.0 - answers[-1].value,
+                        next(x for answer, x in results if answer.point is answers[-1].point),
+                    )
+                )
             if answers[-1].point is None or answers[-1].status == TerminationCondition.maxTimeLimit:
                 break
         found.sort(key=lambda pair: pair[0])
         told = answers[-1] if answers[-1].status == TerminationCondition.maxTimeLimit else answers[0]
-        frame = self._frame(np.array([point, *(each for _, each in found)]))
-        counterfactuals, distances = frame.iloc[1:].reset_index(drop=True), tuple(distance for distance, _ in found)
-        return Explanation(frame.iloc[:1], counterfactuals, distances, max(0.0, -answers[0].bound), told.status, told.message)
+        points = np.array([point, *(each for _, each in found)])
+        frame, steps = self._frame(points), self._setting.distance(point).steps(points)[1:]
+        counterfactuals, distances = (
+            frame.iloc[1:].reset_index(drop=True),
+            tuple(distance for distance, _ in found),
+        )
+        return Explanation(
+            frame.iloc[:1],
+            counterfactuals,
+            distances,
+            pd.DataFrame(np.abs(steps), columns=frame.columns),
+            max(0.0, -answers[0].bound),
+            told.status,
+            told.message,
+        )
 
-    def explain_many(self, rows: Any, target: Any = 1, *, n_jobs: int | None = 1, progress: bool | None = None, **options: Any) -> list[Explanation]:
+    def explain_many(
+        self,
+        rows: Any,
+        target: Any = 1,
+        *,
+        n_jobs: int | None = 1,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> list[Explanation]:
         """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row."""
         workers, frame = Workers(configured(OPTIONS, {"n_jobs": n_jobs}).n_jobs), self._columns.frame(rows)
         self._setting.features.encode(frame)  # A bad row is refused before any work is done.
         size = 1 if workers.count == 1 else math.ceil(len(frame) / workers.count / 4)
-        tasks = [(frame.iloc[start : start + size], target, options) for start in range(0, len(frame), max(size, 1))]
+        tasks = [
+            (frame.iloc[start : start + size], target, options)
+            for start in range(0, len(frame), max(size, 1))
+        ]
         explanations: list[Explanation] = []
         with progress_bar(progress, total=len(frame), unit="row") as bar:
             for part in workers.stream(self._explain_each, tasks, processes=True):
@@ -182,9 +228,13 @@ class CounterfactualExplainer:
         """What the model may say at an answer: any one of these."""
         predictor = self._setting.predictor
         if isinstance(target, tuple | list) and len(target) == 2:
-            low, high = (side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True))
+            low, high = (
+                side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True)
+            )
             if predictor.shows_probabilities or predictor.function.n_outputs != 1 or probability is not None:
-                raise InputError("A range as target needs a regressor with one output, and takes no probability.")
+                raise InputError(
+                    "A range as target needs a regressor with one output, and takes no probability."
+                )
             if not (isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high)):
                 raise InputError(f"The target must be (low, high) with low below high, not {target!r}.")
             return [InRange(predictor, float(low), float(high))]
@@ -197,7 +247,9 @@ class CounterfactualExplainer:
             labels = [label for label in predictor.classes if label != present]
         return [IsClass.of(predictor, label, probability) for label in labels]
 
-    def _search(self, query: Query, earlier: list[Array], method: str, config: Any, clock: Clock) -> tuple[Answer, Any]:
+    def _search(
+        self, query: Query, earlier: list[Array], method: str, config: Any, clock: Clock
+    ) -> tuple[Answer, Any]:
         posed = pose(self._setting, query, earlier)
 
         def steps(search: Search) -> None:
@@ -221,7 +273,11 @@ def _nearest(answers: list[Answer]) -> Answer:
     proved = (TerminationCondition.optimal, TerminationCondition.infeasible)
     if open_.status in proved or open_.bound <= best.bound:
         return Answer(best.status, best.message, best.point, best.value, open_.bound)
-    status = open_.status if best.point is None or open_.status == TerminationCondition.maxTimeLimit else TerminationCondition.feasible
+    status = (
+        open_.status
+        if best.point is None or open_.status == TerminationCondition.maxTimeLimit
+        else TerminationCondition.feasible
+    )
     return Answer(status, "The gap is open for at least one class.", best.point, best.value, open_.bound)
 
 
@@ -229,9 +285,24 @@ def _check(method: Any, count: Any, diversity: Any, max_changes: Any, constraint
     for name, value, wanted, valid in (
         ("method", method, f"one of {listing(METHODS)}", isinstance(method, str) and method in METHODS),
         ("count", count, "a whole number, at least 1", isinstance(count, Integral) and int(count) >= 1),
-        ("diversity", diversity, "a number above 0", isinstance(diversity, Real) and (0 < float(diversity) < math.inf or count == 1)),
-        ("max_changes", max_changes, "a whole number, at least 0", max_changes is None or (isinstance(max_changes, Integral) and int(max_changes) >= 0)),
-        ("constraints", constraints, "a function of the features", constraints is None or callable(constraints)),
+        (
+            "diversity",
+            diversity,
+            "a number above 0",
+            isinstance(diversity, Real) and (0 < float(diversity) < math.inf or count == 1),
+        ),
+        (
+            "max_changes",
+            max_changes,
+            "a whole number, at least 0",
+            max_changes is None or (isinstance(max_changes, Integral) and int(max_changes) >= 0),
+        ),
+        (
+            "constraints",
+            constraints,
+            "a function of the features",
+            constraints is None or callable(constraints),
+        ),
     ):
         if not valid:
             raise InputError(f"{name} must be {wanted}, not {value!r}.")

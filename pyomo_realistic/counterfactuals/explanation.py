@@ -17,6 +17,7 @@ class Explanation:
         query: The row that was explained, as a one-row frame with the data's columns and dtypes.
         counterfactuals: The answers in the same form, nearest first. Empty when none was found.
         distances: The distance of each from the query.
+        sizes: For each answer and feature, the change as a share of the range, before its weight.
         lower_bound: No valid point is nearer than this.
         status: `optimal` or `infeasible` only when proved; else `maxTimeLimit`, `feasible` or `noSolution`.
         message: The status in words.
@@ -25,6 +26,7 @@ class Explanation:
     query: pd.DataFrame
     counterfactuals: pd.DataFrame
     distances: tuple[float, ...]
+    sizes: pd.DataFrame
     lower_bound: float
     status: TerminationCondition
     message: str
@@ -46,8 +48,14 @@ class Explanation:
     def _report(self) -> Report:
         facts = {"Status": f"{self.status}. {self.message}"}
         if self.distances:
-            facts["Distance"] = f"{', '.join(f'{each:.6g}' for each in self.distances)} (at least {self.lower_bound:.6g})"
-        return Report("Counterfactual explanation", facts, self.changes.map(lambda value: "" if value is None else value))
+            facts["Distance"] = (
+                f"{', '.join(f'{each:.6g}' for each in self.distances)} (at least {self.lower_bound:.6g})"
+            )
+        return Report(
+            "Counterfactual explanation",
+            facts,
+            self.changes.map(lambda value: "" if value is None else value),
+        )
 
     def __repr__(self) -> str:
         return repr(self._report())

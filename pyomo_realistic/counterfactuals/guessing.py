@@ -32,7 +32,10 @@ class Guesser:
         clipped = np.clip(points, self.lower, self.upper)
         for feature in np.unique(self.owners[self.one_hot & (clipped != points).any(axis=0)]):
             columns = np.flatnonzero(self.owners == feature)
-            merit = self.upper[columns] * (1 + 2 * points[:, columns] + self.distance.centre[columns]) + 9 * self.lower[columns]
+            merit = (
+                self.upper[columns] * (1 + 2 * points[:, columns] + self.distance.centre[columns])
+                + 9 * self.lower[columns]
+            )
             clipped[:, columns] = np.eye(len(columns))[merit.argmax(axis=1)]
         return clipped
 
@@ -69,7 +72,9 @@ class Guesser:
         steps = np.where(self.integer[scalars], np.sign(steps) * np.ceil(np.abs(steps)), steps)
         moves = np.unique((scalars + 1j * steps)[steps != 0])
         columns, levels = moves.real.astype(int), np.flatnonzero(self.one_hot & (self.upper > point))
-        return self._moved(point, np.append(columns, levels), np.append(point[columns] + moves.imag, np.ones(len(levels))))
+        return self._moved(
+            point, np.append(columns, levels), np.append(point[columns] + moves.imag, np.ones(len(levels)))
+        )
 
     def try_query(self) -> None:
         """The query may be valid as it is."""
@@ -104,11 +109,18 @@ class Guesser:
         shares = np.array([1.0] if resets_only else [1, 0.75, 0.5, 0.35, 0.2, 0.1, 0.05, 0.025, 0.01, 0.004])
         for _ in range(len(point) + 6):
             back = self.query - point
-            scalars, levels = np.flatnonzero(~self.one_hot & (back != 0)), np.flatnonzero(self.one_hot & (back > 0))
+            scalars, levels = (
+                np.flatnonzero(~self.one_hot & (back != 0)),
+                np.flatnonzero(self.one_hot & (back > 0)),
+            )
             values = point[scalars] + shares[:, None] * back[scalars]
             values[0] = self.query[scalars]
             values = np.where(self.integer[scalars], np.round(values), values)
-            points = self._moved(point, np.append(np.tile(scalars, len(shares)), levels), np.append(values, np.ones(len(levels))))
+            points = self._moved(
+                point,
+                np.append(np.tile(scalars, len(shares)), levels),
+                np.append(values, np.ones(len(levels))),
+            )
             points = points[(points != point).any(axis=1)]
             if not len(points):
                 break
@@ -136,9 +148,17 @@ class Guesser:
         if not alive[0] or others.any() or ((lower < upper) & ~self.integer).any():
             return False
         spans = [np.flatnonzero(self.owners == feature) for feature in range(self.owners[-1] + 1)]
-        if math.prod(upper[c].sum() if self.one_hot[c[0]] else upper[c[0]] - lower[c[0]] + 1 for c in spans) > _MOST_LISTED:
+        if (
+            math.prod(upper[c].sum() if self.one_hot[c[0]] else upper[c[0]] - lower[c[0]] + 1 for c in spans)
+            > _MOST_LISTED
+        ):
             return False
-        options = [np.eye(len(c))[upper[c] > 0] if self.one_hot[c[0]] else np.arange(lower[c[0]], upper[c[0]] + 0.5)[:, None] for c in spans]
+        options = [
+            np.eye(len(c))[upper[c] > 0]
+            if self.one_hot[c[0]]
+            else np.arange(lower[c[0]], upper[c[0]] + 0.5)[:, None]
+            for c in spans
+        ]
         choices = np.indices([len(each) for each in options]).reshape(len(options), -1)
         points = np.hstack([each[choice] for each, choice in zip(options, choices, strict=True)])
         points = points[(points >= self.lower).all(axis=1)]

@@ -30,7 +30,12 @@ def auto(guesser: Guesser, rows: Array) -> None:
         return
     point = search.incumbent.point
     if point is not None and not search.space.graph.stepwise:
-        walk(search, point, [union.take([union.depth(point).argmin()]) for union in search.space.unions], steps=1 + 4 * (_whole(search).effort > 0.05 if search.space.encodable else 1))
+        walk(
+            search,
+            point,
+            [union.take([union.depth(point).argmin()]) for union in search.space.unions],
+            steps=1 + 4 * (_whole(search).effort > 0.05 if search.space.encodable else 1),
+        )
     Proof(search).run(give_up=not search.space.encodable)
 
 
@@ -54,7 +59,10 @@ def mip_sat(guesser: Guesser, rows: Array) -> None:
     guesser.guess(rows)  # z3 can take minutes, and a time limit should still leave an answer.
     for radius in _radii(search):
         while not search.closed and search.bound > -radius:
-            before, cutoff = (search.incumbent.value, search.avoids_ties), max(-radius, search.incumbent.cutoff)
+            before, cutoff = (
+                (search.incumbent.value, search.avoids_ties),
+                max(-radius, search.incumbent.cutoff),
+            )
             if not sum(_finds_point(search, z3, part) for part in _by_piece(search, _shell(search, radius))):
                 search.tighten(cutoff)
             elif (search.incumbent.value, search.avoids_ties) == before:
@@ -72,8 +80,13 @@ def _by_piece(search: Search, shell: Leaf) -> Iterator[Subproblem]:
         for piece in (union.take([k]) for k in np.argsort(union.depth(near), kind="stable")):
             within = search.space.within(max(shell.subproblem.cutoff, search.incumbent.cutoff))
             if (inside := confined(with_box(within, where.lower, where.upper), [piece])) is not None:
-                forms = [e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings]
-                if part := tightened(search, replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms)):
+                forms = [
+                    e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings
+                ]
+                if part := tightened(
+                    search,
+                    replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms),
+                ):
                     yield part
 
 
@@ -91,7 +104,9 @@ def _finds_point(search: Search, z3: Z3, subproblem: Subproblem) -> bool:
 
 def _needs_rows(search: Search) -> Search:
     if not search.space.encodable or not search.solver.family.proves:
-        raise UnsupportedError("This method needs a piecewise-linear model and a mixed-integer solver. Use method='auto'.")
+        raise UnsupportedError(
+            "This method needs a piecewise-linear model and a mixed-integer solver. Use method='auto'."
+        )
     return search
 
 
@@ -110,7 +125,9 @@ def _radii(search: Search) -> Iterator[float]:
 
 def _shell(search: Search, radius: float) -> Leaf:
     shell = _whole(search, radius)
-    return shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
+    return (
+        shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
+    )
 
 
 def _close(search: Search, shell: Leaf, radius: float = np.inf) -> bool:
@@ -130,4 +147,9 @@ def _finish_by_splitting(search: Search) -> None:
     Proof(search).run(give_up=False)
 
 
-METHODS: dict[str, Callable[[Guesser, Array], None]] = {"auto": auto, "mip-obj": mip_obj, "mip-exp": mip_exp, "mip-sat": mip_sat}
+METHODS: dict[str, Callable[[Guesser, Array], None]] = {
+    "auto": auto,
+    "mip-obj": mip_obj,
+    "mip-exp": mip_exp,
+    "mip-sat": mip_sat,
+}

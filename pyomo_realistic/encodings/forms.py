@@ -10,7 +10,7 @@ from omlt import OmltBlock
 
 from ..features import Array
 from ..predictors.folding import FoldedNetwork
-from ..predictors.formula import Formula
+from ..predictors.formula import Clamped, Exact
 from ..predictors.function import Cell, Form
 from ..predictors.trees import ReachableTrees
 from .cones import Roundness
@@ -38,17 +38,41 @@ def _cell(form: Cell, program: Program, inputs: Array, outputs: Array, roundness
 
 
 @encode.register
-def _formula(form: Formula, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
-    program.nonlinear.append(Nonlinear(form, inputs, int(outputs[0])))
+def _exact(form: Exact, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+    program.nonlinear.append(Nonlinear(form.formula, inputs, int(outputs[0])))
 
 
 @encode.register
-def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
+def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+    """`x = core + over - under`, where each excess needs `core` at its own end."""
+    count, span = len(inputs), form.stop - form.start
+    core, excesses = program.variables(count, form.start, form.stop), []
+    for sign, room, other_end in (
+        (1.0, form.upper - form.stop, form.start),
+        (-1.0, form.start - form.lower, form.stop),
+    ):
+        excess, beyond = (
+            program.variables(count, 0, room),
+            program.variables(count, 0, room > 0, integer=True),
+        )
+        program.rows((1.0, excess), (-room, beyond), upper=0)
+        program.rows((sign, core), (-span, beyond), lower=sign * other_end)
+        excesses.append((sign, excess))
+    program.equal((1.0, core), *excesses, (-1.0, inputs))
+    program.nonlinear.append(Nonlinear(form.formula, core, int(outputs[0])))
+
+
+@encode.register
+def _trees(
+    form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness
+) -> Locator:
     return tree_rows(program, form, inputs, outputs)
 
 
 @encode.register
-def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+def _network(
+    form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness
+) -> None:
     block = OmltBlock(concrete=True)
     used = inputs[build_network(block, form)]
     reader = Reader(program)
@@ -58,10 +82,14 @@ def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Arra
     last = block.layer[block.layers.last()]
     for copies in (block.outputs, block.scaled_outputs, last.z, last.zhat):
         reader.identify(copies.values(), outputs.tolist())
-    reader.constraints(row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint))
+    reader.constraints(
+        row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint)
+    )
 
 
-def attach(parent: Any, form: FoldedNetwork | ReachableTrees, inputs: list[Any], outputs: list[Any], margin: float) -> None:
+def attach(
+    parent: Any, form: FoldedNetwork | ReachableTrees, inputs: list[Any], outputs: list[Any], margin: float
+) -> None:
     """Put the form on a Pyomo block as `parent.omlt`, linked to the given variables."""
     parent.omlt = block = OmltBlock()
     if isinstance(form, FoldedNetwork):

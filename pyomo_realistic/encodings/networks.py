@@ -10,19 +10,18 @@ from scipy import sparse
 
 from ..errors import UnsupportedError
 from ..features import Array
-from ..predictors.folding import FoldedLayer, FoldedNetwork
+from ..predictors.folding import LARGEST_BIG_M, FoldedLayer, FoldedNetwork
 from .program import Rows
 from .writing import write_rows
-
-#: Beyond this, solvers call feasible models infeasible or drop rows without a word.
-LARGEST_BIG_M = 1e9
 
 
 class _Layer(DenseLayer):
     """Its weights cover the inputs and all earlier layers, each of which is a predecessor in the network."""
 
     def __init__(self, folded: FoldedLayer, weights: Any) -> None:
-        super().__init__([weights.shape[0]], [weights.shape[1]], weights, folded.bias, activation=folded.activation)
+        super().__init__(
+            [weights.shape[0]], [weights.shape[1]], weights, folded.bias, activation=folded.activation
+        )
         self.folded = folded
 
 
@@ -30,7 +29,9 @@ def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> No
     """`earlier @ weights - zhat == -bias`, with the bounds on `zhat` from which OMLT takes its big-M."""
     earlier = [z for source in net.predecessors(layer) for z in net_block.layer[id(source)].z.values()]
     zhat = list(layer_block.zhat.values())
-    for variable, lower, upper in zip(zhat, layer.folded.lower.tolist(), layer.folded.upper.tolist(), strict=True):
+    for variable, lower, upper in zip(
+        zhat, layer.folded.lower.tolist(), layer.folded.upper.tolist(), strict=True
+    ):
         variable.bounds = lower, upper
     entries = sparse.coo_array(layer.weights)
     own = np.arange(len(zhat))
@@ -42,10 +43,9 @@ def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> No
 
 def build_network(block: Any, network: FoldedNetwork) -> Array:
     """Build on an `OmltBlock`. Returns the positions of the inputs that it has: those that can move."""
-    largest = max(max(-layer.lower.min(), layer.upper.max()) for layer in network.layers[:-1])
-    if not largest <= LARGEST_BIG_M:
+    if not network.sound:
         raise UnsupportedError(
-            f"A neuron's bound (big-M) is {largest:.1e}; past {LARGEST_BIG_M:.0e} solvers give wrong answers. "
+            f"A neuron's bound (big-M) is {network.big_m:.1e}; past {LARGEST_BIG_M:.0e} solvers give wrong answers. "
             "Narrow the inputs' bounds, or solve with SolverFactory('realistic') and a RealisticConstraint."
         )
     used = np.flatnonzero(network.lower < network.upper)

@@ -71,7 +71,9 @@ class Program:
         """Add `count` rows from their entries, with `rows` counting from 0, and return their numbers."""
         first = self.n_rows
         sides = np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)
-        self._blocks.append((np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides))
+        self._blocks.append(
+            (np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides)
+        )
         self.n_rows += count
         return np.arange(first, self.n_rows)
 
@@ -87,7 +89,11 @@ class Program:
         rows, variables, values = [], [], []
         for coefficients, numbers in terms:
             if np.ndim(coefficients) < 2:
-                row, number, value = np.arange(count), np.full(count, numbers), np.full(count, coefficients, float)
+                row, number, value = (
+                    np.arange(count),
+                    np.full(count, numbers),
+                    np.full(count, coefficients, float),
+                )
             elif sparse.issparse(coefficients):
                 matrix = coefficients.tocoo()
                 row, number, value = matrix.row, numbers[matrix.col], matrix.data

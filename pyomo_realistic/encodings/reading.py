@@ -95,7 +95,9 @@ class Reader:
                 if pyo.is_fixed(term):
                     constant += factor * pyo.value(term)
                 else:
-                    numbers.append(self._number(term) if term.is_variable_type() else self._formula(term, owner))
+                    numbers.append(
+                        self._number(term) if term.is_variable_type() else self._formula(term, owner)
+                    )
                     coefficients.append(factor)
         except RealisticError:
             raise

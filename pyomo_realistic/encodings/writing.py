@@ -35,7 +35,9 @@ def write(block: Any, program: Program, given: Sequence[Any] = ()) -> list[Any]:
     new = range(len(given), len(program))
     block.x = pyo.Var(new)
     for variable, lower, upper, integer in zip(
-        block.x.values(), *(part[new].tolist() for part in (program.lower, program.upper, program.integer)), strict=True
+        block.x.values(),
+        *(part[new].tolist() for part in (program.lower, program.upper, program.integer)),
+        strict=True,
     ):
         if integer:
             variable.domain = pyo.Binary if (lower, upper) == (0, 1) else pyo.Integers

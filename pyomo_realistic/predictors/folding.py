@@ -13,6 +13,9 @@ from .layers import Layer, dense
 from .network_bounds import NetworkRelaxation
 
 
+LARGEST_BIG_M = 1e9
+
+
 @dataclass(frozen=True, eq=False)
 class FoldedLayer:
     """`activation(earlier @ weights + bias)`, where `earlier` joins the inputs and all earlier layers.
@@ -38,6 +41,8 @@ class FoldedNetwork(Form):
     def __post_init__(self) -> None:
         binaries = sum(len(layer.bias) for layer in self.layers[:-1])
         self.effort = 0.005 * 2 ** min(binaries / 7, 100)
+        self.big_m = max(max(-layer.lower.min(), layer.upper.max()) for layer in self.layers[:-1])
+        self.sound = self.big_m <= LARGEST_BIG_M
 
 
 def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
@@ -50,7 +55,10 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
         return sparse.csr_array(sparse.csr_array(matrix) * factors) if is_sparse else matrix * factors
 
     first = layers[0]
-    weights, bias = scaled(first.weights.T, moving).T, np.where(moving, 0, box[0]) @ first.weights + first.bias
+    weights, bias = (
+        scaled(first.weights.T, moving).T,
+        np.where(moving, 0, box[0]) @ first.weights + first.bias,
+    )
     folded = []
     for layer, following, (lower, upper) in zip(layers, layers[1:], relaxation.ranges, strict=False):
         lower, upper = lower[0], upper[0]
@@ -58,7 +66,9 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
         bends = (layer.leak != 1) & ((lower < 0) & (upper > 0) | (not relu))
         kept = np.flatnonzero(bends)
         if len(kept):
-            folded.append(FoldedLayer(weights[:, kept], bias[kept], lower[kept], upper[kept], layer.activation))
+            folded.append(
+                FoldedLayer(weights[:, kept], bias[kept], lower[kept], upper[kept], layer.activation)
+            )
         gain = layer.mix(1, ~bends & (lower >= 0)).astype(float)
         passing = np.flatnonzero(gain)
         passed = scaled(weights[:, passing], gain[passing]) @ following.weights[passing]

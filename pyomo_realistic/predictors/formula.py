@@ -4,6 +4,7 @@ A formula is a tree of tuples: `("input", j)`, `("constant", c)`, or an operator
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,7 +12,13 @@ import numpy as np
 
 from ..features import Array
 from ..neighbourhoods import Neighbourhoods
-from .function import Form, Function, Pullback, Relaxation
+from .function import Cell, Form, Function, Pullback, Relaxation
+
+
+#: SCIP calls feasible models infeasible once an exponent passes about 35.
+_LARGEST_EXPONENT = 23
+#: A formula that varies by less than this is constant to any solver.
+_FLAT = 2e-9
 
 
 class Interval(NamedTuple):
@@ -48,7 +55,9 @@ def _size(a: Interval) -> Interval:
 
 def _sine(a: Interval, phase: float = 0.0) -> Interval:
     low, high = a.low + phase, a.high + phase
-    peak, trough = (np.floor((high - at) / (2 * np.pi)) * 2 * np.pi + at >= low for at in (np.pi / 2, -np.pi / 2))
+    peak, trough = (
+        np.floor((high - at) / (2 * np.pi)) * 2 * np.pi + at >= low for at in (np.pi / 2, -np.pi / 2)
+    )
     ends = np.sin(low), np.sin(high)
     return Interval(np.where(trough, -1, np.minimum(*ends)), np.where(peak, 1, np.maximum(*ends)))
 
@@ -69,8 +78,8 @@ UNARY: dict[str, tuple[Callable[[Interval], Interval], Callable[[Interval], Inte
 }
 
 
-class Formula(Function, Form):
-    """One score. A nonlinear solver takes it as it is, so it is its own form."""
+class Formula(Function):
+    """One score, which a nonlinear solver takes as it is."""
 
     n_outputs = 1
     linear_rows = False
@@ -93,7 +102,9 @@ class Formula(Function, Form):
                 return kind == "input"
             if kind in ("sum", "product"):
                 return (max if kind == "sum" else sum)(map(of, operands))
-            return of(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
+            return (
+                of(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
+            )
 
         return of(self.tree)
 
@@ -104,7 +115,9 @@ class Formula(Function, Form):
         def visit(node: tuple[Any, ...]) -> tuple[Interval, Interval]:
             kind, *operands = node
             if kind == "input":
-                return Interval(lower[:, operands], upper[:, operands]), Interval(seeds[operands], seeds[operands])
+                return Interval(lower[:, operands], upper[:, operands]), Interval(
+                    seeds[operands], seeds[operands]
+                )
             if kind == "constant":
                 return Interval(operands[0], operands[0]), Interval(0.0, 0.0)
             if kind == "sum":
@@ -135,10 +148,60 @@ class Formula(Function, Form):
         return _MeanValue(self, where)
 
     def restrict(self, where: Neighbourhoods) -> Form:
-        return self
+        lower, upper = where.lower, where.upper
+        if self._is_tame(lower, upper):
+            return Exact(self)
+        moving = np.flatnonzero(lower[0] < upper[0])
+        if len(moving) > 1 or not np.isfinite(where.half).all():
+            return Exact(self, sound=False)
+        # A steep sigmoid is flat wherever its exponential is huge.
+        cuts = np.linspace(lower[0], upper[0], 1025)
+        with np.errstate(invalid="ignore"):
+            flat_below, flat_above = (
+                np.subtract(*self.enclose(*ends)[0]).ravel() >= -_FLAT
+                for ends in (
+                    (np.broadcast_to(lower, cuts.shape), cuts),
+                    (cuts, np.broadcast_to(upper, cuts.shape)),
+                )
+            )
+        if flat_below[-1]:
+            return Cell(lower[0], upper[0], np.zeros((self.n_inputs, 1)), self.predict(lower)[0])
+        start, stop = cuts[max(flat_below.sum() - 1, 0)], cuts[-max(flat_above.sum(), 1)]
+        if not len(moving) or (start > stop).any() or not self._is_tame(start[None], stop[None]):
+            return Exact(self, sound=False)
+        return Clamped(self, lower[0], upper[0], start, stop)
 
     def cell(self, point: Array, where: Neighbourhoods) -> Form:
-        return self
+        return self.restrict(where)
+
+    def _is_tame(self, lower: Array, upper: Array) -> bool:
+        """Whether every exponential stays moderate in one box."""
+
+        def exponents(node: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+            inner = [each for part in node if isinstance(part, tuple) for each in exponents(part)]
+            return [*inner, node[1]] if node[0] == "exp" else inner
+
+        return all(
+            np.all(Formula(tree, self.n_inputs).enclose(lower, upper)[0].high <= _LARGEST_EXPONENT)
+            for tree in exponents(self.tree)
+        )
+
+
+@dataclass(eq=False)
+class Exact(Form):
+    formula: Formula
+    sound: bool = True
+
+
+@dataclass(eq=False)
+class Clamped(Form):
+    """The formula at its inputs clipped from the box `lower, upper` to `start, stop`, beyond which it is flat."""
+
+    formula: Formula
+    lower: Array
+    upper: Array
+    start: Array
+    stop: Array
 
 
 class _MeanValue(Relaxation):

@@ -19,6 +19,8 @@ class Form:
 
     #: A guess at the seconds that its binaries add to a mixed-integer solve. It only orders the work.
     effort: float = 0.0
+    #: False where its numbers are so large that solvers call feasible models infeasible.
+    sound: bool = True
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from .distinct import distinct_rows, grouped_rows, positions_by_label
 from .neighbours import TreeIndex, lengths
 from .scaling import Scaling, checked_match, checked_scale
 
-DEFAULT_THRESHOLD = 1.5
+DEFAULT_THRESHOLD = 1.2
 
 
 class LOFRegion(Region):
@@ -90,6 +90,10 @@ class LOFRegion(Region):
         region._set_threshold(_checked_threshold(threshold))
         region._place_balls()
         return region
+
+    def has_anchors(self, threshold: float) -> bool:
+        """Whether any row would be an anchor at another threshold."""
+        return any((density.radii(_checked_threshold(threshold)) >= 0).any() for density in self._densities)
 
     def scores(self, points: Array) -> Array:
         """The LOF of each encoded point."""

@@ -47,8 +47,13 @@ class _Batch:
     def keep(self, mask: Array) -> None:
         if not mask.all():
             rows = np.flatnonzero(mask)
-            self.where, self.rows = self.where.take(rows), {name: part[rows] for name, part in self.rows.items()}
-            self.relaxations = [each.take(np.flatnonzero(np.repeat(mask, len(step.inputs)))) for step, each in self.pairs()]
+            self.where, self.rows = (
+                self.where.take(rows),
+                {name: part[rows] for name, part in self.rows.items()},
+            )
+            self.relaxations = [
+                each.take(np.flatnonzero(np.repeat(mask, len(step.inputs)))) for step, each in self.pairs()
+            ]
 
     def pairs(self) -> list[tuple[Step, Relaxation]]:
         return list(zip(self.graph.steps, self.relaxations, strict=False))
@@ -67,7 +72,9 @@ class _Batch:
                 self.where = replace(self.where, lower=np.minimum(lower, upper), upper=upper)
                 self.keep((lower <= upper + 1e-9 * (1 + np.abs(lower))).all(axis=1))
 
-    def linear_bound(self, multipliers: Array, blame: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
+    def linear_bound(
+        self, multipliers: Array, blame: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array]:
         """Slopes on the free variables, and intercepts. Also fills in `blame` and its positions, if given."""
         graph = self.graph
         weights, intercepts = graph.lagrangian(multipliers), graph.constant + multipliers @ graph.limits
@@ -87,13 +94,25 @@ def _accuse(step: Step, relaxation: Relaxation, weights: Array, blame: Array, po
     elif (inherited := step.read_outputs(blame)).any():
         amounts = amounts + relaxation.blame(inherited / (relaxation.upper - relaxation.lower + 1e-300))[0]
         half = relaxation.where.half
-        amounts += inherited.sum(axis=1, keepdims=True) * half / (half.sum(axis=1, keepdims=True) + 1e-300) * (not amounts.any())
+        amounts += (
+            inherited.sum(axis=1, keepdims=True)
+            * half
+            / (half.sum(axis=1, keepdims=True) + 1e-300)
+            * (not amounts.any())
+        )
     step.add_to_inputs(blame, np.nan_to_num(amounts, posinf=0))
     if step.function.stepwise:
         step.write_inputs(positions, np.where(amounts > 0, places, step.read_inputs(positions)))
 
 
-def bound(graph: Graph, propagator: Propagator, where: Neighbourhoods, multipliers: Array, cutoff: float, rounds: int) -> Bounded | None:
+def bound(
+    graph: Graph,
+    propagator: Propagator,
+    where: Neighbourhoods,
+    multipliers: Array,
+    cutoff: float,
+    rounds: int,
+) -> Bounded | None:
     """Bound each neighbourhood, starting from its multipliers. None means that none can beat `cutoff`."""
     with np.errstate(all="ignore"):
         batch = _Batch(graph, where)
@@ -108,7 +127,14 @@ def bound(graph: Graph, propagator: Propagator, where: Neighbourhoods, multiplie
         blame, positions = np.zeros_like(where.lower), where.middle.copy()
         batch.linear_bound(rows["best_multipliers"], (blame, positions))
         best = (rows[name] for name in ("best_multipliers", "slopes", "intercepts", "points"))
-        return Bounded(rows["kept"], where, np.minimum(rows["best"], rows["ceiling"]), *best, blame * graph.free, positions)
+        return Bounded(
+            rows["kept"],
+            where,
+            np.minimum(rows["best"], rows["ceiling"]),
+            *best,
+            blame * graph.free,
+            positions,
+        )
 
 
 def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> None:
@@ -118,7 +144,9 @@ def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> N
     ceiling, floor = box.maximise(costs)[0] + graph.constant, graph.constant - box.maximise(-costs)[0]
     # A bound below the objective's least value proves that the rows cannot be met.
     goal = np.maximum(cutoff, floor - 1e-9 * (1 + np.abs(floor)))
-    span = np.where(np.isfinite(ceiling - goal) & (ceiling - goal > 1e-7 * (1 + np.abs(goal))), ceiling - goal, 1.0)
+    span = np.where(
+        np.isfinite(ceiling - goal) & (ceiling - goal > 1e-7 * (1 + np.abs(goal))), ceiling - goal, 1.0
+    )
     spreads = np.where(np.isfinite(where.half), where.half, 1.0) @ abs(graph.matrix).T + 1e-12
     unset = np.zeros_like(where.lower)
     batch.rows |= {
@@ -133,14 +161,22 @@ def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> N
         value, points = batch.where.maximise(slopes)
         value = value + intercepts
         better = value < rows["best"]
-        for name, new in (("best", value), ("best_multipliers", rows["multipliers"]), ("slopes", slopes), ("intercepts", intercepts), ("points", points)):
+        for name, new in (
+            ("best", value),
+            ("best_multipliers", rows["multipliers"]),
+            ("slopes", slopes),
+            ("intercepts", intercepts),
+            ("points", points),
+        ):
             rows[name][better] = new[better]
         alive = (rows["best"] > rows["goal"]) & (rows["ceiling"] > cutoff)
         if turn < rounds - 1 and alive.any():
             for step, relaxation in batch.pairs():
                 step.write_outputs(points, relaxation.follow(step.read_inputs(points), 0.5 * 0.75**turn))
             if len(graph.limits):
-                _move_multipliers(rows, np.nan_to_num(graph.excess(points), posinf=0, neginf=0), value, better)
+                _move_multipliers(
+                    rows, np.nan_to_num(graph.excess(points), posinf=0, neginf=0), value, better
+                )
         if turn == rounds - 1 or alive.mean() < 0.7:
             batch.keep(alive)
             if not alive.any():
@@ -157,6 +193,12 @@ def _move_multipliers(rows: dict[str, Array], excess: Array, value: Array, bette
     against = np.minimum((slope * heading).sum(axis=1), 0) / ((heading**2).sum(axis=1) + 1e-300)
     rows["heading"] = heading = slope - against[:, None] * heading
     rows["pace"] = np.clip(rows["pace"] * np.where(better, 1.2, 0.75), 0.01, 1.5)
-    drop = np.where(np.isfinite(value - rows["goal"]), np.maximum(value - rows["goal"], 0), rows["span"]) + 0.02 * rows["span"]
+    drop = (
+        np.where(np.isfinite(value - rows["goal"]), np.maximum(value - rows["goal"], 0), rows["span"])
+        + 0.02 * rows["span"]
+    )
     stride = rows["pace"] * drop / ((heading**2).sum(axis=1) + 1e-12)
-    rows["multipliers"] = np.maximum(multipliers + stride[:, None] * heading / spreads, multipliers * 1e-3 + 1e-12 * rows["span"][:, None] / spreads)
+    rows["multipliers"] = np.maximum(
+        multipliers + stride[:, None] * heading / spreads,
+        multipliers * 1e-3 + 1e-12 * rows["span"][:, None] / spreads,
+    )

@@ -50,14 +50,20 @@ def unblocked(slope: Array, points: Array, lower: Array, upper: Array) -> Array:
     return slope * ((slope > 0) & (points < upper) | (slope < 0) & (points > lower))
 
 
-def climb(landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, seed: int) -> tuple[Array, Array]:
+def climb(
+    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, seed: int
+) -> tuple[Array, Array]:
     """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
     with np.errstate(all="ignore"):
         method = _hop if landscape.graph.stepwise else _ascend
-        return method(landscape, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
+        return method(
+            landscape, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed)
+        )
 
 
-def _ascend(landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _ascend(
+    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Projected gradient ascent with momentum, on an augmented Lagrangian."""
     graph, reach = landscape.graph, reaches(landscape.graph, where)
     best, top = points.copy(), np.full(len(points), -np.inf)
@@ -76,7 +82,9 @@ def _ascend(landscape: Landscape, where: Neighbourhoods, points: Array, strides:
             break
         pressure = np.maximum(multipliers + 4 * excess, 0)
         multipliers = np.maximum(multipliers + excess, 0)
-        slope = gradient(graph.lagrangian(pressure * landscape.objective_spread / landscape.row_spreads, points.dtype))
+        slope = gradient(
+            graph.lagrangian(pressure * landscape.objective_spread / landscape.row_spreads, points.dtype)
+        )
         slope *= reach
         # Only the part that the box lets through counts towards the step's length.
         through = unblocked(slope, points, where.lower, where.upper)
@@ -86,7 +94,9 @@ def _ascend(landscape: Landscape, where: Neighbourhoods, points: Array, strides:
     return best, top
 
 
-def _hop(landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _hop(
+    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
     graph, reach = landscape.graph, reaches(landscape.graph, where)
     top, excess = landscape.merit(graph.evaluate(points), points)
@@ -94,15 +104,23 @@ def _hop(landscape: Landscape, where: Neighbourhoods, points: Array, strides: Ar
     for stride in np.repeat(strides, 3):
         # The rest of the model may be smooth, so random steps lean along its gradient.
         pressure = (excess > 0) * (_PENALTY * landscape.objective_spread / landscape.row_spreads)
-        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if _has_slopes(graph) else 0 * reach
+        lean = (
+            graph.linearise(points)[1](graph.lagrangian(pressure)) * reach
+            if _has_slopes(graph)
+            else 0 * reach
+        )
         lean /= norms.length(lean, 2)[:, None] + 1e-30
         noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
         kind = rng.random((len(points), 1))
-        trial = points + stride * reach * (kind > 0.4) * (lean * rng.random((len(points), 1)) + noise * (kind > 0.6) / 2)
+        trial = points + stride * reach * (kind > 0.4) * (
+            lean * rng.random((len(points), 1)) + noise * (kind > 0.6) / 2
+        )
         for step in graph.steps:
             if step.function.stepwise:
                 inputs = step.read_inputs(trial)
-                chosen = np.repeat(kind <= 0.4, len(step.inputs), axis=0) & (rng.random((len(inputs), 1)) < 2 / len(step.inputs))
+                chosen = np.repeat(kind <= 0.4, len(step.inputs), axis=0) & (
+                    rng.random((len(inputs), 1)) < 2 / len(step.inputs)
+                )
                 step.write_inputs(trial, np.where(chosen, step.function.propose(inputs, rng), inputs))
         change = (trial - points)[:, where.integer]
         trial[:, where.integer] = points[:, where.integer] + np.sign(change) * np.ceil(np.abs(change))

@@ -63,9 +63,14 @@ class Compact:
         matrix, lower, upper = source.matrix(self._seen)
         self._seen, count = source.n_rows, len(lower)
         if np.abs(matrix.data).max(initial=0) >= 1e15:
-            raise SolverError("A constraint has a coefficient of 1e15 or more, which solvers mishandle. Rescale it.")
+            raise SolverError(
+                "A constraint has a coefficient of 1e15 or more, which solvers mishandle. Rescale it."
+            )
         row, at, factors = np.repeat(np.arange(count), np.diff(matrix.indptr)), matrix.indices, matrix.data
-        moved, size = np.bincount(row, factors * self._origin[at], count), np.bincount(row, np.abs(factors * self._origin[at]), count)
+        moved, size = (
+            np.bincount(row, factors * self._origin[at], count),
+            np.bincount(row, np.abs(factors * self._origin[at]), count),
+        )
         ends = factors * source.lower[at], factors * source.upper[at]
         least, most = np.bincount(row, np.minimum(*ends), count), np.bincount(row, np.maximum(*ends), count)
         free = np.isin(at, self._kept, kind="table") if len(self._kept) else np.zeros(len(at), dtype=bool)
@@ -79,7 +84,9 @@ class Compact:
         unit = np.maximum(np.maximum(np.minimum(largest, 1), largest / 1e4), 1e-6 * size + 1e-12)
         unit = np.exp2(np.round(np.log2(unit)))
         sides = (((side - moved) / unit)[needed] for side in (lower, upper))
-        self.program.entries(needed.sum(), (np.cumsum(needed) - 1)[row], self._number[at], factors / unit[row], *sides)
+        self.program.entries(
+            needed.sum(), (np.cumsum(needed) - 1)[row], self._number[at], factors / unit[row], *sides
+        )
 
     def _add_nonlinear(self, row: Nonlinear, kept: Array) -> None:
         """Rewrite a formula over the new variables, with its output moved inside where that was rescaled."""

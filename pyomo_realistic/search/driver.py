@@ -18,7 +18,9 @@ from .run import Answer, run
 from .translation import Translation
 
 
-@pyo.SolverFactory.register("realistic", doc="The best decision that still looks like the data, with a proven gap")
+@pyo.SolverFactory.register(
+    "realistic", doc="The best decision that still looks like the data, with a proven gap"
+)
 class RealisticSolver:
     """Solves models that hold `PredictorBlock` and `RealisticConstraint`. Options given here apply to each solve."""
 
@@ -75,7 +77,11 @@ def _values(translation: Translation, answer: Answer) -> list[tuple[Any, float |
         if point is None:
             values += [(variable, None) for variable in (*block.scores.values(), *block.outputs.values())]
         elif use.predictor.link != "identity":
-            values += zip(block.outputs.values(), use.predictor.outputs(point[None, use.scores])[0].tolist(), strict=True)
+            values += zip(
+                block.outputs.values(),
+                use.predictor.outputs(point[None, use.scores])[0].tolist(),
+                strict=True,
+            )
     return [(variable, value) for variable, value in values if not variable.fixed]
 
 
@@ -87,18 +93,24 @@ def _load(translation: Translation, answer: Answer, values: list[tuple[Any, floa
     sense = translation.problem.sense
     objective = None if answer.point is None else sense * answer.value
     for block in translation.constraints:
-        block.outcome = Outcome(block.present_point(), str(answer.status), answer.message, objective, sense * answer.bound)
+        block.outcome = Outcome(
+            block.present_point(), str(answer.status), answer.message, objective, sense * answer.bound
+        )
 
 
 def _results(answer: Answer, sense: int, name: str, clock: Clock) -> SolverResults:
     results = SolverResults()
     problem, solver = results.problem, results.solver
     problem.name, problem.sense = name, pyo.maximize if sense > 0 else pyo.minimize
-    problem.lower_bound, problem.upper_bound = (answer.value, answer.bound) if sense > 0 else (-answer.bound, -answer.value)
+    problem.lower_bound, problem.upper_bound = (
+        (answer.value, answer.bound) if sense > 0 else (-answer.bound, -answer.value)
+    )
     solver.name, solver.termination_condition = "realistic", answer.status
     solver.message = solver.termination_message = answer.message
     stopped = answer.interrupted or answer.status == TerminationCondition.maxTimeLimit
-    solver.status = SolverStatus.aborted if stopped else SolverStatus.warning if answer.point is None else SolverStatus.ok
+    solver.status = (
+        SolverStatus.aborted if stopped else SolverStatus.warning if answer.point is None else SolverStatus.ok
+    )
     solver.wallclock_time = clock.elapsed
     history = pd.DataFrame(answer.history, columns=["seconds", "step", "incumbent", "bound"])
     vars(results)["history"] = history.replace([np.inf, -np.inf], np.nan)

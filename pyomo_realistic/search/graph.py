@@ -73,13 +73,20 @@ class Graph:
         # A defined variable's own bounds are rows now.
         program, left = problem.program, np.flatnonzero(~order.used)
         bounded = np.flatnonzero(~self.free & (np.isfinite(program.lower) | np.isfinite(program.upper)))
-        ends = np.append(rows.lower[left], program.lower[bounded]), np.append(rows.upper[left], program.upper[bounded])
+        ends = (
+            np.append(rows.lower[left], program.lower[bounded]),
+            np.append(rows.upper[left], program.upper[bounded]),
+        )
         kept = rows.matrix[left]
         parts = np.append(kept.data, np.ones(len(bounded))), np.append(kept.indices, bounded)
         starts = np.append(kept.indptr, kept.nnz + 1 + np.arange(len(bounded)))
-        matrix, limits = one_sided(Rows(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends))
+        matrix, limits = one_sided(
+            Rows(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends)
+        )
         owner, at = np.repeat(np.arange(len(limits)), np.diff(matrix.indptr)), matrix.indices
-        largest = np.where(self.free[at], matrix.data * np.where(matrix.data > 0, upper[at], lower[at]), np.inf)
+        largest = np.where(
+            self.free[at], matrix.data * np.where(matrix.data > 0, upper[at], lower[at]), np.inf
+        )
         binding = np.flatnonzero(~(np.bincount(owner, largest, len(limits)) <= limits))
         matrix, self.limits = matrix[binding], limits[binding]
         self.matrix: Any = matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= 50_000 else matrix
@@ -144,12 +151,16 @@ class _Ordering:
             for variable in unknown:
                 self._tasks[variable].append(task)
         self._run([task for task, missing in enumerate(self._missing) if missing == 0])
-        inputs = [j for e in problem.embeddings for i in e.inputs.tolist() for j in problem.parents.get(i, [i])]
+        inputs = [
+            j for e in problem.embeddings for i in e.inputs.tolist() for j in problem.parents.get(i, [i])
+        ]
         for variable in [*inputs, *np.argsort(priced, kind="stable").tolist()]:
             if self._level[variable] < 0 and not self._is_output[variable]:
                 self._run(self._settle([variable], 0))
         if (self._level < 0).any():
-            raise InputError("A predictor's inputs hold its own outputs. Tie them through a variable of their own.")
+            raise InputError(
+                "A predictor's inputs hold its own outputs. Tie them through a variable of their own."
+            )
 
     def _row(self, i: int) -> tuple[Array, Array]:
         span = slice(*self._rows.matrix.indptr[i : i + 2])
@@ -198,6 +209,10 @@ class _Ordering:
             pivots = entries.data[own]
             inputs, column = np.unique(entries.col[~own], return_inverse=True)
             row = entries.row[~own]
-            matrix = sparse.csr_array((-entries.data[~own] / pivots[row], (row, column)), (len(rows), len(inputs)))
-            steps.append((level, Step(Affine(matrix, self._rows.upper[rows] / pivots), inputs[None], defined[None])))
+            matrix = sparse.csr_array(
+                (-entries.data[~own] / pivots[row], (row, column)), (len(rows), len(inputs))
+            )
+            steps.append(
+                (level, Step(Affine(matrix, self._rows.upper[rows] / pivots), inputs[None], defined[None]))
+            )
         return [step for _, step in sorted(steps, key=lambda pair: pair[0])]

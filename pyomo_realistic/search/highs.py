@@ -56,7 +56,10 @@ class HighsSession:
         matrix, lower, upper = program.matrix(self._seen)
         self._seen = program.n_rows
         starts, indices = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
-        if highs.addRows(len(lower), lower, upper, matrix.nnz, starts, indices, matrix.data) == highspy.HighsStatus.kError:
+        if (
+            highs.addRows(len(lower), lower, upper, matrix.nnz, starts, indices, matrix.data)
+            == highspy.HighsStatus.kError
+        ):
             raise SolverError("HiGHS refused a row with an extreme number. Rescale the model.")
         # HiGHS counts the time of all solves of one model against the limit.
         highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
@@ -68,7 +71,9 @@ class HighsSession:
         status, info = _STATUS.get(highs.getModelStatus(), "stopped"), highs.getInfo()
         point = np.array(highs.getSolution().col_value) if info.primal_solution_status == 2 else None
         bound = info.objective_function_value if status == "optimal" else -np.inf
-        if len(self._whole) and (status == "optimal" or highs.getModelStatus() == highspy.HighsModelStatus.kTimeLimit):
+        if len(self._whole) and (
+            status == "optimal" or highs.getModelStatus() == highspy.HighsModelStatus.kTimeLimit
+        ):
             bound = info.mip_dual_bound
         work = 0.005 + max(info.simplex_iteration_count, 0) * (3e-5 + 1e-8 * highs.getNumNz())
         return Result("interrupted" if interrupted else status, point, bound, work)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..predictors.function import Form
 from .incumbent import Check
 from .nodes import Node
@@ -19,7 +18,7 @@ TIE = 1e-5
 
 
 class Leaf(NamedTuple):
-    """`subproblem` is None where the nodes are plainly empty."""
+    """`subproblem` is None where the nodes are plainly empty. Infinite `effort` means that no solver is to be trusted with it."""
 
     nodes: Sequence[Node]
     subproblem: Subproblem | None
@@ -30,8 +29,13 @@ def merged(nodes: Sequence[Node]) -> Node:
     """One node that holds them all."""
     if len(nodes) == 1:
         return nodes[0]
-    lower, upper = np.min([node.lower for node in nodes], axis=0), np.max([node.upper for node in nodes], axis=0)
-    pieces = tuple(np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True))
+    lower, upper = (
+        np.min([node.lower for node in nodes], axis=0),
+        np.max([node.upper for node in nodes], axis=0),
+    )
+    pieces = tuple(
+        np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True)
+    )
     return nodes[0]._replace(bound=max(node.bound for node in nodes), lower=lower, upper=upper, pieces=pieces)
 
 
@@ -44,31 +48,43 @@ def leaf(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> Leaf:
         return Leaf(nodes, None, 0.0)
     forms: list[Form] = [e.function.restrict(where.select(e.inputs)) for e in space.problem.embeddings]
     choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
-    effort = (0.01 + sum(form.effort for form in forms)) * (1 + choices / 50)
+    effort = (0.01 + sum(form.effort if form.sound else np.inf for form in forms)) * (1 + choices / 50)
     tolerance = float(np.clip(search.config.gap / 10, 1e-7, 1e-3))
-    return Leaf(nodes, Subproblem(where, unions, forms, inner=False, tolerance=tolerance, cutoff=cutoff), effort)
+    return Leaf(
+        nodes, Subproblem(where, unions, forms, inner=False, tolerance=tolerance, cutoff=cutoff), effort
+    )
 
 
 def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list[Solution]:
     """Offer each leaf's best point. A leaf's bound is on its points above the cut-off."""
-    empty = Solution("infeasible", -np.inf, 0.0)
-    subproblems = [posed(search, each.subproblem) for each in leaves if each.subproblem is not None]
-    try:
-        solutions = solve(search, subproblems, seconds)
-    except UnsupportedError:  # Its big-M is too large; smaller boxes will mend that.
-        return [Solution("stopped", np.inf, 1.0) if each.subproblem else empty for each in leaves]
-    finished = iter([_finish(search, *pair, seconds) for pair in zip(subproblems, solutions, strict=True)])
-    return [empty if each.subproblem is None else next(finished) for each in leaves]
+    solutions = [
+        Solution("infeasible", -np.inf, 0.0) if each.subproblem is None else Solution("stopped", np.inf, 1.0)
+        for each in leaves
+    ]
+    subproblems = {
+        k: posed(search, each.subproblem)
+        for k, each in enumerate(leaves)
+        if each.subproblem and each.effort < np.inf
+    }
+    for (k, subproblem), solution in zip(
+        subproblems.items(), solve(search, list(subproblems.values()), seconds), strict=True
+    ):
+        solutions[k] = _finish(search, subproblem, solution, seconds)
+    return solutions
 
 
 def posed(search: Search, subproblem: Subproblem) -> Subproblem:
-    return replace(subproblem, margin=TIE * search.avoids_ties, cutoff=max(search.incumbent.cutoff, subproblem.cutoff))
+    return replace(
+        subproblem, margin=TIE * search.avoids_ties, cutoff=max(search.incumbent.cutoff, subproblem.cutoff)
+    )
 
 
 def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check:
     """Offer a solver's point, and if it fails a check, the best point of its cell from inside its balls."""
     assert solution.point is not None
-    check = search.incumbent.offer(solution.point, from_solver=True) if not search.space.graph.stepwise else None
+    check = (
+        search.incumbent.offer(solution.point, from_solver=True) if not search.space.graph.stepwise else None
+    )
     if check is Check.ACCEPTED and solution.status == "optimal":
         return check
     pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
@@ -76,7 +92,9 @@ def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check
     if check is Check.WRONG_CLASS:
         return check
     # A tree's answer is better off its thresholds, but on them will do.
-    return second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
+    return (
+        second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
+    )
 
 
 def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds: float) -> Solution:

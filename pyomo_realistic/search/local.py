@@ -65,10 +65,15 @@ class LocalSearch:
         self.moving = (lower < upper)[0] & self.graph.free
         # float32 halves the time of wide problems, unless an offset leaves it too few digits.
         offset = np.maximum(np.abs(lower), np.abs(upper))[0] > 100 * (upper - lower)[0]
-        wide = self.moving.sum() > _MOST_POLISHED and not (offset & self.moving).any() and not self.graph.stepwise
+        wide = (
+            self.moving.sum() > _MOST_POLISHED
+            and not (offset & self.moving).any()
+            and not self.graph.stepwise
+        )
         self.kind = np.float32 if wide else np.float64
-        self.chunk = int(np.clip(min(_CHUNK_ENTRIES / lower.size, _STEP_WORK / 10 / (self.graph.work + 1)), 2, 4096))
-        self.fixed_shape = any(not m.region.pieces.weights.any() for m in self.space.problem.memberships)
+        self.chunk = int(
+            np.clip(min(_CHUNK_ENTRIES / lower.size, _STEP_WORK / 10 / (self.graph.work + 1)), 2, 4096)
+        )
 
     def run(self, rounds: Sequence[Round], walks: int) -> Starts:
         """Returns the best points found, best first, whether or not they are valid."""
@@ -81,16 +86,21 @@ class LocalSearch:
         self.graph.evaluate(sample)
         landscape = Landscape.around(self.graph, sample)
         # A hull's rows are in it, and climbing would leave it.
-        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.fixed_shape else rounds, counts, strict=False):
+        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.space.shaped else rounds, counts, strict=False):
             tries = self._varied(self._chosen(starts, count), max(round(each.tries * thinning), 1))
             starts = self._climb(landscape, tries, np.geomspace(each.first, each.last, each.steps))
             if any(len(union) > count for union in self.space.unions):
                 starts = starts.take(np.sort(np.unique(starts.pieces, axis=0, return_index=True)[1]))
             self._offer(starts.take(slice(8)))
         verdict = self._offer(starts)
-        if verdict is Check.UNREALISTIC and not self.fixed_shape:
+        if verdict is Check.UNREALISTIC and not self.space.shaped:
             self._retreat(landscape, starts.take(slice(4)), rounds[-1])
-        if self.moving.sum() <= _MOST_POLISHED or len(self.graph.limits) or search.incumbent.point is None or self.fixed_shape:
+        if (
+            self.moving.sum() <= _MOST_POLISHED
+            or len(self.graph.limits)
+            or search.incumbent.point is None
+            or self.space.shaped
+        ):
             search.begin("polytopes")
             for k, (point, pieces) in enumerate(zip(*starts, strict=True)):
                 if search.closed or k >= walks * (1 if search.incumbent.point is not None else 4):
@@ -116,13 +126,17 @@ class LocalSearch:
 
     def _jittered(self, starts: Starts) -> Array:
         where = self._within(starts.pieces)
-        return where.project(starts.points + reaches(self.graph, where) * self.search.rng.uniform(-1, 1, starts.points.shape))
+        return where.project(
+            starts.points + reaches(self.graph, where) * self.search.rng.uniform(-1, 1, starts.points.shape)
+        )
 
     def _chosen(self, starts: Starts, count: int) -> Starts:
         """The best starts, and a few in the largest balls, which climb for longest."""
         if len(self.space.unions) != 1 or count < 8:
             return starts.take(slice(count))
-        largest = np.argsort(-self.space.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[: count // 4]
+        largest = np.argsort(-self.space.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[
+            : count // 4
+        ]
         return starts.take(np.union1d(np.arange(min(count, len(starts.points))), largest))
 
     def _varied(self, starts: Starts, tries: int) -> Starts:
@@ -139,7 +153,9 @@ class LocalSearch:
         )
         share = rng.random((count, 1)) * (np.arange(count) >= len(starts.points))[:, None]
         points = goals + share * (self._jittered(others) - centres)
-        return Starts(np.vstack([starts.points, points.astype(self.kind)]), np.vstack([starts.pieces, others.pieces]))
+        return Starts(
+            np.vstack([starts.points, points.astype(self.kind)]), np.vstack([starts.pieces, others.pieces])
+        )
 
     def _starts(self, count: int) -> Starts:
         space, rng = self.space, self.search.rng
@@ -150,7 +166,9 @@ class LocalSearch:
             pieces = (np.arange(min(count, max(sizes[0], count // 8))) % sizes[0])[:, None]
         else:
             count = min(count, max(32, _CHUNK_ENTRIES // self.box.lower.size))
-            pieces = rng.integers(sizes, size=(count, len(sizes))) if sizes else np.empty((count, 0), dtype=int)
+            pieces = (
+                rng.integers(sizes, size=(count, len(sizes))) if sizes else np.empty((count, 0), dtype=int)
+            )
         starts = Starts(self.centres(pieces), pieces)
         # Points that share their pieces with an earlier one start elsewhere in them.
         repeats = np.ones(len(pieces), dtype=bool)
@@ -174,7 +192,12 @@ class LocalSearch:
             pieces = order[start : start + 4 * self.chunk]
             points = self.centres(pieces[:, None])
             value, gradient = graph.linearise(points)
-            slope, at = gradient(graph.lagrangian(np.zeros((len(points), len(graph.limits))), self.kind))[:, balls.index], points[:, balls.index]
+            slope, at = (
+                gradient(graph.lagrangian(np.zeros((len(points), len(graph.limits))), self.kind))[
+                    :, balls.index
+                ],
+                points[:, balls.index],
+            )
             slope = unblocked(slope, at, lower, upper) / balls.weights.astype(self.kind)
             values.append(value), excess.append(graph.excess(points))  # type: ignore[func-returns-value]
             rises.append(balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
@@ -183,12 +206,25 @@ class LocalSearch:
         value, rise, over = map(np.concatenate, (values, rises, excess))
         order = order[: len(value)]
         radius = balls.radii[order] / max(balls.radii.mean(), 1e-300)
-        estimates = [value + rise, value + rise / 3, value + radius * np.maximum(rise.mean(), value.std()), radius]
+        estimates = [
+            value + rise,
+            value + rise / 3,
+            value + radius * np.maximum(rise.mean(), value.std()),
+            radius,
+        ]
         if over.shape[1]:
             # A centre may break the rows and its ball still hold the best point, so this is one ranking among others.
-            shortfall = np.maximum(over / (over.std(axis=0) + 1e-300), 0).sum(axis=1) / np.maximum(radius, 1e-9)
-            estimates += [-shortfall, estimates[0] - 3 * value.std() * shortfall, estimates[2] - value.std() * shortfall]
-        places = np.min([np.argsort(np.argsort(-np.fmax(each, -np.inf), kind="stable")) for each in estimates], axis=0)
+            shortfall = np.maximum(over / (over.std(axis=0) + 1e-300), 0).sum(axis=1) / np.maximum(
+                radius, 1e-9
+            )
+            estimates += [
+                -shortfall,
+                estimates[0] - 3 * value.std() * shortfall,
+                estimates[2] - value.std() * shortfall,
+            ]
+        places = np.min(
+            [np.argsort(np.argsort(-np.fmax(each, -np.inf), kind="stable")) for each in estimates], axis=0
+        )
         return order[np.argsort(places, kind="stable")[:count]]
 
     def _climb(self, landscape: Landscape, starts: Starts, strides: Array, scale: float = 1.0) -> Starts:
@@ -202,7 +238,10 @@ class LocalSearch:
             wheres = [self._within(chunk.pieces, scale).astype(self.kind) for chunk in batch]
             points = [where.project(chunk.points) for where, chunk in zip(wheres, batch, strict=True)]
             for first in range(0, max(len(strides), 1), burst):
-                tasks = [(landscape, *task, strides[first : first + burst], seed) for *task, seed in zip(wheres, points, seeds[k:], strict=False)]
+                tasks = [
+                    (landscape, *task, strides[first : first + burst], seed)
+                    for *task, seed in zip(wheres, points, seeds[k:], strict=False)
+                ]
                 climbed = search.workers.map(climb, tasks)
                 points = [each for each, _ in climbed]
                 if search.clock.elapsed > 0.9 * search.clock.limit:
@@ -216,7 +255,7 @@ class LocalSearch:
     def _offer(self, starts: Starts) -> Check:
         """Offer the points in float64, inside their balls."""
         points = starts.points.astype(float)
-        if not self.fixed_shape:
+        if not self.space.shaped:
             points = self._within(starts.pieces, 1 - 1e-9).project(points)
         verdict = self.search.incumbent.offer(points)
         self.search.clock.check()
@@ -225,6 +264,8 @@ class LocalSearch:
     def _retreat(self, landscape: Landscape, starts: Starts, each: Round) -> None:
         """The true LOF rejects the best point: climb again in smaller balls, until it passes or gains nothing."""
         for scale in (0.99, 0.975, 0.95, 0.92, 0.88, 0.8, 0.7, 0.5):
-            starts = self._climb(landscape, starts, np.geomspace(each.first, each.last, each.steps // 2), scale)
+            starts = self._climb(
+                landscape, starts, np.geomspace(each.first, each.last, each.steps // 2), scale
+            )
             if self._offer(starts) is not Check.UNREALISTIC:
                 return

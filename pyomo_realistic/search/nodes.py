@@ -40,7 +40,10 @@ def root_node(space: Space, bound: float) -> Node:
 
 def split(node: Node) -> tuple[Node, Node]:
     below, above = node.upper.copy(), node.lower.copy()
-    below[node.variable], above[node.variable] = node.position, np.nextafter(node.position, np.inf) if node.position else 1e-200
+    below[node.variable], above[node.variable] = (
+        node.position,
+        np.nextafter(node.position, np.inf) if node.position else 1e-200,
+    )
     rest = node.multipliers, node.pieces, UNSPLITTABLE, 0.0, node.solved
     return Node(node.bound, node.lower, below, *rest), Node(node.bound, above, node.upper, *rest)
 
@@ -58,7 +61,9 @@ def assess(space: Space, nodes: Sequence[Node], cutoff: float, rounds: int) -> t
             union = space.unions[0].take(np.array([node.pieces[0][0] for node in nodes]))
             meets = np.flatnonzero(union.meets(lower, upper))
             nodes, where = [nodes[i] for i in meets], union.take(meets).cut(where.take(meets))
-        multipliers = np.array([node.multipliers for node in nodes]).reshape(len(nodes), len(space.graph.limits))
+        multipliers = np.array([node.multipliers for node in nodes]).reshape(
+            len(nodes), len(space.graph.limits)
+        )
         bounded = bound(space.graph, space.propagator, where, multipliers, cutoff, rounds) if nodes else None
         if bounded is None:
             return [], lower[:0]
@@ -71,12 +76,28 @@ def assess(space: Space, nodes: Sequence[Node], cutoff: float, rounds: int) -> t
         lower, upper = bounded.where.lower, bounded.where.upper
         for membership in space.problem.memberships if solved.any() else ():
             columns = np.ix_(solved, membership.columns)
-            bounds[np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
-        variables, positions = _choose_splits(space, bounded, solved, np.array([len(each) for each in pieces[0]]) if len(pieces) == 1 else None)
+            bounds[
+                np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]
+            ] = -np.inf
+        variables, positions = _choose_splits(
+            space, bounded, solved, np.array([len(each) for each in pieces[0]]) if len(pieces) == 1 else None
+        )
         alive = np.flatnonzero(bounds > cutoff)
         left = [
-            Node(value, lower[i], upper[i], bounded.multipliers[i], tuple(each[i] for each in pieces), variable, position, nodes[i].solved)
-            for i, value, variable, position in zip(*(part.tolist() for part in (alive, bounds[alive], variables[alive], positions[alive])), strict=True)
+            Node(
+                value,
+                lower[i],
+                upper[i],
+                bounded.multipliers[i],
+                tuple(each[i] for each in pieces),
+                variable,
+                position,
+                nodes[i].solved,
+            )
+            for i, value, variable, position in zip(
+                *(part.tolist() for part in (alive, bounds[alive], variables[alive], positions[alive])),
+                strict=True,
+            )
         ]
         return left, bounded.points[alive]
 
@@ -90,7 +111,9 @@ def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cu
     if not len(columns):
         return pieces
     count = len(union.balls.columns)
-    local = Union(replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values)
+    local = Union(
+        replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values
+    )
     where, slopes = bounded.where, bounded.slopes[:, columns]
     boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
     others = bounded.slopes.copy()
@@ -98,7 +121,9 @@ def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cu
     rest = bounded.intercepts + replace(where, balls=()).maximise(others)[0]
     sizes = np.array([len(each) for each in pieces])
     sifted: list[Array] = []
-    for rows in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1):
+    for rows in np.split(
+        np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1
+    ):
         owner, piece = np.repeat(rows, sizes[rows]), np.concatenate([pieces[i] for i in rows])
         meets = local.take(piece).meets(boxes.lower[owner], boxes.upper[owner])
         owner, piece = owner[meets], piece[meets]
@@ -106,7 +131,10 @@ def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cu
         values = np.fmin(rest[owner] + pairs.support(slopes[owner], np.arange(len(owner))), np.inf)
         good = np.flatnonzero(values > cutoff)
         pairs, alive = pairs.take(good).tightened()
-        pairs, owner, piece, values = pairs.take(alive), *(part[good[alive]] for part in (owner, piece, values))
+        pairs, owner, piece, values = (
+            pairs.take(alive),
+            *(part[good[alive]] for part in (owner, piece, values)),
+        )
         found, starts = np.unique(owner, return_index=True)
         before, bounds[rows] = bounds[found], -np.inf
         lists = [piece[:0]] * len(rows)
@@ -121,7 +149,9 @@ def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cu
             # One ball that holds the whole box makes the others needless.
             balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
             farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
-            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(axis=1)
+            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(
+                axis=1
+            )
             covered, first = np.unique(owner[holds], return_index=True)
             for i, only in zip(covered - rows[0], piece[holds][first], strict=True):
                 lists[i] = np.array([only])
@@ -145,6 +175,8 @@ def _choose_splits(space: Space, bounded: Bounded, solved: Array, sizes: Array |
     if sizes is not None:
         # A ball is far smaller than its box in many dimensions, so bounds on it are far tighter.
         columns = len(space.unions[0].balls.columns)
-        most = np.inf if columns > FEW_DIMENSIONS else 4096 if columns > 3 else 3 * (len(space.graph.limits) > 0)
+        most = (
+            np.inf if columns > FEW_DIMENSIONS else 4096 if columns > 3 else 3 * (len(space.graph.limits) > 0)
+        )
         variables[(sizes > 1) & ((sizes <= most) | (variables == UNSPLITTABLE))] = BY_PIECE
     return variables, positions

@@ -25,7 +25,12 @@ def witnesses_at(search: Search, point: Array) -> list[Array]:
 
 
 def polytope(
-    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], *, scale: float = 1.0, trust: float = 1.0
+    search: Search,
+    witnesses: Sequence[Array],
+    pieces: Sequence[Union],
+    *,
+    scale: float = 1.0,
+    trust: float = 1.0,
 ) -> Subproblem | None:
     """The cells of the witnesses within one piece of each region, whose radii are multiplied by `scale`.
 
@@ -41,13 +46,18 @@ def polytope(
             lower, upper, columns = where.lower.copy(), where.upper.copy(), embedding.inputs
             reach = np.maximum(trust * (upper - lower)[0, columns], where.integer[columns])
             box = lower[0, columns], upper[0, columns]
-            lower[0, columns], upper[0, columns] = np.clip(witness - reach, *box), np.clip(witness + reach, *box)
+            lower[0, columns], upper[0, columns] = (
+                np.clip(witness - reach, *box),
+                np.clip(witness + reach, *box),
+            )
             where = with_box(where, lower, upper)
     forms = [e.function.cell(w, where.select(e.inputs)) for e, w in zip(embeddings, witnesses, strict=True)]
     return Subproblem(where, pieces, forms, inner=True)
 
 
-def settle(search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float = 1.0) -> tuple[Solution | None, Check]:
+def settle(
+    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float = 1.0
+) -> tuple[Solution | None, Check]:
     """Solve one polytope and offer its answer, repairing it where a check fails."""
     subproblem = polytope(search, witnesses, pieces, trust=trust)
     if subproblem is None:
@@ -60,9 +70,14 @@ def settle(search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], 
         subproblem = replace(subproblem, margin=margin)
         solution, outcome = _try(search, subproblem)
         verdict = verdict if solution is None else outcome
-    for scale in _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ():
+    for scale in (
+        _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ()
+    ):
         smaller = polytope(search, witnesses, pieces, scale=scale, trust=trust)
-        if smaller is None or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC:
+        if (
+            smaller is None
+            or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC
+        ):
             break
     return first, verdict
 

@@ -4,6 +4,8 @@ import logging
 import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 logger = logging.getLogger("pyomo_realistic")
@@ -28,6 +30,18 @@ class Clock:
     def check(self) -> None:
         if self.left <= 0:
             raise OutOfTime
+
+    @contextmanager
+    def at_most(self, seconds: float) -> Iterator[None]:
+        """Leave the block quietly after this long, unless the whole limit comes first."""
+        limit, self.limit = self.limit, min(self.limit, self.elapsed + seconds)
+        try:
+            yield
+        except OutOfTime:
+            if self.limit == limit:
+                raise
+        finally:
+            self.limit = limit
 
 
 def progress_bar(show: bool | None, **settings: Any) -> Any:

@@ -32,14 +32,19 @@ class Proof:
         self._dropped = -np.inf
         self.can_solve = space.encodable and search.solver.family.proves
         self.dimension = int(space.splittable.sum())
-        self.can_split = self.dimension <= _MOST_SPLIT or not self.can_solve
+        # Batched bounds see only the box of a hull or an ellipsoid.
+        self.can_split = (self.dimension <= _MOST_SPLIT and not space.shaped) or not self.can_solve
         # Seconds of solver work earned by each second of splitting.
         self._exchange = 0.3 if self.dimension <= FEW_DIMENSIONS else 4.0
         self._slice = 2.0 if self.dimension <= FEW_DIMENSIONS else 8.0
         self._credit, self._rejected, self._next_look, self._split_work = 0.03, 0, 0.0, 0.0
         self._rounds = 24 if len(graph.limits) else 1 if graph.stepwise else 6
         width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
-        self.node_seconds = 2e-5 + 3e-9 * graph.work * (1 + min(width, 1e3) * self.dimension / 2e3) + 1e-7 * self._rounds * space.rows.matrix.nnz / 10
+        self.node_seconds = (
+            2e-5
+            + 3e-9 * graph.work * (1 + min(width, 1e3) * self.dimension / 2e3)
+            + 1e-7 * self._rounds * space.rows.matrix.nnz / 10
+        )
         self._batch = int(np.clip(min(0.05 / self.node_seconds, 1e6 / len(space.integer)), 2, 1024))
 
     def __len__(self) -> int:
@@ -52,7 +57,9 @@ class Proof:
         outlook = Outlook(search)
         while self._update() and len(self) * len(space.integer) < _MOST_OPEN_ENTRIES:
             search.clock.check()
-            if (give_up and outlook.is_hopeless(len(self))) or (until_found and search.incumbent.point is not None):
+            if (give_up and outlook.is_hopeless(len(self))) or (
+                until_found and search.incumbent.point is not None
+            ):
                 return
             best = self._heap[0][2]
             if best.variable == BY_PIECE:
@@ -89,7 +96,9 @@ class Proof:
                 taken, rest = np.split(node.pieces[0], [room - len(children)])
                 children += [node._replace(pieces=(piece,)) for piece in taken[:, None]]
                 passed += [node._replace(pieces=(rest,))] * (len(rest) > 0)
-            elif node.variable != UNSPLITTABLE and (self._rejected < _MOST_REJECTED if node.solved else self.can_split):
+            elif node.variable != UNSPLITTABLE and (
+                self._rejected < _MOST_REJECTED if node.solved else self.can_split
+            ):
                 children += split(node)
                 self._rejected += 2 * node.solved
             elif node.solved or not self.can_solve:
@@ -119,7 +128,12 @@ class Proof:
     def _polish(self) -> None:
         point = self.search.incumbent.point
         if point is not None and not self.space.graph.stepwise and self._credit > 0:
-            walk(self.search, point, [union.take([union.depth(point).argmin()]) for union in self.space.unions], steps=4)
+            walk(
+                self.search,
+                point,
+                [union.take([union.depth(point).argmin()]) for union in self.space.unions],
+                steps=4,
+            )
             self._credit -= 0.02
 
     def _affordable(self, forced: bool) -> list[Leaf]:
@@ -127,7 +141,11 @@ class Proof:
         if not forced and self._split_work < self._next_look:
             return []
         search, cutoff = self.search, self.search.incumbent.cutoff
-        pool = [entry[2] for entry in heapq.nsmallest(2048, self._heap) if entry[2].bound > cutoff and not entry[2].solved]
+        pool = [
+            entry[2]
+            for entry in heapq.nsmallest(2048, self._heap)
+            if entry[2].bound > cutoff and not entry[2].solved
+        ]
         leaves: list[Leaf] = []
         while pool and len(leaves) < search.workers.count:
             chosen = self._largest_group(pool)
@@ -149,7 +167,10 @@ class Proof:
         if len(pool) > 1:
             columns = self.space.splittable
             middles = np.array([node.lower[columns] + node.upper[columns] for node in pool])
-            order = np.argsort(np.abs((middles - middles[0]) / (root.upper - root.lower)[0, columns]).max(axis=1, initial=0), kind="stable")
+            order = np.argsort(
+                np.abs((middles - middles[0]) / (root.upper - root.lower)[0, columns]).max(axis=1, initial=0),
+                kind="stable",
+            )
             for size in np.unique(np.ceil(len(pool) / 4.0 ** np.arange(6)).astype(int)):
                 group = leaf(self.search, [pool[i] for i in order[:size]]) if size > 1 else alone
                 if group.effort > max(self._credit, alone.effort * 2) or group.effort > size * alone.effort:
@@ -162,7 +183,9 @@ class Proof:
         taken = {id(node) for each in leaves for node in each.nodes}
         self._heap = [entry for entry in self._heap if id(entry[2]) not in taken]
         heapq.heapify(self._heap)
-        seconds = self._slice if not forced else max(self._slice, search.clock.left / 3) if self._heap else np.inf
+        seconds = (
+            self._slice if not forced else max(self._slice, search.clock.left / 3) if self._heap else np.inf
+        )
         deadline = min(search.clock.elapsed + seconds, search.clock.limit)
         solutions = solve_leaves(search, leaves, seconds)
         timed_out = search.clock.elapsed > deadline - 0.2

@@ -8,6 +8,7 @@ from pyomo.common.config import ConfigDict
 from pyomo.opt import TerminationCondition
 
 from ..features import Array
+from .decomposition import decompose
 from .leaves import leaf, solve_leaves
 from .local import QUICK, THOROUGH, LocalSearch
 from .nodes import root_node
@@ -34,7 +35,9 @@ class Answer:
     interrupted: bool = False
 
 
-def run(problem: Problem, config: ConfigDict, clock: Clock, method: Callable[[Search], None] | None = None) -> Answer:
+def run(
+    problem: Problem, config: ConfigDict, clock: Clock, method: Callable[[Search], None] | None = None
+) -> Answer:
     """Search with `method`, or with the one that `config` names."""
     solver = Solver(config.solver, config.solver_options or {}, config.gap, problem)
     progress = Progress(clock, problem.sense, tee=config.tee, show=config.progress)
@@ -47,7 +50,9 @@ def run(problem: Problem, config: ConfigDict, clock: Clock, method: Callable[[Se
     except Infeasible as reason:
         return Answer(TerminationCondition.infeasible, str(reason), bound=-np.inf)
     except Unbounded:
-        return Answer(TerminationCondition.unbounded, "The objective is unbounded. Give its variables bounds.")
+        return Answer(
+            TerminationCondition.unbounded, "The objective is unbounded. Give its variables bounds."
+        )
     except (OutOfTime, KeyboardInterrupt) as error:
         stopped = error
     finally:
@@ -69,9 +74,14 @@ def _status(search: Search, *, timed_out: bool, interrupted: bool) -> tuple[Term
     if search.closed and found:
         return TerminationCondition.optimal, "The answer is verified, and the gap is closed."
     if search.closed:
-        return TerminationCondition.infeasible, "It is proved that no point meets the constraints and is realistic."
+        return (
+            TerminationCondition.infeasible,
+            "It is proved that no point meets the constraints and is realistic.",
+        )
     if timed_out:
-        return TerminationCondition.maxTimeLimit, "The time was up " + ("with the gap open." if found else "before an answer was found; one may exist.")
+        return TerminationCondition.maxTimeLimit, "The time was up " + (
+            "with the gap open." if found else "before an answer was found; one may exist."
+        )
     start = "Interrupted. " if interrupted else ""
     if found:
         return TerminationCondition.feasible, start + "The answer is verified, but not proved best."
@@ -79,6 +89,8 @@ def _status(search: Search, *, timed_out: bool, interrupted: bool) -> tuple[Term
 
 
 def _local(search: Search) -> None:
+    if decompose(search) and search.incumbent.point is not None:
+        return
     starts = LocalSearch(search).run(THOROUGH, walks=6)
     space = search.space
     if search.incumbent.point is not None or not (space.encodable and search.solver.family.proves):
@@ -94,11 +106,15 @@ def _local(search: Search) -> None:
 
 
 def _prove(search: Search, *, give_up: bool) -> None:
-    local = LocalSearch(search)
-    small = local.moving.sum() <= 32 and search.space.graph.work < 1e6 and search.space.encodable
-    local.run(QUICK if small else THOROUGH, walks=1 if small else 4)
+    decomposed = decompose(search) and search.incumbent.point is not None
+    if not decomposed:
+        local = LocalSearch(search)
+        small = local.moving.sum() <= 32 and search.space.graph.work < 1e6 and search.space.encodable
+        local.run(QUICK if small else THOROUGH, walks=1 if small else 4)
     if not search.closed:
-        Proof(search).run(give_up=give_up)
+        # A solver closes the little gap that a decomposition leaves either soon or never.
+        with search.clock.at_most(10 if decomposed and give_up else np.inf):
+            Proof(search).run(give_up=give_up)
 
 
 _METHODS: dict[str, Callable[[Search], None]] = {

@@ -24,7 +24,11 @@ def polytopes_of_rows(search: Search) -> tuple[Array, Array, Array]:
         slope = gradient(np.tile(graph.cost, (len(points), 1)))[:, balls.index] / balls.weights
         values.append(value)
         bounds.append(value + balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
-        cells = [s.function.pattern(s.read_inputs(points)).reshape(len(points), -1) for s in graph.steps if s.has_cells]
+        cells = [
+            s.function.pattern(s.read_inputs(points)).reshape(len(points), -1)
+            for s in graph.steps
+            if s.has_cells
+        ]
         patterns += [b"".join(cell[i].tobytes() for cell in cells) for i in range(len(points))]
         search.clock.check()
     value, bound = np.concatenate(values), np.concatenate(bounds)
@@ -35,7 +39,9 @@ def polytopes_of_rows(search: Search) -> tuple[Array, Array, Array]:
 def sample(search: Search) -> None:
     space, incumbent = search.space, search.incumbent
     if len(space.unions) != 1 or space.problem.memberships[0].region.pieces.anchors is None:
-        raise UnsupportedError("method='sampling' needs exactly one RealisticConstraint, with an LOFRegion. Use 'local' or 'auto'.")
+        raise UnsupportedError(
+            "method='sampling' needs exactly one RealisticConstraint, with an LOFRegion. Use 'local' or 'auto'."
+        )
     search.begin("sample")
     local, (union,) = LocalSearch(search), space.unions
     local.kind = np.float64
@@ -44,19 +50,34 @@ def sample(search: Search) -> None:
     # Line 9 prunes by the best valid row. A tree's bound is its value, so that would leave one polytope.
     kept = (bounds >= incumbent.value) | space.graph.stepwise
     # Lines 10 and 11: sorting by the bound plus Gumbel noise draws from its softmax without replacement.
-    drawn = pieces[kept][np.argsort(-(bounds[kept] + search.rng.gumbel(size=kept.sum())))][: search.config.samples]
+    drawn = pieces[kept][np.argsort(-(bounds[kept] + search.rng.gumbel(size=kept.sum())))][
+        : search.config.samples
+    ]
     exact = all(embedding.function.exact_cells for embedding in space.problem.embeddings)
     for start in range(0, len(drawn), search.workers.count):
         batch = drawn[start : start + search.workers.count]
-        draws = [(point, [union.take([piece])]) for point, piece in zip(local.centres(batch[:, None]), batch, strict=True)]
+        draws = [
+            (point, [union.take([piece])])
+            for point, piece in zip(local.centres(batch[:, None]), batch, strict=True)
+        ]
         if not exact:
             for point, ball in draws:
                 walk(search, point, ball, steps=1)
             continue
-        written = [(polytope(search, witnesses_at(search, point), ball), point, ball) for point, ball in draws]
-        solvable = [(subproblem, point, ball) for subproblem, point, ball in written if subproblem is not None]
-        for solution, (_, point, ball) in zip(solve(search, [each[0] for each in solvable]), solvable, strict=True):
-            verdict = Check.NO_BETTER if solution.point is None else incumbent.offer(solution.point, from_solver=True)
+        written = [
+            (polytope(search, witnesses_at(search, point), ball), point, ball) for point, ball in draws
+        ]
+        solvable = [
+            (subproblem, point, ball) for subproblem, point, ball in written if subproblem is not None
+        ]
+        for solution, (_, point, ball) in zip(
+            solve(search, [each[0] for each in solvable]), solvable, strict=True
+        ):
+            verdict = (
+                Check.NO_BETTER
+                if solution.point is None
+                else incumbent.offer(solution.point, from_solver=True)
+            )
             if verdict in (Check.UNREALISTIC, Check.WRONG_CLASS):
                 settle(search, witnesses_at(search, point), ball)
         search.note()

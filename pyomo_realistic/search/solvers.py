@@ -44,10 +44,30 @@ class Family:
     settings: tuple[tuple[str, Any], ...] = ()
 
 
+# SCIP runs without its NLP heuristics: the Ipopt in its wheels corrupts the heap on large models, and hangs.
 _FAMILIES = {
-    "highs": Family("HiGHS", ordered_sets=False, options=("time_limit", "mip_rel_gap", "mip_abs_gap"), reports_bound=True, error=1e-10),
-    "scip": Family("SCIP", math.inf, options=("limits/time", "limits/gap", "limits/absgap"), reports_bound=True, error=1e-8, settings=(("numerics/feastol", 1e-8),)),
-    "gurobi": Family("Gurobi", 2, options=("TimeLimit", "MIPGap", "MIPGapAbs"), reports_bound=True, error=1e-8, settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7))),
+    "highs": Family(
+        "HiGHS",
+        ordered_sets=False,
+        options=("time_limit", "mip_rel_gap", "mip_abs_gap"),
+        reports_bound=True,
+        error=1e-10,
+    ),
+    "scip": Family(
+        "SCIP",
+        math.inf,
+        options=("limits/time", "limits/gap", "limits/absgap"),
+        reports_bound=True,
+        settings=(("numerics/feastol", 1e-7), ("nlp/disable", True)),
+    ),
+    "gurobi": Family(
+        "Gurobi",
+        2,
+        options=("TimeLimit", "MIPGap", "MIPGapAbs"),
+        reports_bound=True,
+        error=1e-8,
+        settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7)),
+    ),
     "cbc": Family("CBC", options=("sec", "ratioGap", "allowableGap")),
     "glpk": Family("GLPK", ordered_sets=False, options=("tmlim", None, None)),
     "ipopt": Family("Ipopt", math.inf, False, False, ("max_cpu_time", None, None), proves=False),
@@ -74,14 +94,21 @@ class Solver:
         self.by_name = isinstance(solver, str)
         self._given = solver
         self._interface = None if self.direct else _interface(solver)
-        words = solver if self.by_name else f"{getattr(solver, 'name', '')} {[c.__name__ for c in type(solver).__mro__]}"
+        words = (
+            solver
+            if self.by_name
+            else f"{getattr(solver, 'name', '')} {[c.__name__ for c in type(solver).__mro__]}"
+        )
         # Of another solver we cannot know that a nonlinear optimum is global.
         other = Family(str(getattr(solver, "name", solver)), math.inf, proves=degree <= 1)
         self.family = family = next((f for key, f in _FAMILIES.items() if key in words.lower()), other)
         for refused, what in (
             (degree > family.degree, "nonlinear terms, such as a product of variables or a probability"),
             (program.ordered_sets and not family.ordered_sets, "SOS constraints"),
-            ((program.integer & (program.lower < program.upper)).any() and not family.integers, "integer variables"),
+            (
+                (program.integer & (program.lower < program.upper)).any() and not family.integers,
+                "integer variables",
+            ),
         ):
             if refused:
                 raise SolverError(
@@ -123,15 +150,23 @@ class Solver:
         model.one = pyo.Var(bounds=(0, 2), initialize=1)
         model.rows.add(model.one == 1)
         costs = sparse.csr_array(np.append(compact.cost, compact.constant)[None])
-        model.objective = pyo.Objective(expr=next(linear_sums(costs, [*variables, model.one])) + 0 * model.one)
+        model.objective = pyo.Objective(
+            expr=next(linear_sums(costs, [*variables, model.one])) + 0 * model.one
+        )
         interface = self._interface = self._interface or _interface(self._given)
         limit = family.options[0]
         seconds = min(seconds, 1e6)
         timing = {limit: math.ceil(seconds) if limit == "tmlim" else seconds} if limit else {}
         try:
             with LoggingIntercept(module="pyomo"), _settings_kept(interface):
-                condition, solved, bound = _call(interface, model, self._options | timing, None if limit else seconds)
+                condition, solved, bound = _call(
+                    interface, model, self._options | timing, None if limit else seconds
+                )
         except Exception as error:
+            if "error in LP solver" in str(
+                error
+            ):  # SCIP's numerical trouble: this subproblem proves nothing.
+                return Result("stopped")
             raise SolverError(
                 f"{family.title} failed on a subproblem: {error}\nHiGHS (solver='highs') and SCIP (solver='scip') have no size limit."
             ) from error
@@ -140,9 +175,21 @@ class Solver:
         bound = bound if isinstance(bound, int | float) and math.isfinite(bound) else None
         if status == "optimal" and point is not None:
             value = compact.cost @ point + compact.constant
-            return Result(status, point, value if bound is None or not program.integer.any() and not program.nonlinear else min(value, bound))
+            return Result(
+                status,
+                point,
+                value
+                if bound is None or not program.integer.any() and not program.nonlinear
+                else min(value, bound),
+            )
         status = "stopped" if status == "optimal" else status
-        return Result(status, point, bound if bound is not None and family.reports_bound and (program.integer.any() or program.nonlinear) else -np.inf)
+        return Result(
+            status,
+            point,
+            bound
+            if bound is not None and family.reports_bound and (program.integer.any() or program.nonlinear)
+            else -np.inf,
+        )
 
 
 def _interface(solver: Any) -> Any:
@@ -151,25 +198,41 @@ def _interface(solver: Any) -> Any:
         if isinstance(solver, str):
             solver = pyo.SolverFactory("scip_direct" if solver == "scip" else solver)
         elif not hasattr(solver, "solve") or not hasattr(solver, "available"):
-            raise InputTypeError(f"solver must be a Pyomo solver's name or instance, not {type(solver).__name__}.")
+            raise InputTypeError(
+                f"solver must be a Pyomo solver's name or instance, not {type(solver).__name__}."
+            )
         try:
             available = bool(solver.available())
         except Exception:  # Each interface raises its own error for a missing program.
             available = False
     if not available or getattr(solver, "name", None) == "realistic":
         name = name if isinstance(name, str) else type(solver).__name__
-        raise SolverError(f"The solver {name!r} is not available. Install it, or use 'highs' or 'scip', which come with this package.")
+        raise SolverError(
+            f"The solver {name!r} is not available. Install it, or use 'highs' or 'scip', which come with this package."
+        )
     return solver
 
 
-def _call(interface: Any, model: Any, options: dict[str, Any], seconds: float | None) -> tuple[Any, bool, Any]:
+def _call(
+    interface: Any, model: Any, options: dict[str, Any], seconds: float | None
+) -> tuple[Any, bool, Any]:
     """The termination condition, whether a solution was loaded, and the reported bound."""
     if isinstance(interface, SolverBase) and not isinstance(interface, LegacySolverWrapper):
-        settings = {"load_solutions": False, "raise_exception_on_nonoptimal_result": False, "time_limit": seconds}
-        new = interface.solve(model, solver_options=interface.config.solver_options.value() | options, **settings)
+        settings = {
+            "load_solutions": False,
+            "raise_exception_on_nonoptimal_result": False,
+            "time_limit": seconds,
+        }
+        new = interface.solve(
+            model, solver_options=interface.config.solver_options.value() | options, **settings
+        )
         if new.incumbent_objective is not None:
             new.solution_loader.load_vars()
-        return legacy_termination_condition_map[new.termination_condition], new.incumbent_objective is not None, new.objective_bound
+        return (
+            legacy_termination_condition_map[new.termination_condition],
+            new.incumbent_objective is not None,
+            new.objective_bound,
+        )
     if isinstance(interface, PersistentSolver):
         interface.set_instance(model)
     limit = {} if seconds is None else {"timelimit": math.ceil(seconds)}
@@ -188,7 +251,11 @@ def _call(interface: Any, model: Any, options: dict[str, Any], seconds: float | 
 def _settings_kept(interface: Any) -> Iterator[None]:
     """Several interfaces keep one call's options and time limit for the next."""
     config, options = getattr(interface, "config", None), getattr(interface, "options", None)
-    settings = {key: config[key] for key in config if not isinstance(config[key], ConfigDict)} if isinstance(config, ConfigDict) else {}
+    settings = (
+        {key: config[key] for key in config if not isinstance(config[key], ConfigDict)}
+        if isinstance(config, ConfigDict)
+        else {}
+    )
     saved = dict(options.items()) if options is not None else {}
     try:
         yield

@@ -47,7 +47,11 @@ class Space:
         self.graph = Graph(problem, self.rows, lower[0], upper[0], np.concatenate(preferred))
         self.root = Neighbourhoods(lower, upper, self.integer)
         self._bound_outputs()
-        self.encodable = all(e.function.linear_rows or isinstance(e.function, Formula) for e in problem.embeddings)
+        #: Whether a region has a shape of its own, not balls.
+        self.shaped = any(not m.region.pieces.weights.any() for m in problem.memberships)
+        self.encodable = all(
+            e.function.linear_rows or isinstance(e.function, Formula) for e in problem.embeddings
+        )
         # A split of a variable helps only if a function or a region depends on it.
         feeds = np.zeros(len(self.integer), dtype=bool)
         for variables in (*(m.columns for m in problem.memberships), *(e.inputs for e in problem.embeddings)):
@@ -71,7 +75,9 @@ class Space:
         """Drop the pieces that miss the box, and shrink the box, in place, around the rest."""
         pieces, columns = membership.region.pieces, membership.columns
         union = self.unions[r].screened(lower, upper)
-        if not len(union) or crossed(np.maximum(lower[columns], pieces.lower)[None], np.minimum(upper[columns], pieces.upper)[None]):
+        if not len(union) or crossed(
+            np.maximum(lower[columns], pieces.lower)[None], np.minimum(upper[columns], pieces.upper)[None]
+        ):
             raise Infeasible(_explain(membership, lower, upper))
         for variables, low, high in ((columns, pieces.lower, pieces.upper), union.span()):
             box = lower[variables], upper[variables]
@@ -105,19 +111,24 @@ class Space:
 
 def narrow_outputs(lower: Array, upper: Array, outputs: Array, relaxation: Relaxation) -> None:
     """Cut the boxes, in place, by the bounds on a step's outputs."""
-    low, high, columns = relaxation.lower.reshape(len(lower), -1), relaxation.upper.reshape(len(lower), -1), outputs.ravel()
+    low, high, columns = (
+        relaxation.lower.reshape(len(lower), -1),
+        relaxation.upper.reshape(len(lower), -1),
+        outputs.ravel(),
+    )
     lower[:, columns] = np.fmax(lower[:, columns], low)
     upper[:, columns] = np.fmin(upper[:, columns], high)
 
 
-_REMEDIES = (
-    "Change those inputs or widen their bounds, leave the columns out of the region, raise its threshold, or add rows like these to the data."
-)
+_REMEDIES = "Change those inputs or widen their bounds, leave the columns out of the region, raise its threshold, or add rows like these to the data."
 
 
 def _check_categories(membership: Membership, upper: Array) -> None:
     for j, feature in enumerate(membership.features):
-        if feature.categories is not None and not upper[membership.columns[membership.features.columns(j)]].any():
+        if (
+            feature.categories is not None
+            and not upper[membership.columns[membership.features.columns(j)]].any()
+        ):
             raise Infeasible(
                 f"{membership.name} has no realistic point: the data has no row with the given {feature.name!r}. "
                 f"Its rows have {listing(feature.categories)}. {_REMEDIES}"
@@ -132,16 +143,23 @@ def _explain(membership: Membership, lower: Array, upper: Array) -> str:
     points = region.points[rows]
     spread = np.ptp(region.points, axis=0)
     gaps = np.abs(np.clip(points, lower, upper) - points) / np.where(spread > 0, spread, 1e-9)
-    nearest = np.argsort(norms.length(gaps * np.where(np.isinf(pieces.weights), 1e3, 1), 2), kind="stable")[:3]
+    nearest = np.argsort(norms.length(gaps * np.where(np.isinf(pieces.weights), 1e3, 1), 2), kind="stable")[
+        :3
+    ]
     blame = np.bincount(features.owners, gaps[nearest].mean(axis=0))
     faulty = [j for j in np.argsort(-blame)[:8] if blame[j] > 0.05 * blame.max()]
-    table, asked = features.decode(points[nearest]), features.decode(np.clip(points[nearest[:1]], lower, upper))
+    table, asked = (
+        features.decode(points[nearest]),
+        features.decode(np.clip(points[nearest[:1]], lower, upper)),
+    )
 
     def shown(row: np.ndarray) -> str:
         values = (f"{row[j]:.6g}" if isinstance(row[j], float) else repr(plain(row[j])) for j in faulty)
         return ", ".join(f"{features.names[j]}={value}" for j, value in zip(faulty, values, strict=True))
 
-    neighbours = "; ".join(f"row {i} has {shown(row)}" for i, row in zip(rows[nearest], table.to_numpy(object), strict=True))
+    neighbours = "; ".join(
+        f"row {i} has {shown(row)}" for i, row in zip(rows[nearest], table.to_numpy(object), strict=True)
+    )
     return (
         f"{membership.name} has no realistic point within the bounds and fixed inputs. The columns at fault are "
         f"{listing(features.names[j] for j in faulty)}: the closest allowed is {shown(asked.to_numpy(object)[0])}. "

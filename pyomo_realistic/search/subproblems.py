@@ -111,7 +111,9 @@ class _Written:
         return "stopped" if result.status == "stopped" else "infeasible"
 
 
-def solve(search: Search, subproblems: Sequence[Subproblem], seconds: float = np.inf, solver: Any = None) -> list[Solution]:
+def solve(
+    search: Search, subproblems: Sequence[Subproblem], seconds: float = np.inf, solver: Any = None
+) -> list[Solution]:
     """Solve each with the user's solver or with `solver`, in parallel where it allows."""
     written = [_Written(search, subproblem) for subproblem in subproblems]
     search.clock.check()

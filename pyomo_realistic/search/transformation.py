@@ -26,7 +26,9 @@ MOST_ENTRIES = 5_000_000
 _DEFAULTS = {"targets": None, "quadratic": False, "tolerance": 1e-4, "margin": 1e-6}
 
 
-@pyo.TransformationFactory.register("realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows")
+@pyo.TransformationFactory.register(
+    "realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows"
+)
 class RealisticToMIP(Transformation):
     """Bounds, fixed variables and `Param`s count as they are when it is applied.
 
@@ -42,9 +44,13 @@ class RealisticToMIP(Transformation):
             raise InputError(f"Unknown option {min(unknown)!r}. The options are {listing(_DEFAULTS)}.")
         targets, quadratic, tolerance, margin = (_DEFAULTS | options).values()
         if not 1e-9 <= tolerance < 1 or not 0 <= margin < 1:
-            raise InputError(f"tolerance must be from 1e-9 to 1 and margin from 0 to 1, not {tolerance} and {margin}.")
+            raise InputError(
+                f"tolerance must be from 1e-9 to 1 and margin from 0 to 1, not {tolerance} and {margin}."
+            )
         blocks = list(active_blocks(model))
-        pending = [b for b in blocks if isinstance(b, DeclarativeData) and not b.encoded and _is_within(b, targets)]
+        pending = [
+            b for b in blocks if isinstance(b, DeclarativeData) and not b.encoded and _is_within(b, targets)
+        ]
         if not pending:
             return
         roundness = Roundness("quadratic") if quadratic else Roundness("lifted", tolerance, inner=True)
@@ -72,7 +78,9 @@ def _encoding(blocks: list[Any], pending: list[Any], roundness: Roundness, margi
     program = problem.program.copy()
     # The user's rows only tighten the bounds. They stay where they are.
     usage = Reader(Program())
-    guards = {id(block.guard.row) for block in blocks if isinstance(block, DeclarativeData) and not block.encoded}
+    guards = {
+        id(block.guard.row) for block in blocks if isinstance(block, DeclarativeData) and not block.encoded
+    }
     rows = [row for row in own(blocks, pyo.Constraint) if id(row) not in guards]
     reader.constraints(row for row in rows if row.body.polynomial_degree() == 1)
     encoding = pyo.Block(concrete=True)
@@ -105,13 +113,22 @@ def _encoding(blocks: list[Any], pending: list[Any], roundness: Roundness, margi
     encoding.predictor = pyo.Block(range(len(forms)))
     for part, (embedding, form) in zip(encoding.predictor.values(), forms, strict=True):
         if not isinstance(form, Cell):
-            attach(part, form, [variables[j] for j in embedding.inputs], [variables[j] for j in embedding.outputs], margin)
+            attach(
+                part,
+                form,
+                [variables[j] for j in embedding.inputs],
+                [variables[j] for j in embedding.outputs],
+                margin,
+            )
     return encoding
 
 
 def _refuse_huge(space: Space) -> None:
     for membership, union in zip(space.problem.memberships, space.unions, strict=True):
-        pieces, width = max(len(union), len(getattr(membership.region, "vertices", ()))), len(membership.columns)
+        pieces, width = (
+            max(len(union), len(getattr(membership.region, "vertices", ()))),
+            len(membership.columns),
+        )
         if pieces * width > MOST_ENTRIES:
             raise UnsupportedError(
                 f"{membership.name} has {pieces:,} pieces in {width:,} columns, which is {pieces * width:,} coefficients; "

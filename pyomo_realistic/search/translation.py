@@ -39,7 +39,11 @@ class Translation:
             _refuse_unreadable(block)
         translation.read_blocks(blocks)
         translation.read_demands(blocks)
-        plain = [block for block in blocks if not isinstance(getattr(block.parent_block(), "requirement", None), Requirement)]
+        plain = [
+            block
+            for block in blocks
+            if not isinstance(getattr(block.parent_block(), "requirement", None), Requirement)
+        ]
         translation.reader.constraints(own(plain, pyo.Constraint))
         for constraint in own(plain, pyo.SOSConstraint):
             translation.reader.ordered_set(constraint)
@@ -54,7 +58,9 @@ class Translation:
             if isinstance(block, PredictorBlockData) and not block.encoded:
                 columns = self._columns(block.inputs.values(), block.predictor.features, block)
                 scores = self.reader.numbers(block.scores.values())
-                self.predictors.append((block, self.problem.predict(block.name, block.predictor, columns, scores)))
+                self.predictors.append(
+                    (block, self.problem.predict(block.name, block.predictor, columns, scores))
+                )
             elif isinstance(block, RealisticConstraintData) and not block.encoded:
                 columns = self._columns(block.entries, block.features, block)
                 self.problem.confine(block.name, block.region, block.features, columns)
@@ -72,7 +78,9 @@ class Translation:
 
     def read_objective(self, objectives: list[Any]) -> None:
         if len(objectives) > 1:
-            raise InputError(f"{objectives[0].name} and {objectives[1].name} are both active objectives. Keep one.")
+            raise InputError(
+                f"{objectives[0].name} and {objectives[1].name} are both active objectives. Keep one."
+            )
         for objective in objectives:
             sense = 1 if objective.sense == pyo.maximize else -1
             self.problem.set_objective(*self.reader.linear(objective.expr, objective), sense)
@@ -82,13 +90,20 @@ class Translation:
             for j in linked_outputs(block, self.reader):
                 variables, factors, constant = self.reader.linear(block.link(j), block)
                 output = self.reader.numbers([block.outputs[j]])
-                self.problem.program.equal((np.array([factors]), np.array(variables)), (-1.0, output), to=-constant)
+                self.problem.program.equal(
+                    (np.array([factors]), np.array(variables)), (-1.0, output), to=-constant
+                )
 
     def refuse_loose_outputs(self) -> None:
         active = {id(block) for block, _ in self.predictors}
         for variable in self.reader.variables.values():
             block = variable.parent_block()
-            if isinstance(block, PredictorBlockData) and not block.encoded and id(block) not in active and not variable.fixed:
+            if (
+                isinstance(block, PredictorBlockData)
+                and not block.encoded
+                and id(block) not in active
+                and not variable.fixed
+            ):
                 raise InputError(
                     f"The model uses {variable.name}, but {block.name} is deactivated or outside the block being "
                     "solved, so nothing ties that output to its inputs. Activate it, or fix the output."
@@ -130,10 +145,14 @@ class Translation:
     def _decision(self, entry: dict[Any, Any], feature: Feature, block: Any, lenient: bool) -> Array:
         """The columns of a mapping from label to binary variable."""
         problem, program = self.problem, self.problem.program
-        choices = np.array([problem.combination(*self.reader.linear(choice, block)) for choice in entry.values()], dtype=int)
+        choices = np.array(
+            [problem.combination(*self.reader.linear(choice, block)) for choice in entry.values()], dtype=int
+        )
         for label, j in zip(entry, choices, strict=True):
             if not program.integer[j] and not program.lower[j] == program.upper[j] in (0, 1):
-                raise InputError(f"The choice {label!r} for {feature.name!r} in {block.name} must be a binary variable.")
+                raise InputError(
+                    f"The choice {label!r} for {feature.name!r} in {block.name} must be a binary variable."
+                )
         program.narrow(choices, 0, 1)
         if frozenset(choices) not in self._choices:
             self._choices[frozenset(choices)] = choices
@@ -141,7 +160,9 @@ class Translation:
         columns = np.array([constant_columns(feature, label, unknown_as_zeros=lenient) for label in entry])
         if feature.categories is not None:
             program.narrow(choices[~columns.any(axis=1)], 0, 0)
-        return np.array([problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T])
+        return np.array(
+            [problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T]
+        )
 
 
 def linked_outputs(block: Any, reader: Reader) -> list[int]:
@@ -171,7 +192,11 @@ def active_blocks(model: Any) -> Iterator[Any]:
 
 def own(blocks: Iterable[Any], kind: type) -> Iterator[Any]:
     """The active components of one kind that the blocks hold themselves."""
-    return (part for block in blocks for part in block.component_data_objects(kind, active=True, descend_into=False))
+    return (
+        part
+        for block in blocks
+        for part in block.component_data_objects(kind, active=True, descend_into=False)
+    )
 
 
 def _refuse_unreadable(block: Any) -> None:

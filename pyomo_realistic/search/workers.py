@@ -20,13 +20,19 @@ class Workers:
         self._n_jobs = n_jobs
         self.count = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
 
-    def map(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], *, processes: bool = False) -> list[Any]:
+    def map(
+        self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], *, processes: bool = False
+    ) -> list[Any]:
         return list(self.stream(task, list(arguments), processes=processes))
 
-    def stream(self, task: Callable[..., Any], arguments: list[tuple[Any, ...]], *, processes: bool = False) -> Iterator[Any]:
+    def stream(
+        self, task: Callable[..., Any], arguments: list[tuple[Any, ...]], *, processes: bool = False
+    ) -> Iterator[Any]:
         if self.count == 1 or len(arguments) < 2:
             yield from (task(*each) for each in arguments)
             return
         with _libraries().limit(limits=1, user_api="blas"):
-            parallel = Parallel(self._n_jobs, prefer="processes" if processes else "threads", return_as="generator")
+            parallel = Parallel(
+                self._n_jobs, prefer="processes" if processes else "threads", return_as="generator"
+            )
             yield from parallel(delayed(task)(*each) for each in arguments)

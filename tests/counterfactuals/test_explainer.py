@@ -15,16 +15,21 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pyomo_realistic import CounterfactualExplainer, HullRegion, LOFRegion, RealisticError
 from pyomo_realistic.counterfactuals import guessing
-from tests.support import cloud, fitted, grid, random_network
+from tests.support import cloud, fitted, grid, logistic, random_network
 
 GRADES, JOBS = ["low", "mid", "high"], ["clerk", "cook", "pilot"]
 METHODS = ["auto", "mip-obj", "mip-exp", "mip-sat"]
-SPACE = pd.DataFrame(itertools.product(range(20, 32), range(8), JOBS, GRADES, [False, True]), columns=["age", "loans", "job", "grade", "owner"])
+SPACE = pd.DataFrame(
+    itertools.product(range(20, 32), range(8), JOBS, GRADES, [False, True]),
+    columns=["age", "loans", "job", "grade", "owner"],
+)
 
 
 @pytest.fixture(params=METHODS)
 def method(request, monkeypatch):
-    monkeypatch.setattr(guessing, "_MOST_LISTED", 0)  # Else "auto" is the enumeration that it is tested against.
+    monkeypatch.setattr(
+        guessing, "_MOST_LISTED", 0
+    )  # Else "auto" is the enumeration that it is tested against.
     if request.param == "mip-sat":
         pytest.importorskip("z3")
     return request.param
@@ -39,13 +44,25 @@ def lender(kind="network", classes=2):
         "forest": RandomForestClassifier(6, max_depth=4, random_state=0),
         "linear": LogisticRegression(),
     }[kind]
-    columns = make_column_transformer((OneHotEncoder(drop="first"), ["job"]), (OrdinalEncoder(categories=[GRADES]), ["grade"]), remainder=StandardScaler())
-    return make_pipeline(columns, body).fit(X, pd.qcut(score, [0, 0.75, 1] if classes == 2 else 3, labels=False)), X
+    columns = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["job"]),
+        (OrdinalEncoder(categories=[GRADES]), ["grade"]),
+        remainder=StandardScaler(),
+    )
+    return make_pipeline(columns, body).fit(
+        X, pd.qcut(score, [0, 0.75, 1] if classes == 2 else 3, labels=False)
+    ), X
 
 
 def changes(row, others):
     rank = others.grade.map(GRADES.index).astype(int) - GRADES.index(row.grade)
-    parts = [(others.age - row.age) / 11, (others.loans - row.loans) / 7, others.job != row.job, rank / 2, others.owner != row.owner]
+    parts = [
+        (others.age - row.age) / 11,
+        (others.loans - row.loans) / 7,
+        others.job != row.job,
+        rank / 2,
+        others.owner != row.owner,
+    ]
     return np.abs(np.array(parts, dtype=float).T)
 
 
@@ -62,7 +79,10 @@ def refused(model, X, count=2):
 @pytest.mark.parametrize("norm", [0, 1, 2, math.inf])
 def test_the_distance_equals_enumeration(kind, norm, method):
     model, X = lender(kind)
-    explainer, valid = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm), SPACE[model.predict(SPACE) == 1]
+    explainer, valid = (
+        CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm),
+        SPACE[model.predict(SPACE) == 1],
+    )
     for row in refused(model, X):
         e = explainer.explain(row, method=method)
         assert e.status == "optimal"
@@ -75,11 +95,23 @@ def test_the_distance_equals_enumeration(kind, norm, method):
 
 RESTRICTIONS = {
     "immutable": ({"immutable": ["age", "job"]}, {}, lambda r, s: (s.age == r.age) & (s.job == r.job)),
-    "directions": ({"increase_only": ["loans"], "decrease_only": ["grade"]}, {}, lambda r, s: (s.loans >= r.loans) & (s.grade.map(GRADES.index) <= GRADES.index(r.grade))),
-    "bounds": ({"bounds": {"age": (None, 24), "grade": ("low", "mid")}}, {}, lambda r, s: (s.age <= 24) & (s.grade != "high")),
+    "directions": (
+        {"increase_only": ["loans"], "decrease_only": ["grade"]},
+        {},
+        lambda r, s: (s.loans >= r.loans) & (s.grade.map(GRADES.index) <= GRADES.index(r.grade)),
+    ),
+    "bounds": (
+        {"bounds": {"age": (None, 24), "grade": ("low", "mid")}},
+        {},
+        lambda r, s: (s.age <= 24) & (s.grade != "high"),
+    ),
     "weights": ({"weights": {"age": 5, "loans": 3, "owner": 0}}, {}, lambda r, s: s.age > 0),
     "max_changes": ({}, {"max_changes": 1}, lambda r, s: (changes(r, s) > 0).sum(axis=1) <= 1),
-    "constraints": ({}, {"constraints": lambda x: [x["age"] <= 26 + 5 * x["job"]["cook"], x["loans"] >= 2]}, lambda r, s: (s.age <= 26 + 5 * (s.job == "cook")) & (s.loans >= 2)),
+    "constraints": (
+        {},
+        {"constraints": lambda x: [x["age"] <= 26 + 5 * x["job"]["cook"], x["loans"] >= 2]},
+        lambda r, s: (s.age <= 26 + 5 * (s.job == "cook")) & (s.loans >= 2),
+    ),
     "probability": ({}, {"probability": 0.8}, None),
     "region": ({"region": LOFRegion(SPACE.query("loans > 1").sample(150, random_state=1), 10)}, {}, None),
 }
@@ -92,11 +124,21 @@ def test_restrictions_against_enumeration(kind, name, method):
     explainer = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, **settings)
     weights = np.array([settings.get("weights", {}).get(column, 1) for column in X])
     for row in refused(model, X):
-        keep = (model.predict(SPACE) == 1) & (model.predict_proba(SPACE)[:, 1] >= options.get("probability", 0))
-        keep &= allowed(row, SPACE) if allowed else settings["region"].contains(SPACE) if name == "region" else True
+        keep = (model.predict(SPACE) == 1) & (
+            model.predict_proba(SPACE)[:, 1] >= options.get("probability", 0)
+        )
+        keep &= (
+            allowed(row, SPACE)
+            if allowed
+            else settings["region"].contains(SPACE)
+            if name == "region"
+            else True
+        )
         e = explainer.explain(row, method=method, **options)
         assert e.status == ("optimal" if keep.any() else "infeasible")
-        assert e.distance == pytest.approx(distance(row, SPACE[keep], 1, weights).min(initial=np.inf), rel=1e-4)
+        assert e.distance == pytest.approx(
+            distance(row, SPACE[keep], 1, weights).min(initial=np.inf), rel=1e-4
+        )
         assert len(e.counterfactuals.merge(SPACE[keep])) == keep.any()
 
 
@@ -106,7 +148,9 @@ def test_diverse_answers(norm, listed, monkeypatch):
     monkeypatch.setattr(guessing, "_MOST_LISTED", listed)
     model, X = lender()
     (row,), valid = refused(model, X, 1), SPACE[model.predict(SPACE) == 1]
-    e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(row, count=3, diversity=0.25)
+    e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(
+        row, count=3, diversity=0.25
+    )
     assert len(e.counterfactuals) == 3
     assert (model.predict(e.counterfactuals) == 1).all()
     for k, (_, answer) in enumerate(e.counterfactuals.iterrows()):
@@ -118,7 +162,9 @@ def test_diverse_answers(norm, listed, monkeypatch):
 def test_the_opposite_of_three_classes():
     model, X = lender("network", 3)
     explainer = CounterfactualExplainer(model, X, ordinal={"grade": GRADES})
-    for (_, row), label, e in zip(X.head(4).iterrows(), model.predict(X), explainer.explain_many(X.head(4), "opposite"), strict=False):
+    for (_, row), label, e in zip(
+        X.head(4).iterrows(), model.predict(X), explainer.explain_many(X.head(4), "opposite"), strict=False
+    ):
         assert e.status == "optimal"
         assert e.distance == pytest.approx(distance(row, SPACE[model.predict(SPACE) != label]).min())
 
@@ -129,7 +175,9 @@ def test_the_opposite_of_three_classes():
 def test_a_range_for_a_regressor_on_real_features(kind, norm, dtype):
     X, model = np.vstack([cloud()[0], [0, 0], [1, 1]]).astype(dtype), fitted(kind)
     row, values = np.array([0.7, 0.4], dtype=dtype), model.predict(grid())
-    e = CounterfactualExplainer(model, X, norm=norm).explain(row, (1.8, 1.9), count=2, diversity=0.05, time_limit=20)
+    e = CounterfactualExplainer(model, X, norm=norm).explain(
+        row, (1.8, 1.9), count=2, diversity=0.05, time_limit=20
+    )
     answers, valid = e.counterfactuals.to_numpy(), grid()[(values >= 1.8) & (values <= 1.9)]
     assert len(answers) == 2
     assert ((model.predict(answers) >= 1.8) & (model.predict(answers) <= 1.9)).all()
@@ -140,14 +188,10 @@ def test_a_range_for_a_regressor_on_real_features(kind, norm, dtype):
         assert np.linalg.norm(answers[0] - answers[1], norm) / 2 ** (1 / norm) >= 0.05
 
 
-def logistic(weights, intercept):
-    model = LogisticRegression().fit(np.eye(2, len(weights)), [0, 1])
-    model.coef_, model.intercept_ = np.array([weights], dtype=float), np.array([intercept], dtype=float)
-    return model
-
-
 def test_an_immutable_feature_is_identical_to_the_bit(method):
-    e = CounterfactualExplainer(logistic([1, 1], -1), np.eye(2), immutable=[0]).explain([0.123456789, 0], method=method)
+    e = CounterfactualExplainer(logistic([1, 1], -1), np.eye(2), immutable=[0]).explain(
+        [0.123456789, 0], method=method
+    )
     a, b = e.counterfactuals.iloc[0]
     assert a == 0.123456789
     assert 1 - a < b < 1 - a + 1e-6
@@ -186,7 +230,12 @@ def test_an_impossible_one_hot_is_no_answer(method):
     model = make_pipeline(OneHotEncoder(drop="first"), LogisticRegression()).fit(X, [0, 1, 0])
     model[-1].coef_, model[-1].intercept_ = np.ones((1, 2)), np.array([-1.5])
     e = CounterfactualExplainer(model, X).explain({"job": "clerk"}, method=method)
-    assert (e.status, e.distance, list(e.counterfactuals), len(e.counterfactuals)) == ("infeasible", math.inf, ["job"], 0)
+    assert (e.status, e.distance, list(e.counterfactuals), len(e.counterfactuals)) == (
+        "infeasible",
+        math.inf,
+        ["job"],
+        0,
+    )
     assert "infeasible" in repr(e)
 
 
@@ -215,7 +264,11 @@ def test_queries_at_the_edges():
     young = {"age": 18, "loans": 3, "job": "cook", "grade": "low", "owner": False, "id": "extra"}
     e = CounterfactualExplainer(model, X, immutable="age").explain(young)
     assert e.counterfactuals.age[0] == 18
-    for wrong, words in ({"job": "spy"}, "'job' has no category 'spy'"), ({"loans": np.nan}, "'loans'.*missing"), ({"age": 20.5}, "'age'"):
+    for wrong, words in (
+        ({"job": "spy"}, "'job' has no category 'spy'"),
+        ({"loans": np.nan}, "'loans'.*missing"),
+        ({"age": 20.5}, "'age'"),
+    ):
         with pytest.raises(RealisticError, match=words):
             explainer.explain(young | wrong)
 
@@ -235,7 +288,9 @@ def test_frames_as_people_have_them(variant):
     (row,), other = refused(model, X, 1), variant(X)
     before = other.copy()
     e = CounterfactualExplainer(model, other, ordinal={"grade": GRADES}).explain(row)
-    assert e.distance == pytest.approx(CounterfactualExplainer(model, X, ordinal={"grade": GRADES}).explain(row).distance)
+    assert e.distance == pytest.approx(
+        CounterfactualExplainer(model, X, ordinal={"grade": GRADES}).explain(row).distance
+    )
     assert e.counterfactuals.dtypes.equals(other.dtypes)
     assert other.equals(before)
     assert "<table" in e._repr_html_()

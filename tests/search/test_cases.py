@@ -11,7 +11,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pyomo_realistic import LOFRegion, RealisticError
-from tests.support import assert_best, band, cloud, fitted, grid, linear, model_over, network, point, random_network, solve, status, stump
+from tests.support import (
+    assert_best,
+    band,
+    cloud,
+    fitted,
+    grid,
+    linear,
+    model_over,
+    network,
+    point,
+    random_network,
+    solve,
+    status,
+    stump,
+)
 
 
 def transformed(m, solver="highs", **options):
@@ -26,7 +40,12 @@ def test_a_stump_is_crossed_by_enough_for_float32(route):
     m.obj.expr = m.f.outputs[0] - m.x[0]
     m = transformed(m) if route == "transformation" else (solve(m, method=route), m)[1]
     assert 0.5 < m.x[0].value < (0.501 if route == "local" else 0.50001)
-    assert stump().predict(point(m))[0] == stump().predict(point(m).astype(np.float32))[0] == pytest.approx(m.f.outputs[0].value) == 10
+    assert (
+        stump().predict(point(m))[0]
+        == stump().predict(point(m).astype(np.float32))[0]
+        == pytest.approx(m.f.outputs[0].value)
+        == 10
+    )
 
 
 def test_a_constraint_at_a_threshold_keeps_the_answer_on_its_side():
@@ -37,7 +56,9 @@ def test_a_constraint_at_a_threshold_keeps_the_answer_on_its_side():
 
 def test_a_strict_split():
     xgboost = pytest.importorskip("xgboost")
-    model = xgboost.XGBRegressor(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0, base_score=0, min_child_weight=0)
+    model = xgboost.XGBRegressor(
+        n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0, base_score=0, min_child_weight=0
+    )
     m = model_over(model.fit([[0.0], [0.5]], [0, 10]), width=1)
     for value, expected in (0.1, 0), (0.5, 10):
         m.x[0].fix(value)
@@ -95,7 +116,10 @@ def test_an_unreachable_target():
 @pytest.mark.parametrize("shape", [[2], [1, 2], ["batch", 2]])
 def test_onnx_input_shapes(shape):
     weights = numpy_helper.from_array(np.array([[1], [-2]], dtype=np.float32), "w")
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, s)] for name, s in (("x", shape), ("y", [*shape[:-1], 1]))]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, s)]
+        for name, s in (("x", shape), ("y", [*shape[:-1], 1]))
+    ]
     graph = helper.make_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], "g", *ends, [weights])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     assert_best(solve(model_over(model)), np.array([1.0]), slack=1e-9)
@@ -130,7 +154,9 @@ def test_units_do_not_change_the_optimum(kind, offset, scale):
     X = cloud()[0] * scale + offset
     scaler = StandardScaler().fit(X)
     scaler.mean_, scaler.scale_ = np.full(2, float(offset)), np.full(2, float(scale))
-    m = model_over(make_pipeline(scaler, fitted(kind)), LOFRegion(X), bounds=(offset, offset + scale))
+    m = model_over(
+        make_pipeline(scaler, fitted(kind)), LOFRegion(X, threshold=1.5), bounds=(offset, offset + scale)
+    )
     m.cut = pyo.Constraint(expr=(m.x[0] + m.x[1] - 2 * offset) / scale <= 0.9)
     points = grid(band())
     assert_best(solve(m), fitted(kind).predict(points[points.sum(axis=1) <= 0.9]))
@@ -168,9 +194,17 @@ def test_scikit_learns_default_lof_accepts_the_answer(seed):
     from sklearn.datasets import load_diabetes, load_wine
 
     X = (load_diabetes, load_wine)[seed % 2]().data
-    m = model_over(linear(np.random.default_rng(seed).normal(size=X.shape[1]) / np.ptp(X, axis=0)), LOFRegion(X), X.shape[1], None)
+    m = model_over(
+        linear(np.random.default_rng(seed).normal(size=X.shape[1]) / np.ptp(X, axis=0)),
+        LOFRegion(X),
+        X.shape[1],
+        None,
+    )
     solve(m, time_limit=5)
-    assert LocalOutlierFactor(novelty=True).fit(X / np.ptp(X, axis=0)).predict(point(m) / np.ptp(X, axis=0))[0] == 1
+    assert (
+        LocalOutlierFactor(novelty=True).fit(X / np.ptp(X, axis=0)).predict(point(m) / np.ptp(X, axis=0))[0]
+        == 1
+    )
 
 
 def test_a_small_mlp_regressor_as_it_is():

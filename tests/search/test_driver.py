@@ -9,7 +9,18 @@ import pytest
 
 from pyomo_realistic import LOFRegion, RealisticError
 from pyomo_realistic.search import proof
-from tests.support import band, cloud, fitted, grid, model_over, point, random_network, snapshot, solve, status
+from tests.support import (
+    band,
+    cloud,
+    fitted,
+    grid,
+    model_over,
+    point,
+    random_network,
+    snapshot,
+    solve,
+    status,
+)
 
 
 def hard(width=12):
@@ -89,12 +100,24 @@ def test_the_gap(gap):
     results = solve(model_over(fitted(), band()), gap=gap)
     assert status(results) == "optimal"
     assert results.problem.upper_bound >= fitted().predict(grid(band())).max()
-    assert results.problem.upper_bound - results.problem.lower_bound <= max(gap * results.problem.lower_bound, 1e-6)
+    assert results.problem.upper_bound - results.problem.lower_bound <= max(
+        gap * results.problem.lower_bound, 1e-6
+    )
 
 
 @pytest.mark.parametrize(
     "option",
-    [{"timelimit": 3}, {"method": "best"}, {"time_limit": -1}, {"gap": "tight"}, {"gap": np.nan}, {"samples": 0}, {"n_jobs": 0}, {"seed": 0.5}, {"solver": 3}],
+    [
+        {"timelimit": 3},
+        {"method": "best"},
+        {"time_limit": -1},
+        {"gap": "tight"},
+        {"gap": np.nan},
+        {"samples": 0},
+        {"n_jobs": 0},
+        {"seed": 0.5},
+        {"solver": 3},
+    ],
 )
 def test_a_wrong_option_is_named(option):
     m = model_over(fitted(), band())

@@ -14,7 +14,14 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, PredictorBlock, RealisticConstraint, RealisticError
+from pyomo_realistic import (
+    EllipsoidRegion,
+    HullRegion,
+    LOFRegion,
+    PredictorBlock,
+    RealisticConstraint,
+    RealisticError,
+)
 from tests.support import assert_best, band, cloud, fitted, grid, model_over, point, solve, status
 
 kinds = pytest.mark.parametrize("kind", ["network", "trees", "linear", "tanh"])
@@ -67,7 +74,9 @@ def test_inputs_that_are_expressions_of_integers(kind):
     m.obj = pyo.Objective(expr=m.f.outputs[0] - 0.01 * m.n[1], sense=pyo.maximize)
     counts = np.array(list(itertools.product(range(21), repeat=2)))
     points = counts @ np.array([[1 / 20, 0.005], [0, 0.04]])
-    assert_best(solve(m), (fitted(kind).predict(points) - 0.01 * counts[:, 1])[band().contains(points)], slack=1e-9)
+    assert_best(
+        solve(m), (fitted(kind).predict(points) - 0.01 * counts[:, 1])[band().contains(points)], slack=1e-9
+    )
 
 
 @kinds
@@ -130,7 +139,9 @@ def coupled(kind="network"):
 def test_coupled_constraints_on_indexed_blocks(kind):
     points = grid(band())
     best = pd.Series(fitted(kind).predict(points)).groupby(points[:, 1]).max()
-    values = np.add.outer(best.to_numpy(), 2 * best.to_numpy())[np.add.outer(best.index.to_numpy(), best.index.to_numpy()) <= 1.2]
+    values = np.add.outer(best.to_numpy(), 2 * best.to_numpy())[
+        np.add.outer(best.index.to_numpy(), best.index.to_numpy()) <= 1.2
+    ]
     m = coupled(kind)
     for model in m, m.clone(), pickle.loads(pickle.dumps(m)):
         assert_best(solve(model), values)
@@ -155,7 +166,9 @@ def test_an_epigraph_variable_without_bounds():
     m.g, m.worst = PredictorBlock(predictor=fitted("trees"), inputs=m.x), pyo.Var()
     m.rows = pyo.Constraint(range(2), rule=lambda m, i: m.worst <= (m.f, m.g)[i].outputs[0] - i * m.x[0])
     m.obj.expr = m.worst
-    assert_best(solve(m), np.minimum(fitted().predict(points), fitted("trees").predict(points) - points[:, 0]))
+    assert_best(
+        solve(m), np.minimum(fitted().predict(points), fitted("trees").predict(points) - points[:, 0])
+    )
 
 
 def test_an_abstract_model():
@@ -187,9 +200,13 @@ def test_disjunctions():
 def test_a_piecewise_cost_with_an_ordered_set():
     m, points = model_over(fitted(), band()), grid(band())
     m.cost = pyo.Var()
-    m.curve = pyo.Piecewise(m.cost, m.x[1], pw_pts=[0, 0.5, 0.7, 1], f_rule=[0, 0.2, 1.5, 1.6], pw_constr_type="EQ")
+    m.curve = pyo.Piecewise(
+        m.cost, m.x[1], pw_pts=[0, 0.5, 0.7, 1], f_rule=[0, 0.2, 1.5, 1.6], pw_constr_type="EQ"
+    )
     m.obj.expr = m.f.outputs[0] - m.cost
-    assert_best(solve(m), fitted().predict(points) - np.interp(points[:, 1], [0, 0.5, 0.7, 1], [0, 0.2, 1.5, 1.6]))
+    assert_best(
+        solve(m), fitted().predict(points) - np.interp(points[:, 1], [0, 0.5, 0.7, 1], [0, 0.2, 1.5, 1.6])
+    )
 
 
 @pytest.mark.parametrize("kind", ["network", "trees"])
@@ -214,10 +231,20 @@ def test_a_hull_with_targets_binds_the_prediction():
 @pytest.fixture(scope="module")
 def shops():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"shop": rng.choice(["north", "south", "west"], 300), "month": rng.choice([1, 2, 3], 300), "year": 2020})
+    X = pd.DataFrame(
+        {
+            "shop": rng.choice(["north", "south", "west"], 300),
+            "month": rng.choice([1, 2, 3], 300),
+            "year": 2020,
+        }
+    )
     X["price"] = rng.normal(X["shop"].map({"north": 1, "south": 2, "west": 3}), 0.2)
-    columns = make_column_transformer((OneHotEncoder(drop="first"), ["shop", "month"]), remainder=StandardScaler())
-    model = make_pipeline(columns, MLPRegressor(hidden_layer_sizes=(6,), solver="lbfgs", max_iter=80, random_state=0))
+    columns = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["shop", "month"]), remainder=StandardScaler()
+    )
+    model = make_pipeline(
+        columns, MLPRegressor(hidden_layer_sizes=(6,), solver="lbfgs", max_iter=80, random_state=0)
+    )
     return X, model.fit(X, np.sin(2 * X["price"]) + (X["shop"] == "south") + 0.2 * X["month"])
 
 
@@ -226,12 +253,19 @@ def shops():
 def test_categories_as_decisions_and_as_context(shops, match, decide):
     (X, model), m = shops, pyo.ConcreteModel()
     region, names = LOFRegion(X.drop(columns="year"), n_neighbors=10, match=match), ["north", "south", "west"]
-    m.price, m.month, m.shop = pyo.Var(bounds=(0, 5)), pyo.Var(within=pyo.Integers), pyo.Var(names, within=pyo.Binary)
+    m.price, m.month, m.shop = (
+        pyo.Var(bounds=(0, 5)),
+        pyo.Var(within=pyo.Integers),
+        pyo.Var(names, within=pyo.Binary),
+    )
     inputs = {"year": 2021, "price": m.price, "month": m.month, "shop": m.shop if decide else "west"}
     m.f = PredictorBlock(predictor=model, inputs=inputs)
     m.real = RealisticConstraint(inputs=inputs, region=region)
     m.obj = pyo.Objective(expr=m.f.outputs[0], sense=pyo.maximize)
-    rows = pd.DataFrame(itertools.product(names if decide else ["west"], [1, 2, 3], [2021], np.linspace(0, 5, 1001)), columns=X.columns)
+    rows = pd.DataFrame(
+        itertools.product(names if decide else ["west"], [1, 2, 3], [2021], np.linspace(0, 5, 1001)),
+        columns=X.columns,
+    )
     assert_best(solve(m), model.predict(rows[region.contains(rows)]), slack=0.02)
     assert m.f.prediction_error() < 1e-9
 
@@ -254,7 +288,9 @@ def test_a_context_that_the_data_lacks(shops):
 
 
 @pytest.mark.parametrize("probability", [None, 0.4, 0.9])
-@pytest.mark.parametrize("classifier", [LogisticRegression(C=100), MLPClassifier((8,), solver="lbfgs", alpha=0.1, random_state=0)])
+@pytest.mark.parametrize(
+    "classifier", [LogisticRegression(C=100), MLPClassifier((8,), solver="lbfgs", alpha=0.1, random_state=0)]
+)
 @pytest.mark.parametrize("classes", [2, 3])
 def test_predicts(classifier, classes, probability):
     (X, y), points = cloud(), grid()
@@ -262,7 +298,9 @@ def test_predicts(classifier, classes, probability):
     m = model_over(classifier)
     m.wanted = m.f.predicts("mid", probability)
     m.obj.expr = m.x[0] - m.x[1]
-    valid = (classifier.predict(points) == "mid") & (classifier.predict_proba(points)[:, 1] >= (probability or 0))
+    valid = (classifier.predict(points) == "mid") & (
+        classifier.predict_proba(points)[:, 1] >= (probability or 0)
+    )
     assert_best(solve(m, solver="highs"), (points @ [1, -1])[valid])
     assert classifier.predict(point(m))[0] == "mid"
     assert pyo.value(m.f.probability("mid")) == pytest.approx(classifier.predict_proba(point(m))[0, 1])
@@ -280,7 +318,11 @@ def test_predicts_on_indexed_blocks(by_rule):
     classifier, m = LogisticRegression(C=100).fit(X, y > np.median(y)), pyo.ConcreteModel()
     m.x = pyo.Var(range(2), range(2), bounds=(0, 1))
     m.f = PredictorBlock(range(2), predictor=classifier, inputs=row_of)
-    m.wanted = pyo.Block(range(2), rule=lambda _, i: m.f[i].predicts(bool(i))) if by_rule else m.f.predicts({0: False, 1: True})
+    m.wanted = (
+        pyo.Block(range(2), rule=lambda _, i: m.f[i].predicts(bool(i)))
+        if by_rule
+        else m.f.predicts({0: False, 1: True})
+    )
     m.obj = pyo.Objective(expr=m.x[1, 1] - m.x[0, 1] + m.x[0, 0] - m.x[1, 0])
     copy = m.clone()
     assert status(solve(copy)) == "optimal"
@@ -305,3 +347,27 @@ def test_a_nonlinear_link_needs_a_nonlinear_solver_only_if_its_output_is_used():
     m.obj.expr = m.f.scores[0]
     assert_best(solve(m, solver="highs"), np.log(values))
     assert m.f.outputs[0].value == pytest.approx(model.predict(point(m))[0])
+
+
+@pytest.mark.parametrize("kind", ["network", "trees", "tanh"])
+@pytest.mark.parametrize("variant", ["plain", "region", "revenue", "exact budget"])
+def test_many_copies_under_one_budget_against_dynamic_programming(kind, variant):
+    contexts, steps, m = np.linspace(0.2, 0.8, 15), np.linspace(0, 1, 101), pyo.ConcreteModel()
+    m.x, m.total = pyo.Var(range(15), bounds=(0, 0.5)), pyo.Var()
+    m.f = PredictorBlock(range(15), predictor=fitted(kind), inputs=lambda m, i: [contexts[i], 2 * m.x[i]])
+    if variant == "region":
+        m.real = RealisticConstraint(range(15), inputs=lambda m, i: m.f[i].inputs, region=band())
+    m.budget = pyo.Constraint(expr=(8.5 if variant == "exact budget" else None, 2 * sum(m.x.values()), 8.5))
+    m.books = pyo.Constraint(
+        expr=m.total == sum(m.f[i].outputs[0] * (1 - m.x[i] if variant == "revenue" else 1) for i in m.x)
+    )
+    m.obj = pyo.Objective(expr=m.total + 3, sense=pyo.maximize)
+    best = np.append(3, np.full(850, -np.inf))
+    for context in contexts:
+        rows = np.column_stack([np.full(101, context), steps])
+        values = fitted(kind).predict(rows) * (1 - steps / 2 if variant == "revenue" else 1)
+        allowed = np.flatnonzero(band().contains(rows)) if variant == "region" else range(101)
+        best = np.max([np.append(np.full(k, -np.inf), best[: 851 - k]) + values[k] for k in allowed], axis=0)
+    results, expected = solve(m, method="local"), best[-1] if variant == "exact budget" else best.max()
+    assert expected - 1e-9 <= results.problem.upper_bound <= expected * 1.03
+    assert results.problem.lower_bound >= expected * 0.99

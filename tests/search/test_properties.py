@@ -18,10 +18,23 @@ def test_bounds_and_answers(seed):
     rng = np.random.default_rng(seed)
     width, norm, k = rng.integers(2, 6), (1, 2, math.inf)[seed % 3], rng.choice([1, 5, 20])
     X, y = cloud(width, 120, seed)
-    model = random_network([width, 10, 10, 1], seed) if seed % 4 else RandomForestRegressor(5, max_depth=4, random_state=seed).fit(X, y)
+    model = (
+        random_network([width, 10, 10, 1], seed)
+        if seed % 4
+        else RandomForestRegressor(5, max_depth=4, random_state=seed).fit(X, y)
+    )
     region = LOFRegion(X, k, threshold=rng.uniform(1.2, 1.6), norm=norm)
-    m, costs, rows = model_over(model, region, width), rng.normal(size=width) * (seed % 2), rng.normal(size=(seed % 5, width + 1))
-    samples = np.clip(X[rng.integers(len(X), size=20_000)] + rng.normal(size=(20_000, width)) * rng.uniform(0, 0.08, (20_000, 1)), 0, 1)
+    m, costs, rows = (
+        model_over(model, region, width),
+        rng.normal(size=width) * (seed % 2),
+        rng.normal(size=(seed % 5, width + 1)),
+    )
+    samples = np.clip(
+        X[rng.integers(len(X), size=20_000)]
+        + rng.normal(size=(20_000, width)) * rng.uniform(0, 0.08, (20_000, 1)),
+        0,
+        1,
+    )
     samples = samples[region.contains(samples)]
     table = np.column_stack([samples, model.predict(samples)])
     limits, terms = np.quantile(table @ rows.T, 0.6, axis=0), [*m.x.values(), m.f.outputs[0]]
@@ -38,6 +51,8 @@ def test_bounds_and_answers(seed):
             assert m.f.outputs[0].value == pytest.approx(model.predict(point(m))[0])
             lof = LocalOutlierFactor(k, p=norm, novelty=True).fit(X / np.ptp(X, axis=0))
             assert -lof.score_samples(point(m) / np.ptp(X, axis=0))[0] <= region.threshold * (1 + 1e-8)
-            assert np.linalg.norm((point(m)[0] - m.real.centre) / np.ptp(X, axis=0), norm) <= m.real.radius * (1 + 1e-8)
+            assert np.linalg.norm(
+                (point(m)[0] - m.real.centre) / np.ptp(X, axis=0), norm
+            ) <= m.real.radius * (1 + 1e-8)
     assert status(results) in ("optimal", "infeasible") or k < 20
     assert results.problem.lower_bound >= values.max(initial=-np.inf) - 0.02 * np.ptp(table[:, -1])

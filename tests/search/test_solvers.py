@@ -7,10 +7,38 @@ import pyomo.environ as pyo
 import pytest
 from pyomo.contrib.solver.common.factory import SolverFactory as NewFactory
 
-from pyomo_realistic import LOFRegion, RealisticError
-from tests.support import assert_best, band, cloud, fitted, grid, linear, model_over, need_solver, point, random_network, solve, status
+from scipy.special import expit
 
-NAMES = ["highs", "appsi_highs", "scip_direct", "scip_persistent", "gurobi", "gurobi_direct", "gurobi_persistent", "gurobi_persistent_v2", "cbc", "glpk"]
+from pyomo_realistic import LOFRegion, PredictorBlock, RealisticError
+from pyomo_realistic.search import proof
+from tests.support import (
+    assert_best,
+    band,
+    cloud,
+    fitted,
+    grid,
+    linear,
+    logistic,
+    model_over,
+    need_solver,
+    point,
+    random_network,
+    solve,
+    status,
+)
+
+NAMES = [
+    "highs",
+    "appsi_highs",
+    "scip_direct",
+    "scip_persistent",
+    "gurobi",
+    "gurobi_direct",
+    "gurobi_persistent",
+    "gurobi_persistent_v2",
+    "cbc",
+    "glpk",
+]
 
 
 @pytest.fixture(params=[(name, by) for name in NAMES for by in ("name", "instance")], ids="-".join)
@@ -96,7 +124,9 @@ def test_ipopt_solves_polytopes(norm, method):
     m.budget = pyo.Constraint(expr=m.x[0] + m.x[1] <= 0.95)
     results = solve(m, solver="ipopt", method=method, samples=10)
     values = fitted().predict(points[points.sum(axis=1) <= 0.95])
-    assert results.problem.lower_bound == pytest.approx(solve(m, method=method, samples=10).problem.lower_bound, abs=1e-3)
+    assert results.problem.lower_bound == pytest.approx(
+        solve(m, method=method, samples=10).problem.lower_bound, abs=1e-3
+    )
     assert results.problem.upper_bound >= values.max()
 
 
@@ -133,7 +163,9 @@ def test_a_wide_ball_takes_many_rounds_of_cuts(solver):
     region = LOFRegion(X, n_neighbors=1, threshold=1, scale=None)
     m = model_over(linear(slope), region, 120, (-20, 20))
     solve(m, solver=solver, method="sampling")
-    assert pyo.value(m.obj) == pytest.approx((X @ slope).max() + region.radii[0] * np.linalg.norm(slope), rel=3e-4)
+    assert pyo.value(m.obj) == pytest.approx(
+        (X @ slope).max() + region.radii[0] * np.linalg.norm(slope), rel=3e-4
+    )
     assert region.contains(point(m))[0]
 
 
@@ -163,3 +195,28 @@ def test_gurobis_size_limit_names_another_solver():
         assert status(solve(m, solver="gurobi_direct")) == "optimal"
     except RealisticError as error:
         assert "HiGHS" in str(error)
+
+
+@pytest.mark.parametrize("steepness", [10, 45, 300])
+@pytest.mark.parametrize("seed", range(3))
+def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
+    """SCIP calls models with huge exponentials infeasible."""
+    monkeypatch.setattr(proof, "_MOST_SPLIT", 0)
+    centres, steps, m = (
+        np.random.default_rng(seed).uniform(-0.2, 1.2, 6),
+        np.linspace(0, 1, 201),
+        pyo.ConcreteModel(),
+    )
+    m.x = pyo.Var(range(6), bounds=(0, 1))
+    m.f = PredictorBlock(
+        range(6), predictor=logistic([-steepness, steepness], 0), inputs=lambda m, i: [centres[i], m.x[i]]
+    )
+    m.budget = pyo.Constraint(expr=sum(m.x.values()) <= 2)
+    m.obj = pyo.Objective(expr=sum(block.probability(1) for block in m.f.values()), sense=pyo.maximize)
+    best = np.zeros(401)
+    for values in expit(steepness * (steps - centres[:, None])):
+        best = np.max(
+            [np.append(np.full(k, -np.inf), best[: 401 - k]) + value for k, value in enumerate(values)],
+            axis=0,
+        )
+    assert_best(solve(m, method="exact"), best)

@@ -29,7 +29,9 @@ def test_a_plain_solver_finds_the_drivers_optimum(kind, region):
     assert solve(plain).problem.lower_bound == pytest.approx(pyo.value(m.obj), abs=1e-3)
 
 
-@pytest.mark.parametrize(("name", "quadratic"), [("cbc", False), ("glpk", False), ("scip_direct", True), ("highs", False)])
+@pytest.mark.parametrize(
+    ("name", "quadratic"), [("cbc", False), ("glpk", False), ("scip_direct", True), ("highs", False)]
+)
 def test_the_answer_is_in_a_ball(name, quadratic):
     need_solver(name)
     m = model_over(fitted(), REGIONS["l2"]())
@@ -58,10 +60,25 @@ def test_writers(tmp_path, suffix):
         highs = highspy.Highs()
         highs.readModel(path)
         highs.run()
-        assert highs.getInfo().objective_function_value == pytest.approx(solve(m).problem.lower_bound, abs=1e-3)
+        assert highs.getInfo().objective_function_value == pytest.approx(
+            solve(m).problem.lower_bound, abs=1e-3
+        )
 
 
-@pytest.mark.parametrize("name", ["highs", "appsi_highs", "scip_direct", "scip_persistent", "gurobi", "gurobi_direct", "cbc", "glpk", "ipopt"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "highs",
+        "appsi_highs",
+        "scip_direct",
+        "scip_persistent",
+        "gurobi",
+        "gurobi_direct",
+        "cbc",
+        "glpk",
+        "ipopt",
+    ],
+)
 def test_a_plain_solver_fails_with_both_routes_named(name):
     need_solver(name)
     m = model_over(fitted(), band())

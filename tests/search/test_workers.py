@@ -30,7 +30,9 @@ def test_threads_and_processes():
 
 def test_a_dask_cluster():
     distributed = pytest.importorskip("dask.distributed")
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         parallel = answers(2)
     assert parallel == pytest.approx(answers(1), abs=1e-5)

@@ -1,0 +1,167 @@
+"""Pictures of regions, answers and searches. Each function draws on `ax`, or on new axes, and returns them."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .counterfactuals import Explanation
+from .errors import InputError, MissingExtraError
+from .features import listing
+from .regions import Region
+
+_DATA, _REGION, _ANSWER, _OTHER = "0.45", "#9ecae1", "#d62728", "#1f5f9e"
+_MOST_POINTS, _MOST_FEATURES = 3000, 30
+
+
+def _axes(ax: Any, height: float = 4.2) -> Any:
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise MissingExtraError("Plots need matplotlib. Install the 'plot' extra.") from error
+    return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+
+
+def _text(value: Any) -> str:
+    """Users' text as it is: matplotlib would read dollar signs as a formula."""
+    return (f"{value:,.6g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
+
+
+def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any = None) -> Any:
+    """The data and the realistic points in two numeric columns, by default the first two.
+
+    `source` is a region, or a `RealisticConstraint`, whose answer and anchor are then marked. With more than
+    two columns the shading is a slice: the others are held at the answer, or else at a typical row.
+    """
+    region, answer = (source, None) if isinstance(source, Region) else (source.region, source.answer())
+    features, points = region.features, region.points
+    numeric = [feature.name for feature in features if feature.categories is None]
+    others = [name for name in numeric if name not in (x, y)]
+    names = [others.pop(0) if name is None and others else name for name in (x, y)]
+    if names[0] == names[1] or not set(names) <= set(numeric):
+        raise InputError(
+            f"x and y must be two of the numeric columns {listing(numeric)}, not {listing(names)}."
+        )
+    columns, ax = [features.starts[features.names.index(name)] for name in names], _axes(ax, 4.8)
+    through = points[region.nearest(np.median(points, axis=0), 1)[0]] if answer is None else answer
+    seen = np.vstack([points[:, columns], through[columns]])
+    pad = 0.15 * np.where(np.ptp(seen, axis=0) > 0, np.ptp(seen, axis=0), 1)
+    steps = 200 if region.pieces.anchors is not None and points.size < 1e5 else 70
+    mesh = np.meshgrid(*np.linspace(seen.min(axis=0) - pad, seen.max(axis=0) + pad, steps).T)
+    probes = np.repeat(through[None], steps**2, axis=0)
+    probes[:, columns] = np.stack(mesh, axis=-1).reshape(-1, 2)
+    ax.contourf(*mesh, region.holds(probes).reshape(steps, steps), levels=[0.5, 1.5], colors=[_REGION])
+    ax.fill([], [], color=_REGION, label="realistic" + ", in this slice" * (points.shape[1] > 2))
+    ax.scatter(
+        *points[:: len(points) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data"
+    )
+    if answer is not None and source.anchor is not None:
+        ax.scatter(
+            *points[source.anchor, columns], s=45, color=_OTHER, edgecolors="white", label="anchor", zorder=3
+        )
+    if answer is not None:
+        ax.scatter(
+            *answer[columns], s=200, marker="*", color=_ANSWER, edgecolors="white", label="answer", zorder=4
+        )
+    ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
+    ax.legend()
+    return ax
+
+
+def plot_decision(constraint: Any, rows: int = 5, *, ax: Any = None) -> Any:
+    """The answer of a `RealisticConstraint` beside its nearest real rows, across each numeric feature's range.
+
+    Of more than 30 features, it shows those in which the answer is farthest from these rows.
+    """
+    answer, region = constraint.answer(), constraint.region
+    if answer is None:
+        raise InputError(f"{constraint.name} has no answer to plot. Solve the model first.")
+    features, points = constraint.features, region.points
+    low, span = points.min(axis=0), np.ptp(points, axis=0)
+    columns = np.array(
+        [
+            start
+            for start, feature in zip(features.starts, features, strict=False)
+            if feature.categories is None and span[start] > 0
+        ],
+        dtype=int,
+    )
+    near = points[region.nearest(answer, rows)]
+    apart = np.abs(answer - near.mean(axis=0))[columns] / span[columns]
+    columns = np.sort(columns[np.argsort(-apart, kind="stable")[:_MOST_FEATURES]])
+    ax, places = _axes(ax, 1.4 + 0.3 * len(columns)), np.arange(len(columns))
+
+    def shares(values: np.ndarray) -> np.ndarray:
+        return (values[..., columns] - low[columns]) / span[columns]
+
+    ax.hlines(
+        places,
+        *shares(np.quantile(points, [0.05, 0.95], axis=0)),
+        color=_REGION,
+        linewidth=8,
+        label="middle 90% of the data",
+    )
+    ax.scatter(
+        shares(near).ravel(), np.tile(places, len(near)), s=18, color=_DATA, label="nearest rows", zorder=3
+    )
+    ax.scatter(shares(answer), places, s=130, marker="*", color=_ANSWER, label="answer", zorder=4)
+    ax.set_yticks(places, [f"{_text(features.names[features.owners[j]])} = {answer[j]:.4g}" for j in columns])
+    ax.set(xlabel="share of the data's range", ylim=(len(columns) - 0.5, -0.5))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    return ax
+
+
+def plot_progress(results: Any, *, ax: Any = None) -> Any:
+    """The incumbent and the bound over the time of one solve."""
+    ax, history = _axes(ax), results.history
+    for column, colour in ("bound", _OTHER), ("incumbent", _ANSWER):
+        ax.step(history["seconds"], history[column], where="post", color=colour, label=column)
+    ax.set(xlabel="seconds", ylabel="objective")
+    ax.legend()
+    return ax
+
+
+def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
+    """The result of `frontier`: the objective against the threshold, with the gap where it is open."""
+    ax, table = _axes(ax), table.sort_values("threshold")
+    ax.plot(table["threshold"], table["objective"], "o-", color=_OTHER, label="best answer")
+    if not table["status"].isin(["optimal", "infeasible"]).all():
+        ax.fill_between(
+            table["threshold"], table["objective"], table["bound"], color=_REGION, label="open gap"
+        )
+    for k, threshold in enumerate(table["threshold"][table["objective"].isna()]):
+        ax.axvline(threshold, color=_ANSWER, linestyle=":", label=None if k else "no answer")
+    ax.set(xlabel="LOF threshold (higher is less realistic)", ylabel="objective")
+    ax.legend()
+    return ax
+
+
+def plot_changes(explanation: Explanation, *, ax: Any = None) -> Any:
+    """A bar for each change in each counterfactual, as long as its share of the feature's range."""
+    changes, sizes = explanation.changes, explanation.sizes
+    ax, count = _axes(ax, 1.3 + 0.3 * len(changes) * max(len(sizes), 1.5)), len(sizes)
+    for k in range(count):
+        values, lengths = changes.iloc[:, k + 1], sizes.iloc[k][changes.index].to_numpy()
+        bars = ax.barh(
+            np.arange(len(changes)) + 0.8 * ((k + 0.5) / count - 0.5),
+            lengths,
+            0.8 / count,
+            label=changes.columns[k + 1],
+        )
+        labels = [
+            f"{_text(old)} \N{RIGHTWARDS ARROW} {_text(new)}" * (new is not None)
+            for old, new in zip(changes["original"], values, strict=True)
+        ]
+        ax.bar_label(bars, labels, padding=3, fontsize="small")
+    ax.set_yticks(range(len(changes)), list(map(_text, changes.index)))
+    ax.set(
+        xlabel="change, as a share of the range (1 for a new category)",
+        xlim=(0, 1.5 * sizes.to_numpy().max(initial=1e-6)),
+    )
+    ax.invert_yaxis()
+    if count > 1:
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    return ax
