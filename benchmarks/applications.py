@@ -39,9 +39,7 @@ def main():
             "lower bound": f"{results.problem.lower_bound:.6g}",
             "upper bound": f"{results.problem.upper_bound:.6g}",
         }
-        rows.append(
-            {"problem": name, "status": results.solver.termination_condition, **bounds, "seconds": seconds}
-        )
+        rows.append({"problem": name, "status": results.solver.termination_condition, **bounds, "seconds": seconds})
     show("Applications", rows)
 
 

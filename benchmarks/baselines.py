@@ -121,15 +121,10 @@ def mip(target, centres, radii, partitions=None):
         else {}
     )
     m.f = network_block(
-        [layer.weights for layer in layers],
-        [layer.bias for layer in layers],
-        [(0.0, 1.0)] * len(centre),
-        **settings,
+        [layer.weights for layer in layers], [layer.bias for layer in layers], [(0.0, 1.0)] * len(centre), **settings
     )
     inputs = list(m.f.inputs.values())
-    m.ball = pyo.Constraint(
-        expr=sum((x - c) ** 2 for x, c in zip(inputs, centre.tolist(), strict=True)) <= radius**2
-    )
+    m.ball = pyo.Constraint(expr=sum((x - c) ** 2 for x, c in zip(inputs, centre.tolist(), strict=True)) <= radius**2)
     m.best = pyo.Objective(expr=target.weights @ list(m.f.outputs.values()), sense=pyo.maximize)
     left = target.deadline - time.perf_counter()
     if left <= 0 or not plain_solve("scip_direct", m, left)[1]:
@@ -151,11 +146,7 @@ METHODS = {
 
 def run(name, network, weights, region, order, seconds):
     """The best value at a point that passes the true LOF, or NaN. Drawing the order is not timed."""
-    (method, batch), target, best = (
-        METHODS[name],
-        Target(network, weights, time.perf_counter() + seconds),
-        np.nan,
-    )
+    (method, batch), target, best = (METHODS[name], Target(network, weights, time.perf_counter() + seconds), np.nan)
     for start in range(0, len(order), batch):
         if time.perf_counter() > target.deadline:
             break

@@ -17,15 +17,11 @@ RESULTS = Path(__file__).parent / "results"
 
 
 def options(description, *, data=True, parts=()):
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     if data:
         parser.add_argument("--data", type=Path, required=True, help="the folder of networks and data sets")
     if parts:
-        parser.add_argument(
-            "parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)} (default: all)"
-        )
+        parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)} (default: all)")
     return parser
 
 
@@ -63,7 +59,7 @@ class Ledger:
         RESULTS.mkdir(exist_ok=True)
         self.path = RESULTS / f"{name}.jsonl"
         lines = self.path.read_text().splitlines() if self.path.exists() else []
-        self._rows = {key: row for key, row in map(json.loads, lines)}
+        self._rows = dict(map(json.loads, lines))
 
     def get(self, key, measure, *arguments):
         """The saved row for `key`, or else that of `measure(*arguments)`."""

@@ -16,11 +16,7 @@ def _levels(job):
 
 
 def _level_cost(job, name, level, row):
-    return (
-        float(level != row[name])
-        if name in job.categorical
-        else abs(level - row[name]) / np.ptp(job.ordinal[name])
-    )
+    return float(level != row[name]) if name in job.categorical else abs(level - row[name]) / np.ptp(job.ordinal[name])
 
 
 class StockOMLT:
@@ -62,8 +58,7 @@ class StockOMLT:
         if not found:
             return None, False
         answer = {
-            name: m.x[name].value if m.x[name].is_continuous() else round(m.x[name].value)
-            for name in job.numeric
+            name: m.x[name].value if m.x[name].is_continuous() else round(m.x[name].value) for name in job.numeric
         }
         answer |= {name: level for (name, level), choice in m.level.items() if choice.value > 0.5}
         return pd.DataFrame([answer])[job.X.columns], proved
@@ -88,14 +83,10 @@ def plain_smt(job, pipeline, row, seconds, accuracy=1e-5):
         solver.add(x >= low, x <= high)
         inputs.append((x - low) / (high - low))
         costs.append(z3.Abs(x - float(row[name])) / (high - low))
-    for depth, (weights, biases) in enumerate(
-        zip(pipeline[-1].coefs_, pipeline[-1].intercepts_, strict=True)
-    ):
+    for depth, (weights, biases) in enumerate(zip(pipeline[-1].coefs_, pipeline[-1].intercepts_, strict=True)):
         scores = [z3.Real(f"z{depth}_{j}") for j in range(len(biases))]
         for score, column, bias in zip(scores, weights.T.round(13).tolist(), biases.tolist(), strict=True):
-            solver.add(
-                score == z3.Sum([weight * value for weight, value in zip(column, inputs, strict=True)]) + bias
-            )
+            solver.add(score == z3.Sum([weight * value for weight, value in zip(column, inputs, strict=True)]) + bias)
         inputs = [z3.If(score > 0, score, 0) for score in scores]
     solver.add(scores[0] > 0 if job.target else scores[0] <= 0)
     near, far = 0.0, 1.0

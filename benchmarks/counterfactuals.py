@@ -21,8 +21,7 @@ def ours(job, model, queries, norm=1, **settings):
     for _, row in queries.iterrows():
         seconds, e = timed(explainer.explain, row, job.target, time_limit=LIMIT, **settings)
         rows.append(
-            judged(job, model, row, e.counterfactuals, norm)
-            | {"seconds": seconds, "proved": e.status == "optimal"}
+            judged(job, model, row, e.counterfactuals, norm) | {"seconds": seconds, "proved": e.status == "optimal"}
         )
     return pd.DataFrame(rows)
 
@@ -61,8 +60,7 @@ def methods(data):
 def enumeration(data):
     job, model, rows = lending.task(data, "compas"), lending.model(data, "compas", PAPER), []
     grid = pd.DataFrame(
-        itertools.product(*(range(job.X[name].min(), job.X[name].max() + 1) for name in job.X)),
-        columns=job.X.columns,
+        itertools.product(*(range(job.X[name].min(), job.X[name].max() + 1) for name in job.X)), columns=job.X.columns
     )
     valid, queries = grid[model.predict(grid) == job.target], job.queries(model, 100)
     for norm in (0, 1, 2, math.inf):
@@ -108,9 +106,7 @@ def stock(data):
 
 def scaling(data):
     job, rows = lending.task(data, "adult"), []
-    for layers in [(10,) * depth for depth in range(1, 10)] + [
-        (width, width) for width in range(20, 381, 60)
-    ]:
+    for layers in [(10,) * depth for depth in range(1, 10)] + [(width, width) for width in range(20, 381, 60)]:
         model = lending.model(data, "adult", layers)
         run = ours(job, model, job.queries(model, 30))
         rows.append(
@@ -129,12 +125,9 @@ def smt(data):
     for name in lending.SETS:
         job, model = lending.task(data, name), lending.model(data, name, PAPER)
         queries = job.queries(model, 3)
-        seconds, distances = zip(
-            *(timed(plain_smt, job, model, row, 10) for _, row in queries.iterrows()), strict=True
-        )
+        seconds, distances = zip(*(timed(plain_smt, job, model, row, 10) for _, row in queries.iterrows()), strict=True)
         mine = {
-            f"{method} s": ours(job, model, queries, method=method).seconds.median()
-            for method in ("auto", "mip-sat")
+            f"{method} s": ours(job, model, queries, method=method).seconds.median() for method in ("auto", "mip-sat")
         }
         rows.append(
             {

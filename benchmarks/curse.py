@@ -16,14 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pyomo_realistic import (
-    EllipsoidRegion,
-    HullRegion,
-    LOFRegion,
-    PredictorBlock,
-    RealisticConstraint,
-    error_margin,
-)
+from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, PredictorBlock, RealisticConstraint, error_margin
 
 from . import problems
 from .common import Ledger, options, show, solve
@@ -37,10 +30,7 @@ def altered(region, keep=slice(None), cap=np.inf):
     """A candidate rule: some of the region's balls, with their radii capped."""
     region, pieces = copy.copy(region), region.pieces
     region.pieces = replace(
-        pieces,
-        centres=pieces.centres[keep],
-        radii=np.minimum(pieces.radii, cap)[keep],
-        anchors=pieces.anchors[keep],
+        pieces, centres=pieces.centres[keep], radii=np.minimum(pieces.radii, cap)[keep], anchors=pieces.anchors[keep]
     )
     return region
 
@@ -70,9 +60,7 @@ def rivals(X, y):
 def confine(m, region):
     m.del_component("real")
     if region is not None:
-        m.real = RealisticConstraint(
-            inputs=m.x, region=region, outputs=m.f.outputs if region.n_targets else None
-        )
+        m.real = RealisticConstraint(inputs=m.x, region=region, outputs=m.f.outputs if region.n_targets else None)
 
 
 def fit(kind, X, y, seed):
@@ -116,9 +104,7 @@ def study(title, regions, names, seeds):
     """Each figure is a median over seeds, divided by the box's in the same setting."""
     ledger, settings = Ledger(f"curse_{title}"), ["function", "shape", "model"]
     runs = pd.DataFrame(
-        row
-        for key in itertools.product(names, SHAPES, KINDS, seeds)
-        for row in ledger.get(key, trial, regions, *key)
+        row for key in itertools.product(names, SHAPES, KINDS, seeds) for row in ledger.get(key, trial, regions, *key)
     )
 
     def relative(column, share):
@@ -145,8 +131,7 @@ def study(title, regions, names, seeds):
         "worst tenth s": runs.groupby("region").seconds.quantile(0.9),
     }
     show(
-        f"{title}: medians over settings",
-        pd.DataFrame(summary).loc[regret.columns].rename_axis("region").reset_index(),
+        f"{title}: medians over settings", pd.DataFrame(summary).loc[regret.columns].rename_axis("region").reset_index()
     )
     show(f"{title}: regret in each setting", regret.reset_index())
 
@@ -164,17 +149,13 @@ def diet_trial(data, kind, seed):
     X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=seed)
     whole, part, rows = fit(kind, X, y, seed), fit(kind, X_fit, y_fit, seed), []
     recipes = {title: (whole, region, 0.5) for title, region in rivals(X, y).items()}
-    recipes["default, with a margin"] = (
-        part,
-        LOFRegion(X),
-        0.5 + error_margin(part, X_held, y_held, level=0.95),
-    )
+    recipes["default, with a margin"] = (part, LOFRegion(X), 0.5 + error_margin(part, X_held, y_held, level=0.95))
     for title, (model, region, least) in recipes.items():
         m = problems.diet(data, X, model, least)
         confine(m, region)
         seconds, results = solve(m, time_limit=5)
         cost = results.problem.upper_bound
-        truth = problems.palatability([x.value for x in m.x.values()]) if np.isfinite(cost) else np.nan
+        truth = problems.palatability([m.x[food].value for food in X]) if np.isfinite(cost) else np.nan
         rows.append({"model": kind, "region": title, "cost": cost, "palatability": truth, "seconds": seconds})
     return rows
 
@@ -190,10 +171,7 @@ def diet(arguments):
         "palatable of 10": ("palatability", lambda values: int((values >= 0.5).sum())),
         "median s": ("seconds", "median"),
     }
-    show(
-        "Diet: 1,000 rows, 10 seeds",
-        runs.groupby(["model", "region"], sort=False).agg(**figures).reset_index(),
-    )
+    show("Diet: 1,000 rows, 10 seeds", runs.groupby(["model", "region"], sort=False).agg(**figures).reset_index())
 
 
 if __name__ == "__main__":

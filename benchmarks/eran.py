@@ -49,20 +49,14 @@ def model(network, balls, output, minus=None):
     m.x = pyo.Var(range(network.features.width), bounds=(0, 1))
     m.f = PredictorBlock(predictor=network, inputs=m.x)
     m.real = RealisticConstraint(inputs=m.x, region=balls)
-    m.best = pyo.Objective(
-        expr=m.f.outputs[output] - (0 if minus is None else m.f.outputs[minus]), sense=pyo.maximize
-    )
+    m.best = pyo.Objective(expr=m.f.outputs[output] - (0 if minus is None else m.f.outputs[minus]), sense=pyo.maximize)
     return m
 
 
 def ours(data, name, output, minus=None, **settings):
     m = model(predictor(data, name), region(data, name[:5]), output, minus)
     seconds, results = solve(m, **settings)
-    return {
-        "seconds": seconds,
-        "value": results.problem.lower_bound,
-        "point": [x.value for x in m.x.values()],
-    }
+    return {"seconds": seconds, "value": results.problem.lower_bound, "point": [x.value for x in m.x.values()]}
 
 
 def drawn(network, balls, costs):
@@ -94,9 +88,7 @@ def quality(arguments):
         table.network.str[:5],
     )
     for images, rows in table.groupby("images"):
-        lof = LocalOutlierFactor(1, novelty=True, n_jobs=-1).fit(
-            np.unique(region(data, images).points, axis=0)
-        )
+        lof = LocalOutlierFactor(1, novelty=True, n_jobs=-1).fit(np.unique(region(data, images).points, axis=0))
         table.loc[rows.index, "lof"] = -lof.score_samples(np.array(runs.point[rows.index].tolist()))
     groups = [*table.groupby("network"), ("all", table)]
     show(
@@ -143,9 +135,7 @@ def table1(arguments):
             row = {"network": name, "output": output}
             mine = ledger.get(
                 [name, output, seconds, "auto"],
-                lambda name=name, output=output: (
-                    ours(data, name, output, time_limit=seconds) | {"point": None}
-                ),
+                lambda name=name, output=output: ours(data, name, output, time_limit=seconds) | {"point": None},
             )
             row |= {"auto": mine["value"], "auto, s": mine["seconds"]}
             for method in ("sampling", *baselines.METHODS):
@@ -161,11 +151,7 @@ def table2(arguments):
     for path in sorted((arguments.data / "nets" / "eran_plain").glob("mnist*")):
         patterns = predictor(arguments.data, path.stem).function.pattern(balls.pieces.centres)
         rows.append(
-            {
-                "network": path.stem,
-                "anchors": len(balls.anchors),
-                "polytopes": len(np.unique(patterns, axis=0)),
-            }
+            {"network": path.stem, "anchors": len(balls.anchors), "polytopes": len(np.unique(patterns, axis=0))}
         )
     show("Table 2: realistic polytopes at threshold 1", rows)
 
@@ -178,13 +164,8 @@ def large(arguments):
 
     rows = []
     for images, depth in ("cifar", 7), ("mnist", 4):
-        balls, labels = (
-            region(arguments.data, images),
-            np.load(arguments.data / "images" / IMAGES[images])["labels"],
-        )
-        fitted = MLPClassifier((1024,) * depth, max_iter=1, random_state=0).fit(
-            balls.points[:8000], labels[:8000]
-        )
+        balls, labels = (region(arguments.data, images), np.load(arguments.data / "images" / IMAGES[images])["labels"])
+        fitted = MLPClassifier((1024,) * depth, max_iter=1, random_state=0).fit(balls.points[:8000], labels[:8000])
         reading, network = timed(read_predictor, fitted)
         for method in "local", "auto":
             seconds, results = solve(model(network, balls, 3), method=method)
@@ -205,14 +186,10 @@ def large(arguments):
 
 if __name__ == "__main__":
     parser = options(__doc__, parts=("large", "quality", "peers", "table2", "table1"))
-    parser.add_argument(
-        "--reference", type=Path, help="eran_best_known.csv (default: in reference/ beside the data)"
-    )
+    parser.add_argument("--reference", type=Path, help="eran_best_known.csv (default: in reference/ beside the data)")
     parser.add_argument("--seconds", type=float, default=60, help="Table 1's budget for each method")
     parser.add_argument(
-        "--networks",
-        nargs="+",
-        default=["mnist_relu_3_50", "mnist_relu_6_100", "mnist_relu_9_200", "cifar_relu_4_100"],
+        "--networks", nargs="+", default=["mnist_relu_3_50", "mnist_relu_6_100", "mnist_relu_9_200", "cifar_relu_4_100"]
     )
     parser.add_argument("--outputs", nargs="+", type=int, default=[0, 5])
     arguments = parser.parse_args()

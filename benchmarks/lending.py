@@ -31,9 +31,7 @@ class Task:
         return [name for name in self.X if name not in self.categorical and name not in self.ordinal]
 
     def explainer(self, model, **options):
-        return CounterfactualExplainer(
-            model, self.X, categorical=self.categorical, ordinal=self.ordinal, **options
-        )
+        return CounterfactualExplainer(model, self.X, categorical=self.categorical, ordinal=self.ordinal, **options)
 
     def queries(self, model, count):
         """Rows outside the training rows, where there are any, that get the unwanted class."""
@@ -56,18 +54,10 @@ class Task:
 @cache
 def task(data, name):
     schema = json.loads((data / "tabular" / "mace_schema.json").read_text())[f"mace_{name}.csv"]
-    rows = (
-        pd.read_csv(data / "tabular" / f"mace_{name}.csv")
-        .sample(frac=1, random_state=0)
-        .reset_index(drop=True)
-    )
+    rows = pd.read_csv(data / "tabular" / f"mace_{name}.csv").sample(frac=1, random_state=0).reset_index(drop=True)
     kinds = {feature: about["type"] for feature, about in schema["features"].items()}
-    X = rows[list(kinds)].astype(
-        {feature: float if kind == "numeric-real" else int for feature, kind in kinds.items()}
-    )
-    ordinal = {
-        feature: sorted(map(int, set(X[feature]))) for feature, kind in kinds.items() if kind == "ordinal"
-    }
+    X = rows[list(kinds)].astype({feature: float if kind == "numeric-real" else int for feature, kind in kinds.items()})
+    ordinal = {feature: sorted(map(int, set(X[feature]))) for feature, kind in kinds.items() if kind == "ordinal"}
     categorical = [feature for feature, kind in kinds.items() if kind == "categorical"]
     return Task(X, rows[schema["label"]], categorical, ordinal, target=0 if name == "compas" else 1)
 
@@ -82,7 +72,5 @@ def model(data, name, layers):
     if layers == "forest":
         classifier = RandomForestClassifier(50, max_depth=6, random_state=0)
     else:
-        classifier = MLPClassifier(
-            hidden_layer_sizes=layers, max_iter=40, learning_rate_init=0.003, random_state=0
-        )
+        classifier = MLPClassifier(hidden_layer_sizes=layers, max_iter=40, learning_rate_init=0.003, random_state=0)
     return make_pipeline(columns, classifier).fit(job.X.head(TRAINING_ROWS), job.y.head(TRAINING_ROWS))

@@ -18,9 +18,7 @@ FOOD_GROUPS = ([1, 11, 12, 14, 15, 22, 23], [0, 6, 10, 13], [21], [5, 24, 16, 17
 def regressor(kind, layers=(16, 16), seed=0):
     if kind == "trees":
         return GradientBoostingRegressor(n_estimators=100, max_depth=3, random_state=seed)
-    return MLPRegressor(
-        hidden_layer_sizes=layers, max_iter=1000, learning_rate_init=0.005, tol=1e-5, random_state=seed
-    )
+    return MLPRegressor(hidden_layer_sizes=layers, max_iter=1000, learning_rate_init=0.005, tol=1e-5, random_state=seed)
 
 
 def palatability(baskets):
@@ -47,9 +45,7 @@ def diet(data, X, predictor, least=0.5):
     m.x = pyo.Var(X.columns, bounds=lambda _, food: (0, X[food].max()))
     m.x["Salt"].fix(0.05)
     m.x["Sugar"].fix(0.2)
-    m.needs = pyo.Constraint(
-        needs.index, rule=lambda m, n: sum(nutrients.loc[f, n] * m.x[f] for f in X) >= needs[n]
-    )
+    m.needs = pyo.Constraint(needs.index, rule=lambda m, n: sum(nutrients.loc[f, n] * m.x[f] for f in X) >= needs[n])
     m.cost = pyo.Objective(expr=sum(cost[food] * m.x[food] for food in X))
     m.f = PredictorBlock(predictor=predictor, inputs=m.x)
     m.palatable = pyo.Constraint(expr=m.f.outputs[0] >= least)
@@ -87,8 +83,7 @@ def avocado(data, kind):
     m.total = pyo.Constraint(expr=sum(m.supply.values()) == 30)
     m.stocked = pyo.Constraint(regions, rule=lambda m, r: m.sold[r] <= m.supply[r])
     m.revenue = pyo.Objective(
-        expr=sum(m.price[r] * m.sold[r] - 0.1 * (m.supply[r] - m.sold[r]) for r in regions),
-        sense=pyo.maximize,
+        expr=sum(m.price[r] * m.sold[r] - 0.1 * (m.supply[r] - m.sold[r]) for r in regions), sense=pyo.maximize
     )
 
     def week(m, r):
@@ -107,13 +102,9 @@ def enrolment(data, kind, students=250):
     history = pd.read_csv(data / "decision" / "janos_student_enroll.csv")
     applicants = pd.read_csv(data / "decision" / "janos_applications.csv").head(students)
     classifier = (
-        LogisticRegression()
-        if kind == "logistic"
-        else MLPClassifier(hidden_layer_sizes=(10, 10), random_state=0)
+        LogisticRegression() if kind == "logistic" else MLPClassifier(hidden_layer_sizes=(10, 10), random_state=0)
     )
-    enrols = make_pipeline(StandardScaler(), classifier).fit(
-        history[["SAT", "GPA", "merit"]], history["enroll"]
-    )
+    enrols = make_pipeline(StandardScaler(), classifier).fit(history[["SAT", "GPA", "merit"]], history["enroll"])
     m = pyo.ConcreteModel()
     m.merit = pyo.Var(applicants.index, bounds=(0, 2.5))
     m.budget = pyo.Constraint(expr=sum(m.merit.values()) <= 0.2 * students)

@@ -51,9 +51,7 @@ def fitted(kind, size=1):
     if kind == "ONNX":
         return import_module("skl2onnx").to_onnx(fitted("network", size), X[:1].astype(np.float32))
     nn = import_module("torch").nn
-    return nn.Sequential(
-        nn.Linear(6, 30), nn.ReLU(), nn.Linear(30, 30 * size), nn.ReLU(), nn.Linear(30 * size, 1)
-    )
+    return nn.Sequential(nn.Linear(6, 30), nn.ReLU(), nn.Linear(30, 30 * size), nn.ReLU(), nn.Linear(30 * size, 1))
 
 
 def model(predictor, region=None, width=6, copies=1, bounds=(-1, 1)):
@@ -81,10 +79,7 @@ def features(size):
     yield "declare both blocks (100 copies)", partial(model, network, region, copies=100 * size)
     yield "transformation (3,000 rows)", partial(transform.create_using, model(network, region))
     for method in "local", "sampling", "exact", "auto":
-        yield (
-            f"{method}, network (3,000 rows)",
-            partial(solve, model(network, region), method=method, samples=50),
-        )
+        yield (f"{method}, network (3,000 rows)", partial(solve, model(network, region), method=method, samples=50))
     for method in "local", "auto":
         yield (
             f"{method}, 100 trees (3,000 rows)",
@@ -112,9 +107,7 @@ def measure(call):
 
 def growth():
     imports = {
-        name: min(
-            timed(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)[0] for _ in range(3)
-        )
+        name: min(timed(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)[0] for _ in range(3))
         for name in ("pyomo_realistic", "pyomo.environ, omlt.neuralnet, sklearn.neighbors, pandas")
     }
     show("Import", ({"import": name, "seconds": seconds} for name, seconds in imports.items()))
@@ -135,39 +128,26 @@ def growth():
 
 def encodings():
     X = np.random.default_rng(0).random((20_000, 784))
-    network = MLPRegressor(hidden_layer_sizes=(200,) * 9, max_iter=1, random_state=0).fit(
-        X[:200], X[:200, :10]
+    network = MLPRegressor(hidden_layer_sizes=(200,) * 9, max_iter=1, random_state=0).fit(X[:200], X[:200, :10])
+    forest = RandomForestRegressor(500, max_depth=8, max_features=4, max_samples=10_000, n_jobs=-1, random_state=0).fit(
+        X[:, :20], X[:, :20].sum(axis=1)
     )
-    forest = RandomForestRegressor(
-        500, max_depth=8, max_features=4, max_samples=10_000, n_jobs=-1, random_state=0
-    ).fit(X[:, :20], X[:, :20].sum(axis=1))
     rows = []
     for title, predictor, width, stock in (
         ("784-200x9-10 network", network, 784, partial(network_block, network.coefs_, network.intercepts_)),
         ("500 trees of depth 8", forest, 20, partial(forest_block, forest_graph(forest))),
     ):
         seconds = timed(
-            lambda predictor=predictor, width=width: transform.apply_to(
-                model(predictor, width=width, bounds=(0, 1))
-            )
+            lambda predictor=predictor, width=width: transform.apply_to(model(predictor, width=width, bounds=(0, 1)))
         )[0]
         theirs = timed(stock, [(0.0, 1.0)] * width)[0]
-        rows.append(
-            {
-                "model": title,
-                "read and encode, s": seconds,
-                "stock OMLT, s": theirs,
-                "ratio": theirs / seconds,
-            }
-        )
+        rows.append({"model": title, "read and encode, s": seconds, "stock OMLT, s": theirs, "ratio": theirs / seconds})
     show("The full encoding", rows)
 
 
 if __name__ == "__main__":
     parser = options(__doc__, data=False, parts=("growth", "encodings", "regions"))
-    parser.add_argument(
-        "--data", type=Path, help="the folder that holds images/, to time regions on them too"
-    )
+    parser.add_argument("--data", type=Path, help="the folder that holds images/, to time regions on them too")
     arguments = parser.parse_args()
     for part in arguments.parts:
         if part == "regions":

@@ -32,10 +32,7 @@ def forest_graph(forest, column=0):
         return np.concatenate([part(tree) for tree in trees])
 
     tree_ids = np.repeat(np.arange(len(trees)), [tree.node_count for tree in trees])
-    node_ids, leaf = (
-        joined(lambda tree: np.arange(tree.node_count)),
-        joined(lambda tree: tree.children_left < 0),
-    )
+    node_ids, leaf = (joined(lambda tree: np.arange(tree.node_count)), joined(lambda tree: tree.children_left < 0))
     node = helper.make_node(
         "TreeEnsembleRegressor",
         ["x"],
@@ -70,9 +67,7 @@ def forest_block(graph, bounds):
 def plain_solve(name, model, seconds):
     """Solve to a gap of 1e-4. Returns whether that was proved, and whether a solution was loaded."""
     # The Ipopt inside SCIP's wheel corrupts the heap on large models.
-    settings = {"highs": {"mip_rel_gap": 1e-4}, "scip_direct": {"limits/gap": 1e-4, "nlp/disable": True}}[
-        name
-    ]
+    settings = {"highs": {"mip_rel_gap": 1e-4}, "scip_direct": {"limits/gap": 1e-4, "nlp/disable": True}}[name]
     results = pyo.SolverFactory(name).solve(model, load_solutions=False, timelimit=seconds, options=settings)
     found = len(results.solution) > 0
     if found:

@@ -48,7 +48,7 @@ class Truth:
     best: tuple
 
     def sample(self, shape, count, seed):
-        """Rows, uniform in the box or in a correlated cloud near the best point, with noise of a tenth of the labels' spread."""
+        """Rows, uniform or in a correlated cloud near the best point. The noise is a tenth of the spread."""
         rng, width = np.random.default_rng(seed), len(self.best)
         if shape == "uniform":
             X = rng.uniform(self.low, self.high, (count, width))
@@ -61,9 +61,7 @@ class Truth:
         return X, values + 0.1 * values.std() * rng.normal(size=len(X))
 
     def regret(self, point):
-        return float(
-            self.function(np.atleast_2d(point))[0] - self.function(np.array([self.best], dtype=float))[0]
-        )
+        return float(self.function(np.atleast_2d(point))[0] - self.function(np.array([self.best], dtype=float))[0])
 
 
 TRUTHS = {

@@ -32,9 +32,7 @@ class LogProbability(torch.nn.Module):
 
 
 def measure(name, source, dogs, device, seconds):
-    module = LogProbability(
-        AutoModelForImageClassification.from_pretrained(source).float(), *MODELS[name]
-    ).to(device)
+    module = LogProbability(AutoModelForImageClassification.from_pretrained(source).float(), *MODELS[name]).to(device)
     predictor, region = (
         read_predictor(module, input_shape=(3, 32, 32)),
         LOFRegion(dogs, n_neighbors=1, threshold=1.2, scale=None),
@@ -59,19 +57,11 @@ def measure(name, source, dogs, device, seconds):
 if __name__ == "__main__":
     parser = options(__doc__, parts=MODELS)
     parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument(
-        "--weights", help="a folder that holds the one chosen model, in place of Hugging Face"
-    )
+    parser.add_argument("--weights", help="a folder that holds the one chosen model, in place of Hugging Face")
     arguments = parser.parse_args()
     images = np.load(arguments.data / "images" / "cifar10_train_first4000.npz")
-    dogs, device = (
-        images["images"][images["labels"] == DOG] / 255,
-        "cuda" if torch.cuda.is_available() else "cpu",
-    )
+    dogs, device = (images["images"][images["labels"] == DOG] / 255, "cuda" if torch.cuda.is_available() else "cpu")
     show(
         "Differentiable models",
-        [
-            measure(name, arguments.weights or name, dogs, device, arguments.seconds)
-            for name in arguments.parts
-        ],
+        [measure(name, arguments.weights or name, dogs, device, arguments.seconds) for name in arguments.parts],
     )

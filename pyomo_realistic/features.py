@@ -141,9 +141,7 @@ class Features:
         if not absent:
             return rows[self.names]
         if self.named and list(rows.columns) != list(range(rows.shape[1])):
-            raise InputError(
-                f"The rows lack the feature(s) {listing(absent)}; they have {listing(rows.columns)}."
-            )
+            raise InputError(f"The rows lack the feature(s) {listing(absent)}; they have {listing(rows.columns)}.")
         self._check_count(rows.shape)
         return rows.set_axis(self.names, axis=1)
 
@@ -152,33 +150,24 @@ class Features:
         if isinstance(rows, pd.Series | Mapping) and (point := self._plain_row(rows)) is not None:
             return point
         frame = self.frame(rows)
-        if self.numeric and all(
-            isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)
-        ):
+        if self.numeric and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)):
             points = np.array(frame.to_numpy(), dtype=float, order="C")
             if np.isfinite(points).all():
                 return points
-        parts = [
-            feature.encode(frame.iloc[:, j], unknown_as_zeros=unknown_as_zeros)
-            for j, feature in enumerate(self)
-        ]
+        parts = [feature.encode(frame.iloc[:, j], unknown_as_zeros=unknown_as_zeros) for j, feature in enumerate(self)]
         return np.hstack(parts)
 
     def _plain_row(self, row: pd.Series | Mapping[Hashable, Any]) -> Array | None:
         """One row of finite numbers and known labels, without the cost of a frame."""
         values = dict(row.items())
         columns = [feature.plain_columns(values.get(feature.name)) for feature in self]
-        return (
-            None
-            if len(values) < len(row) or any(c is None for c in columns)
-            else np.concatenate(columns)[None]
-        )
+        return None if len(values) < len(row) or any(c is None for c in columns) else np.concatenate(columns)[None]
 
     def decode(self, points: Array) -> pd.DataFrame:
         """The inverse of `encode`."""
         if self.numeric:
             return pd.DataFrame(points, columns=self.names)
-        columns = {}
+        columns: dict[Hashable, Any] = {}
         for j, feature in enumerate(self):
             part = points[:, self.columns(j)]
             if feature.categories is None:
@@ -229,6 +218,4 @@ def _categories(values: pd.Series) -> tuple[Any, ...] | None:
 
 def _refuse_repeats(columns: pd.Index) -> None:
     if columns.has_duplicates:
-        raise InputError(
-            f"The column name(s) {listing(columns[columns.duplicated()].unique())} appear twice."
-        )
+        raise InputError(f"The column name(s) {listing(columns[columns.duplicated()].unique())} appear twice.")

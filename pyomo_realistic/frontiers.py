@@ -14,9 +14,7 @@ from .search.driver import RealisticSolver
 from .search.translation import active_blocks
 
 
-def frontier(
-    model: Any, thresholds: Iterable[float] = (1.1, 1.2, 1.3, 1.5, 1.75, 2.0), **options: Any
-) -> pd.DataFrame:
+def frontier(model: Any, thresholds: Iterable[float] = (1.1, 1.2, 1.3, 1.5, 1.75, 2.0), **options: Any) -> pd.DataFrame:
     """Solve a copy of the model at each threshold of its `LOFRegion`s, without a new neighbour search.
 
     `options` go to each solve. The result has a row for each threshold: `threshold`, `objective`, `bound`,
@@ -28,13 +26,7 @@ def frontier(
     blocks = _constraints(copy)
     originals = [region for _, region in blocks]
     for threshold in thresholds:
-        row = {
-            "threshold": threshold,
-            "objective": np.nan,
-            "bound": np.nan,
-            "status": "infeasible",
-            "lof": np.nan,
-        }
+        row = {"threshold": threshold, "objective": np.nan, "bound": np.nan, "status": "infeasible", "lof": np.nan}
         rows.append(row)
         if not all(region.has_anchors(threshold) for region in set(originals)):
             continue
@@ -48,20 +40,13 @@ def frontier(
         row |= {"status": outcome.status, "bound": outcome.bound if np.isfinite(outcome.bound) else np.nan}
         if outcome.objective is not None:
             row |= {"objective": outcome.objective, "lof": max(block.score() for block, _ in blocks)}
-            row |= {
-                name: value
-                for block, _ in blocks
-                for name, value in _decisions(block).items()
-                if name not in row
-            }
+            row |= {name: value for block, _ in blocks for name, value in _decisions(block).items() if name not in row}
     return pd.DataFrame(rows)
 
 
 def _constraints(model: Any) -> list[tuple[Any, LOFRegion]]:
     blocks = (block for block in active_blocks(model) if isinstance(block, RealisticConstraintData))
-    return [
-        (block, block.region) for block in blocks if isinstance(block.region, LOFRegion) and not block.encoded
-    ]
+    return [(block, block.region) for block in blocks if isinstance(block.region, LOFRegion) and not block.encoded]
 
 
 def _decisions(block: Any) -> dict[str, Any]:

@@ -32,13 +32,9 @@ def error_margin(
         raise InputError(f"level must be above 0 and below 1, not {level!r}.")
     model = read_predictor(predictor, input_shape=np.shape(X)[1:] if takes_input_shape(predictor) else None)
     if model.shows_probabilities:
-        raise InputError(
-            "error_margin needs a regressor. For a classifier, use predicts(label, probability)."
-        )
+        raise InputError("error_margin needs a regressor. For a classifier, use predicts(label, probability).")
     if output not in range(model.function.n_outputs):
-        raise InputError(
-            f"The model has {model.function.n_outputs} output(s), so output={output!r} is none of them."
-        )
+        raise InputError(f"The model has {model.function.n_outputs} output(s), so output={output!r} is none of them.")
     predicted, truth = model.predict(X)[:, output], np.asarray(y, dtype=float)
     truth = truth[:, min(output, truth.shape[1] - 1)] if truth.ndim == 2 else truth
     if truth.shape != predicted.shape or not np.isfinite(truth).all():

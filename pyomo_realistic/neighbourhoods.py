@@ -88,7 +88,7 @@ class Neighbourhoods:
         if columns.ndim == 2 and len(columns) > 1:
             shape = (-1, columns.shape[1])
             lower, upper = self.lower[:, columns].reshape(shape), self.upper[:, columns].reshape(shape)
-            return Neighbourhoods(lower, upper, self.integer[columns].all(axis=0))
+            return Neighbourhoods(lower, upper, np.asarray(self.integer[columns].all(axis=0)))
         columns = columns.ravel()
         position = np.full(len(self.integer), -1)
         position[columns] = np.arange(len(columns))
@@ -98,9 +98,7 @@ class Neighbourhoods:
             if kept.any():
                 ball = ball if kept.all() else ball.keeping(kept, ball.gaps(self.lower, self.upper))
                 balls.append(replace(ball, columns=position[ball.columns]))
-        return Neighbourhoods(
-            self.lower[:, columns], self.upper[:, columns], self.integer[columns], tuple(balls)
-        )
+        return Neighbourhoods(self.lower[:, columns], self.upper[:, columns], self.integer[columns], tuple(balls))
 
     def tightened(self) -> tuple["Neighbourhoods", Array]:
         """The same sets with the boxes shrunk around them, and a mask of those not proved empty."""
@@ -144,12 +142,10 @@ class Neighbourhoods:
         """A bound on `slopes[i] . x` over box `i` and its first ball, and the point that attains it."""
         inner, low, high = self._ends
         points = np.where(slopes > 0, self.upper, np.where(slopes < 0, self.lower, inner))
-        bound = 0.0
+        bound = np.zeros(len(slopes))
         if self.balls:
             ball = self.balls[0]
-            bound, offsets = norms.maximise(
-                slopes[:, ball.index] / ball.weights, low, high, ball.radii, ball.norm
-            )
+            bound, offsets = norms.maximise(slopes[:, ball.index] / ball.weights, low, high, ball.radii, ball.norm)
             points[:, ball.index] = ball.centres
         bound = bound + np.einsum("ij,ij->i", slopes, points)
         if self.balls:
@@ -168,8 +164,8 @@ class Neighbourhoods:
         terms = slopes * rows(self.middle) + np.abs(slopes) * rows(self.half)
         bound = box = terms.sum(axis=1)
         for ball in self.balls:
-            part, ends = slopes[:, ball.index], (rows(ball.offsets(end)) for end in (self.lower, self.upper))
-            inside = norms.support(part / ball.weights, *ends, ball.radii[owners], ball.norm)
+            part, low, high = slopes[:, ball.index], rows(ball.offsets(self.lower)), rows(ball.offsets(self.upper))
+            inside = norms.support(part / ball.weights, low, high, ball.radii[owners], ball.norm)
             inside += (part * rows(ball.centres) - terms[:, ball.index]).sum(axis=1)
             bound = np.minimum(bound, box + inside)
         return bound

@@ -96,9 +96,7 @@ def project(point: Array, low: Array, high: Array, radius: Array, norm: float) -
     return sign * clip(size - level, floor, ceiling)
 
 
-def _stretch(
-    ray: Array, low: Array, high: Array, radius: Array, most: float, steps: int = 12
-) -> tuple[Array, Array]:
+def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float, steps: int = 12) -> tuple[Array, Array]:
     """`s <= most` at which `clip(s * ray)` has the l2 norm `radius`, and that point.
 
     The squared norm is piecewise linear in s^2, so Newton's method lands on the root in a few steps.

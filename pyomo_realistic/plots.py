@@ -42,9 +42,7 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
     others = [name for name in numeric if name not in (x, y)]
     names = [others.pop(0) if name is None and others else name for name in (x, y)]
     if names[0] == names[1] or not set(names) <= set(numeric):
-        raise InputError(
-            f"x and y must be two of the numeric columns {listing(numeric)}, not {listing(names)}."
-        )
+        raise InputError(f"x and y must be two of the numeric columns {listing(numeric)}, not {listing(names)}.")
     columns, ax = [features.starts[features.names.index(name)] for name in names], _axes(ax, 4.8)
     through = points[region.nearest(np.median(points, axis=0), 1)[0]] if answer is None else answer
     seen = np.vstack([points[:, columns], through[columns]])
@@ -55,17 +53,11 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
     probes[:, columns] = np.stack(mesh, axis=-1).reshape(-1, 2)
     ax.contourf(*mesh, region.holds(probes).reshape(steps, steps), levels=[0.5, 1.5], colors=[_REGION])
     ax.fill([], [], color=_REGION, label="realistic" + ", in this slice" * (points.shape[1] > 2))
-    ax.scatter(
-        *points[:: len(points) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data"
-    )
+    ax.scatter(*points[:: len(points) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data")
     if answer is not None and source.anchor is not None:
-        ax.scatter(
-            *points[source.anchor, columns], s=45, color=_OTHER, edgecolors="white", label="anchor", zorder=3
-        )
+        ax.scatter(*points[source.anchor, columns], s=45, color=_OTHER, edgecolors="white", label="anchor", zorder=3)
     if answer is not None:
-        ax.scatter(
-            *answer[columns], s=200, marker="*", color=_ANSWER, edgecolors="white", label="answer", zorder=4
-        )
+        ax.scatter(*answer[columns], s=200, marker="*", color=_ANSWER, edgecolors="white", label="answer", zorder=4)
     ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
     ax.legend()
     return ax
@@ -104,9 +96,7 @@ def plot_decision(constraint: Any, rows: int = 5, *, ax: Any = None) -> Any:
         linewidth=8,
         label="middle 90% of the data",
     )
-    ax.scatter(
-        shares(near).ravel(), np.tile(places, len(near)), s=18, color=_DATA, label="nearest rows", zorder=3
-    )
+    ax.scatter(shares(near).ravel(), np.tile(places, len(near)), s=18, color=_DATA, label="nearest rows", zorder=3)
     ax.scatter(shares(answer), places, s=130, marker="*", color=_ANSWER, label="answer", zorder=4)
     ax.set_yticks(places, [f"{_text(features.names[features.owners[j]])} = {answer[j]:.4g}" for j in columns])
     ax.set(xlabel="share of the data's range", ylim=(len(columns) - 0.5, -0.5))
@@ -129,9 +119,7 @@ def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
     ax, table = _axes(ax), table.sort_values("threshold")
     ax.plot(table["threshold"], table["objective"], "o-", color=_OTHER, label="best answer")
     if not table["status"].isin(["optimal", "infeasible"]).all():
-        ax.fill_between(
-            table["threshold"], table["objective"], table["bound"], color=_REGION, label="open gap"
-        )
+        ax.fill_between(table["threshold"], table["objective"], table["bound"], color=_REGION, label="open gap")
     for k, threshold in enumerate(table["threshold"][table["objective"].isna()]):
         ax.axvline(threshold, color=_ANSWER, linestyle=":", label=None if k else "no answer")
     ax.set(xlabel="LOF threshold (higher is less realistic)", ylabel="objective")

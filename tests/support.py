@@ -33,10 +33,7 @@ def cloud(width=2, rows=200, seed=0):
     rng = np.random.default_rng(seed)
     t = rng.uniform(0.15, 0.85, (rows, 1))
     X = np.clip(
-        np.hstack([t, 0.5 + 0.25 * np.sin(5 * t + np.arange(width - 1))])
-        + rng.normal(0, 0.05, (rows, width)),
-        0,
-        1,
+        np.hstack([t, 0.5 + 0.25 * np.sin(5 * t + np.arange(width - 1))]) + rng.normal(0, 0.05, (rows, width)), 0, 1
     )
     return X, np.sin(6 * X[:, 0]) + 2 * X[:, -1] + X[:, 0]
 

@@ -19,9 +19,7 @@ class Case:
         # Zero has a cell to itself, 2e-35 wide. Only the driver can put an answer in it.
         self.has_point_cells = name == "lightgbm_zero_as_missing"
         self.is_graph = name in graphs.CASES
-        self.predictor = read_predictor(
-            self.model, **({"input_shape": X.shape[1:]} if "torch" in name else {})
-        )
+        self.predictor = read_predictor(self.model, **({"input_shape": X.shape[1:]} if "torch" in name else {}))
         self.table = X.reshape(len(X), -1) if self.is_graph else X
         self.rows = self.predictor.features.frame(self.table) if not isinstance(X, pd.DataFrame) else X
 
@@ -29,9 +27,7 @@ class Case:
         """Numbers are variables and categories are decisions. Text that the model drops is context."""
         m, entries = pyo.ConcreteModel(), {}
         m.x, m.choice = pyo.VarList(), pyo.VarList(within=pyo.Binary)
-        for feature, (name, column) in zip(
-            self.predictor.features, self.rows.infer_objects().items(), strict=True
-        ):
+        for feature, (name, column) in zip(self.predictor.features, self.rows.infer_objects().items(), strict=True):
             if feature.categories is not None:
                 entries[name] = {label: m.choice.add() for label in feature.categories}
             elif column.dtype.kind in "biuf":
@@ -54,9 +50,9 @@ class Case:
             row = pd.DataFrame([values], columns=self.rows.columns)
             row = row.astype({name: kind for name, kind in self.rows.dtypes.items() if kind == "category"})
             expected = self.model.predict(row if isinstance(self.table, pd.DataFrame) else row.to_numpy())
-            assert self.predictor.outputs(
-                np.array([[y.value for y in m.f.scores.values()]])
-            ).ravel() == pytest.approx(np.ravel(expected), rel=1e-4, abs=1e-4)
+            assert self.predictor.outputs(np.array([[y.value for y in m.f.scores.values()]])).ravel() == pytest.approx(
+                np.ravel(expected), rel=1e-4, abs=1e-4
+            )
 
 
 def pin(m, row):
@@ -74,10 +70,7 @@ def case(request):
 
 
 def test_at_the_minimum_and_the_maximum(case):
-    m, seen = (
-        case.pyomo(),
-        case.predictor.scores(case.predictor.features.encode(case.rows.dropna().to_numpy()))[:, 0],
-    )
+    m, seen = (case.pyomo(), case.predictor.scores(case.predictor.features.encode(case.rows.dropna().to_numpy()))[:, 0])
     exact = case.predictor.function.linear_rows
     for sense, sign in (pyo.maximize, 1), (pyo.minimize, -1):
         m.obj.sense = sense
@@ -90,9 +83,7 @@ def test_at_the_minimum_and_the_maximum(case):
 def test_pinned_through_the_driver_and_the_transformation(case):
     m, rows = case.pyomo(), case.rows.dropna().to_numpy()[:2]
     encoded = (
-        pyo.TransformationFactory("realistic.mip").create_using(m)
-        if case.predictor.function.linear_rows
-        else None
+        pyo.TransformationFactory("realistic.mip").create_using(m) if case.predictor.function.linear_rows else None
     )
     for row in rows:
         pin(m, row)

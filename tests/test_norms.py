@@ -19,18 +19,10 @@ def sets(norm, seed, count=12, width=4):
 def best(objective, low, high, radius, norm):
     """By a general solver, with each norm as smooth rows."""
     signs = np.array(np.meshgrid(*[[-1, 1]] * len(low))).reshape(len(low), -1).T
-    rows = {
-        1: lambda u: radius - signs @ u,
-        2: lambda u: radius**2 - u @ u,
-        math.inf: lambda u: radius**2 - u * u,
-    }
+    rows = {1: lambda u: radius - signs @ u, 2: lambda u: radius**2 - u @ u, math.inf: lambda u: radius**2 - u * u}
     bounds = list(zip(low, high + 1e-12, strict=True))
     return minimize(
-        objective,
-        np.clip(0, low, high),
-        bounds=bounds,
-        constraints={"type": "ineq", "fun": rows[norm]},
-        tol=1e-12,
+        objective, np.clip(0, low, high), bounds=bounds, constraints={"type": "ineq", "fun": rows[norm]}, tol=1e-12
     ).fun
 
 

@@ -43,9 +43,7 @@ class RealisticConstraintData(DeclarativeData):
     def build(self, *index: Any) -> None:
         self.region = region = per_index(self.parent_component().arguments["region"], self)
         if not isinstance(region, Region):
-            raise InputTypeError(
-                f"region must be a region such as LOFRegion(data), not {type(region).__name__}."
-            )
+            raise InputTypeError(f"region must be a region such as LOFRegion(data), not {type(region).__name__}.")
         self.inputs = match(
             entries_of(self.argument("inputs")), region.features, f"The region of {self.name}", spare=True
         )
@@ -64,11 +62,7 @@ class RealisticConstraintData(DeclarativeData):
     def features(self) -> Features:
         """The features of `entries`: the region's own, then its targets."""
         own, count = self.region.features, self.region.n_targets
-        return (
-            Features([*own, *(Feature(f"target {j}") for j in range(count))], named=own.named)
-            if count
-            else own
-        )
+        return Features([*own, *(Feature(f"target {j}") for j in range(count))], named=own.named) if count else own
 
     def present_point(self) -> Array | None:
         return present_point(self.entries, self.features, unknown_as_zeros=True)
@@ -147,7 +141,4 @@ class IndexedRealisticConstraint(RealisticConstraint):
     pass
 
 
-RealisticConstraint.scalar, RealisticConstraint.indexed = (
-    ScalarRealisticConstraint,
-    IndexedRealisticConstraint,
-)
+RealisticConstraint.scalar, RealisticConstraint.indexed = (ScalarRealisticConstraint, IndexedRealisticConstraint)

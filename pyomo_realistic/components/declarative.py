@@ -32,16 +32,14 @@ def for_index(value: Any, block: Any) -> Any:
     if is_pyomo or not callable(value):
         return value
     index = block.index()
-    return value(
-        block.parent_block(), *(() if index is None else index if isinstance(index, tuple) else (index,))
-    )
+    return value(block.parent_block(), *(() if index is None else index if isinstance(index, tuple) else (index,)))
 
 
 def per_index(value: Any, block: Any) -> Any:
     """A model or a region, which an indexed block may also take from a rule or a mapping by index."""
     if isinstance(value, Mapping) and block.index() in value:
         return value[block.index()]
-    return for_index(value, block) if isinstance(value, FunctionType) else value
+    return for_index(value, block) if isinstance(value, FunctionType) and block.index() is not None else value
 
 
 def _build(block: DeclarativeData, *index: Any) -> None:

@@ -24,8 +24,6 @@ class _Advises(type):
 class Unreadable(ParamData, metaclass=_Advises):
     """A number that raises when a solver asks for it, and is zero to checks that pass `exception=False`."""
 
-    __slots__ = ()
-
     def __init__(self) -> None:
         self._component, self._index, self._value = None, None, 0  # It belongs to no Param of the model.
 

@@ -18,8 +18,10 @@ def entries_of(inputs: Any) -> dict[Hashable, Any]:
     """Any form of `inputs` as a mapping from name or position. A category's binaries become a mapping too."""
     if isinstance(inputs, IndexedComponent_slice):
         inputs = pyo.Reference(inputs)
+    kind: type = dict
     if _is_mapping(inputs):
-        pairs = list(inputs.items())
+        keys = _ordered_keys(inputs)
+        kind, pairs = _Unordered if keys is None else dict, [(plain(key), inputs[key]) for key in keys or inputs.keys()]
     elif is_symbolic(inputs):
         pairs = [(0, inputs)]
     elif isinstance(inputs, Iterable) and not isinstance(inputs, str | set | frozenset | pd.DataFrame):
@@ -28,7 +30,7 @@ def entries_of(inputs: Any) -> dict[Hashable, Any]:
         raise InputTypeError(
             f"inputs must be an indexed Var, a sequence or a mapping from feature name, not {type(inputs).__name__}."
         )
-    return {key: entries_of(entry) if _is_mapping(entry) else plain(entry) for key, entry in pairs}
+    return kind((key, entries_of(entry) if _is_mapping(entry) else plain(entry)) for key, entry in pairs)
 
 
 def shape_of(entries: dict[Hashable, Any]) -> tuple[int, ...]:
@@ -40,31 +42,25 @@ def shape_of(entries: dict[Hashable, Any]) -> tuple[int, ...]:
     return (len(entries),)
 
 
-def match(
-    entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool
-) -> dict[Hashable, Any]:
+def match(entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool) -> dict[Hashable, Any]:
     """One entry for each feature, in the features' order. With `spare`, names that are not features may remain."""
     by_position = all(map(_is_position, entries))
     if features.named and not (by_position and not set(features.names) <= set(entries)):
         # LightGBM stores a name's spaces as underscores.
-        keys = {key.replace(" ", "_"): key for key in entries if isinstance(key, str)} | {
-            key: key for key in entries
-        }
+        keys = {key.replace(" ", "_"): key for key in entries if isinstance(key, str)} | {key: key for key in entries}
         missing = [name for name in features.names if name not in keys]
         chosen = [keys[name] for name in features.names if name in keys]
         unknown = set(entries) - set(chosen)
         if missing or (unknown and not spare):
             lacks = f" The inputs lack {listing(missing)}." if missing else ""
-            extra = (
-                f" It does not know {listing(key for key in entries if key in unknown)}." if unknown else ""
-            )
+            extra = f" It does not know {listing(key for key in entries if key in unknown)}." if unknown else ""
             raise InputError(f"{owner} has the features {listing(features.names)}.{lacks}{extra}")
         return {key: entries[key] for key in chosen}
     if len(entries) != len(features):
         names = f" ({listing(features.names)})" if features.named else ""
-        raise InputError(
-            f"{owner} has {len(features)} features{names}, but {len(entries)} inputs were given."
-        )
+        raise InputError(f"{owner} has {len(features)} features{names}, but {len(entries)} inputs were given.")
+    if not by_position and isinstance(entries, _Unordered) and len(entries) > 1:
+        raise InputError(f"{owner} has no feature names, and the inputs' index set has no order. Give a list.")
     if not by_position:
         return entries
     return dict(zip(features.names, (entries[key] for key in sorted(entries)), strict=True))  # type: ignore[type-var]
@@ -93,9 +89,7 @@ def constant_columns(feature: Feature, value: Any, *, unknown_as_zeros: bool) ->
     except InputError as error:
         if feature.categories is not None and not pd.isna(value):
             raise
-        raise InputError(
-            f"The input {feature.name!r} is missing or not a finite number: it is {value!r}."
-        ) from error
+        raise InputError(f"The input {feature.name!r} is missing or not a finite number: it is {value!r}.") from error
 
 
 def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown_as_zeros: bool) -> None:
@@ -106,9 +100,7 @@ def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown
             constant_columns(feature, entry, unknown_as_zeros=unknown_as_zeros)
 
 
-def present_point(
-    entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False
-) -> Array | None:
+def present_point(entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False) -> Array | None:
     """The encoded point that the entries have now, or None while a variable has no value."""
     columns = []
     for feature, entry in zip(features, entries, strict=True):
@@ -119,6 +111,21 @@ def present_point(
             value = round(value, 5)
         columns.append(constant_columns(feature, value, unknown_as_zeros=unknown_as_zeros))
     return np.concatenate(columns)
+
+
+class _Unordered(dict[Hashable, Any]):
+    """Entries from a component that is indexed by a `set`."""
+
+
+def _ordered_keys(mapping: Any) -> list[Any] | None:
+    """The keys in the order in which they were given, if any. Pyomo shuffles those of `Var(X.columns)`."""
+    keys = list(mapping.keys())
+    if not hasattr(mapping, "index_set") or mapping.index_set().isordered():
+        return keys
+    initial = getattr(mapping.index_set(), "_init_values", None)
+    given = initial(None, None) if initial is not None and initial.constant() else None
+    given = getattr(given, "_ref", given)  # Pyomo wraps a set or a dict.
+    return None if given is None or isinstance(given, set | frozenset) or set(given) != set(keys) else list(given)
 
 
 def _is_mapping(value: Any) -> bool:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from ..encodings.verdicts import IsClass, Verdict
 from ..encodings.program import Program
+from ..encodings.verdicts import IsClass, Verdict
 from ..encodings.writing import write
 from ..errors import InputError
 from ..predictors.predictor import Predictor
 from ..readers import read_predictor, takes_input_shape
 from .declarative import Declarative, DeclarativeData, for_index, per_index
-from .inputs import check_constants, entries_of, match, present_point, shape_of
+from .inputs import check_constants, entries_of, match, present, present_point, shape_of
 
 #: The lead in scores that `predicts` asks of a plain solver. The driver finds the least that holds.
 PLAIN_MARGIN = 1e-4
@@ -97,7 +97,7 @@ class PredictorBlockData(DeclarativeData):
         scores = np.array([[score.value for score in self.scores.values()]], dtype=float)
         if point is None or np.isnan(scores).any():
             raise InputError(f"{self.name} has no loaded values. Solve the model first.")
-        outputs = np.array([[output.value for output in self.outputs.values()]], dtype=float)
+        outputs = np.array([[present(output) for output in self.outputs.values()]], dtype=float)
         ours = predictor.shown(scores)
         if not predictor.shows_probabilities:
             ours = np.where(np.isnan(outputs), ours, outputs)
@@ -134,10 +134,7 @@ class PredictorBlock(Declarative):
         shared = self.arguments["predictor"]
         model = per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = (
-                model,
-                read_predictor(model, input_shape=shape if takes_input_shape(model) else None),
-            )
+            shared.last = (model, read_predictor(model, input_shape=shape if takes_input_shape(model) else None))
         return shared.last[1]
 
     def predicts(self, label: Any, probability: Any = None) -> Any:

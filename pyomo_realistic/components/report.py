@@ -38,9 +38,7 @@ class Report:
         return "\n".join(lines + ([] if self.table.empty else ["", self._shown().to_string(max_rows=40)]))
 
     def _repr_html_(self) -> str:
-        facts = "".join(
-            f"<li><b>{escape(key)}:</b> {escape(value)}</li>" for key, value in self.facts.items()
-        )
+        facts = "".join(f"<li><b>{escape(key)}:</b> {escape(value)}</li>" for key, value in self.facts.items())
         table = "" if self.table.empty else self._shown().to_html(max_rows=40)
         # The classes keep MathJax from reading users' dollar signs as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b><ul>{facts}</ul>{table}</div>'
@@ -71,9 +69,7 @@ def report_on(block: Any, count: int) -> Report:
         rows[f"anchor (row {anchor})"] = anchor
     rows |= {f"row {row}": row for row in region.nearest(point, count) if row != anchor}
     frame = block.features.decode(np.vstack([point, region.points[list(rows.values())]]))
-    table = (
-        pd.concat([frame.astype(object), _predictions(block, frame)], axis=1).set_axis(["decision", *rows]).T
-    )
+    table = pd.concat([frame.astype(object), _predictions(block, frame)], axis=1).set_axis(["decision", *rows]).T
     edges = _edges(block, point)
     facts["At the edge of the data"] = listing(edges) or "no feature"
     return Report(title, facts, table, edges)
@@ -99,16 +95,12 @@ def _predictions(block: Any, frame: pd.DataFrame) -> pd.DataFrame:
         predictor, rows = source.predictor, {}
         for feature, (key, entry) in zip(predictor.features, source.inputs.items(), strict=True):
             place = places.get(_identity(entry), names.get(key) if predictor.features.named else None)
-            rows[feature.name] = (
-                [present(entry)] * len(frame) if place is None else frame.iloc[:, place].tolist()
-            )
+            rows[feature.name] = [present(entry)] * len(frame) if place is None else frame.iloc[:, place].tolist()
         try:
             shown = predictor.shown(predictor.scores(predictor.features.encode(rows)))
         except InputError:  # A real row has a category that this predictor never saw.
             continue
-        labels = (
-            [f"P({label!r})" for label in predictor.classes or ()] if predictor.shows_probabilities else []
-        )
+        labels = [f"P({label!r})" for label in predictor.classes or ()] if predictor.shows_probabilities else []
         for j, values in enumerate(shown.T):
             columns[f"{source.name}: {labels[j] if labels else f'prediction {j}'}"] = values
     return pd.DataFrame(columns, index=frame.index)

@@ -47,27 +47,18 @@ class Attribute:
         high = min(max(self.high, value), self.limits[1], value if self.direction < 0 else math.inf)
         if self.positions is None:
             return np.array([low]), np.array([high])
-        return np.zeros_like(columns), (
-            (low <= np.array(self.positions)) & (np.array(self.positions) <= high)
-        ) * 1.0
+        return np.zeros_like(columns), ((low <= np.array(self.positions)) & (np.array(self.positions) <= high)) * 1.0
 
     def rates(self, columns: Array) -> Array:
         """For each encoded column, the change, before its weight, that one unit of it makes from `columns`."""
         span = (self.high - self.low) or 1.0
         if self.levels is None:
             return np.array([1 / span])
-        return (
-            1 - columns
-            if self.positions is None
-            else np.abs(self.positions - columns @ self.positions) / span
-        )
+        return 1 - columns if self.positions is None else np.abs(self.positions - columns @ self.positions) / span
 
 
 def describe(
-    data: pd.DataFrame,
-    known: Mapping[Hashable, tuple[Any, ...]],
-    lists: Mapping[str, Any],
-    maps: Mapping[str, Any],
+    data: pd.DataFrame, known: Mapping[Hashable, tuple[Any, ...]], lists: Mapping[str, Any], maps: Mapping[str, Any]
 ) -> list[Attribute]:
     """The attributes of the data's columns. `known` has the categories of those that the model takes as such."""
     for option, given in maps.items():
@@ -75,16 +66,10 @@ def describe(
             raise InputError(f"{option} must be a mapping from feature name, not {type(given).__name__}.")
     named = {option: _names(option, given, data) for option, given in lists.items()}
     mapped = {
-        option: {
-            name: given[name] for name in _names(option, None if given is None else list(given.keys()), data)
-        }
+        option: {name: given[name] for name in _names(option, None if given is None else list(given.keys()), data)}
         for option, given in maps.items()
     }
-    for first, second in (
-        ("categorical", "ordinal"),
-        ("categorical", "integer"),
-        ("increase_only", "decrease_only"),
-    ):
+    for first, second in (("categorical", "ordinal"), ("categorical", "integer"), ("increase_only", "decrease_only")):
         if both := [name for name in named[first] if name in (named | mapped)[second]]:
             raise InputError(f"{listing(both)} cannot be both {first} and {second}.")
     attributes = []
@@ -99,48 +84,29 @@ def describe(
             feature, column, known.get(name), ranks, name in named["categorical"], name in named["integer"]
         )
         direction = (name in named["increase_only"]) - (name in named["decrease_only"])
-        if (
-            attribute.levels is not None
-            and attribute.positions is None
-            and (direction or name in mapped["bounds"])
-        ):
+        if attribute.levels is not None and attribute.positions is None and (direction or name in mapped["bounds"]):
             raise InputError(
                 f"{name!r} is a category with no order, so it takes no bounds or direction. Declare it ordinal."
             )
         weight = mapped["weights"].get(name, 1.0)
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"The weight of {name!r} must be a number of at least 0, not {weight!r}.")
-        attribute = replace(
-            attribute, immutable=name in named["immutable"], direction=direction, weight=float(weight)
-        )
-        attributes.append(
-            _bounded(attribute, mapped["bounds"][name], ranks) if name in mapped["bounds"] else attribute
-        )
+        attribute = replace(attribute, immutable=name in named["immutable"], direction=direction, weight=float(weight))
+        attributes.append(_bounded(attribute, mapped["bounds"][name], ranks) if name in mapped["bounds"] else attribute)
     return attributes
 
 
 def _names(option: str, given: Any, data: pd.DataFrame) -> list[Hashable]:
     names = (
-        []
-        if given is None
-        else list(given)
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [given]
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     )
     if unknown := [name for name in names if name not in data.columns]:
-        raise InputError(
-            f"{option} names {listing(unknown)}, but the data's columns are {listing(data.columns)}."
-        )
+        raise InputError(f"{option} names {listing(unknown)}, but the data's columns are {listing(data.columns)}.")
     return names
 
 
 def _kind(
-    feature: Feature,
-    column: pd.Series,
-    known: tuple[Any, ...] | None,
-    ranks: Any,
-    categorical: bool,
-    integer: bool,
+    feature: Feature, column: pd.Series, known: tuple[Any, ...] | None, ranks: Any, categorical: bool, integer: bool
 ) -> Attribute:
     name = feature.name
     seen = list(map(plain, column.unique())) if ranks is not None or categorical or feature.categories else []
@@ -163,14 +129,9 @@ def _kind(
     if known is not None:
         return Attribute(name, known, tuple(map(float, known)), low=values.min(), high=values.max())
     if integer and (values % 1).any():
-        raise InputError(
-            f"{name!r} is declared integer, but the data has the value {values[values % 1 != 0][0]}."
-        )
+        raise InputError(f"{name!r} is declared integer, but the data has the value {values[values % 1 != 0][0]}.")
     return Attribute(
-        name,
-        integer=integer or column.infer_objects().dtype.kind in "biu",
-        low=values.min(),
-        high=values.max(),
+        name, integer=integer or column.infer_objects().dtype.kind in "biu", low=values.min(), high=values.max()
     )
 
 
@@ -179,14 +140,11 @@ def _bounded(attribute: Attribute, bounds: Any, ranks: Sequence[Any] | None) -> 
     try:
         place = list(ranks).index if ranks is not None and attribute.levels is not None else float
         low, high = (
-            side * math.inf if end is None else float(place(end))
-            for end, side in zip(bounds, (-1, 1), strict=True)
+            side * math.inf if end is None else float(place(end)) for end, side in zip(bounds, (-1, 1), strict=True)
         )
         if not low <= high:
             raise ValueError("low is above high")
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The bounds of {attribute.name!r} must be (low, high), not {bounds!r}: {error}."
-        ) from None
+        raise InputError(f"The bounds of {attribute.name!r} must be (low, high), not {bounds!r}: {error}.") from None
     ends = [end for end in (attribute.low, attribute.high, low, high) if math.isfinite(end)]
     return replace(attribute, low=min(ends), high=max(ends), limits=(low, high))

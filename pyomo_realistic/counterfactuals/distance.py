@@ -67,9 +67,7 @@ class Distance(Function):
         if self.norm == 0 and not self.apart:
             same = (self.steps(point[None])[0] == 0)[self.owners]
             return replace(
-                form,
-                lower=np.where(same, self.centre, form.lower),
-                upper=np.where(same, self.centre, form.upper),
+                form, lower=np.where(same, self.centre, form.lower), upper=np.where(same, self.centre, form.upper)
             )
         return form
 

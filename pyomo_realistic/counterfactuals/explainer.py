@@ -70,9 +70,7 @@ class CounterfactualExplainer:
         if isinstance(norm, bool) or norm not in (0, 1, 2, math.inf):
             raise InputError(f"norm must be 0, 1, 2 or math.inf, not {norm!r}.")
         if region is not None and not isinstance(region, Region):
-            raise InputTypeError(
-                f"region must be a region such as LOFRegion(X), not {type(region).__name__}."
-            )
+            raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
         self._columns = Features.of(X)
         data = self._columns.frame(X)
         predictor = read_predictor(model, input_shape=(data.shape[1],) if takes_input_shape(model) else None)
@@ -81,11 +79,7 @@ class CounterfactualExplainer:
         self._sources = list(match(names, predictor.features, "The model", spare=False).values())
         if region is not None:
             match(names, region.features, "The region", spare=True)
-        known = {
-            name: f.categories
-            for name, f in zip(self._sources, predictor.features, strict=True)
-            if f.categories
-        }
+        known = {name: f.categories for name, f in zip(self._sources, predictor.features, strict=True) if f.categories}
         lists = {
             "categorical": categorical,
             "integer": integer,
@@ -102,9 +96,7 @@ class CounterfactualExplainer:
 
         sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]].dropna()
         for attribute in attributes:
-            sample = (
-                sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
-            )
+            sample = sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
         self._rows, self._scores = features.encode(sample), predictor.scores(self._model_columns(sample))
 
     def _model_columns(self, rows: pd.DataFrame) -> Array:
@@ -145,9 +137,7 @@ class CounterfactualExplainer:
             gap: The relative gap that counts as nearest.
             time_limit: Seconds for the whole call.
         """
-        config = configured(
-            OPTIONS, {"solver": self._solver, "gap": gap, "time_limit": time_limit, "progress": False}
-        )
+        config = configured(OPTIONS, {"solver": self._solver, "gap": gap, "time_limit": time_limit, "progress": False})
         clock = Clock(config.time_limit)
         _check(method, count, diversity, max_changes, constraints)
         point = self._point(row)
@@ -156,16 +146,11 @@ class CounterfactualExplainer:
         answers: list[Answer] = []
         for _ in range(count):
             queries = [Query(point, verdict, max_changes, constraints, diversity) for verdict in verdicts]
-            results = [
-                self._search(query, [each for _, each in found], method, config, clock) for query in queries
-            ]
+            results = [self._search(query, [each for _, each in found], method, config, clock) for query in queries]
             answers.append(_nearest([answer for answer, _ in results]))
             if answers[-1].point is not None:
                 found.append(
-                    (
-                        0.0 - answers[-1].value,
-                        next(x for answer, x in results if answer.point is answers[-1].point),
-                    )
+                    (0.0 - answers[-1].value, next(x for answer, x in results if answer.point is answers[-1].point))
                 )
             if answers[-1].point is None or answers[-1].status == TerminationCondition.maxTimeLimit:
                 break
@@ -173,10 +158,7 @@ class CounterfactualExplainer:
         told = answers[-1] if answers[-1].status == TerminationCondition.maxTimeLimit else answers[0]
         points = np.array([point, *(each for _, each in found)])
         frame, steps = self._frame(points), self._setting.distance(point).steps(points)[1:]
-        counterfactuals, distances = (
-            frame.iloc[1:].reset_index(drop=True),
-            tuple(distance for distance, _ in found),
-        )
+        counterfactuals, distances = (frame.iloc[1:].reset_index(drop=True), tuple(distance for distance, _ in found))
         return Explanation(
             frame.iloc[:1],
             counterfactuals,
@@ -188,25 +170,19 @@ class CounterfactualExplainer:
         )
 
     def explain_many(
-        self,
-        rows: Any,
-        target: Any = 1,
-        *,
-        n_jobs: int | None = 1,
-        progress: bool | None = None,
-        **options: Any,
+        self, rows: Any, target: Any = 1, *, n_jobs: int | None = 1, progress: bool | None = None, **options: Any
     ) -> list[Explanation]:
         """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row."""
-        workers, frame = Workers(configured(OPTIONS, {"n_jobs": n_jobs}).n_jobs), self._columns.frame(rows)
+        frame = self._columns.frame(rows)
         self._setting.features.encode(frame)  # A bad row is refused before any work is done.
+        workers = Workers(configured(OPTIONS, {"n_jobs": n_jobs}).n_jobs, shared=[self])
         size = 1 if workers.count == 1 else math.ceil(len(frame) / workers.count / 4)
         tasks = [
-            (frame.iloc[start : start + size], target, options)
-            for start in range(0, len(frame), max(size, 1))
+            (self, frame.iloc[start : start + size], target, options) for start in range(0, len(frame), max(size, 1))
         ]
         explanations: list[Explanation] = []
         with progress_bar(progress, total=len(frame), unit="row") as bar:
-            for part in workers.stream(self._explain_each, tasks, processes=True):
+            for part in workers.stream(CounterfactualExplainer._explain_each, tasks, processes=True):
                 explanations += part
                 bar.update(len(part))
         return explanations
@@ -228,13 +204,9 @@ class CounterfactualExplainer:
         """What the model may say at an answer: any one of these."""
         predictor = self._setting.predictor
         if isinstance(target, tuple | list) and len(target) == 2:
-            low, high = (
-                side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True)
-            )
+            low, high = (side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True))
             if predictor.shows_probabilities or predictor.function.n_outputs != 1 or probability is not None:
-                raise InputError(
-                    "A range as target needs a regressor with one output, and takes no probability."
-                )
+                raise InputError("A range as target needs a regressor with one output, and takes no probability.")
             if not (isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high)):
                 raise InputError(f"The target must be (low, high) with low below high, not {target!r}.")
             return [InRange(predictor, float(low), float(high))]
@@ -247,9 +219,7 @@ class CounterfactualExplainer:
             labels = [label for label in predictor.classes if label != present]
         return [IsClass.of(predictor, label, probability) for label in labels]
 
-    def _search(
-        self, query: Query, earlier: list[Array], method: str, config: Any, clock: Clock
-    ) -> tuple[Answer, Any]:
+    def _search(self, query: Query, earlier: list[Array], method: str, config: Any, clock: Clock) -> tuple[Answer, Any]:
         posed = pose(self._setting, query, earlier)
 
         def steps(search: Search) -> None:
@@ -297,12 +267,7 @@ def _check(method: Any, count: Any, diversity: Any, max_changes: Any, constraint
             "a whole number, at least 0",
             max_changes is None or (isinstance(max_changes, Integral) and int(max_changes) >= 0),
         ),
-        (
-            "constraints",
-            constraints,
-            "a function of the features",
-            constraints is None or callable(constraints),
-        ),
+        ("constraints", constraints, "a function of the features", constraints is None or callable(constraints)),
     ):
         if not valid:
             raise InputError(f"{name} must be {wanted}, not {value!r}.")

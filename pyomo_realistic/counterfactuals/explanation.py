@@ -52,9 +52,7 @@ class Explanation:
                 f"{', '.join(f'{each:.6g}' for each in self.distances)} (at least {self.lower_bound:.6g})"
             )
         return Report(
-            "Counterfactual explanation",
-            facts,
-            self.changes.map(lambda value: "" if value is None else value),
+            "Counterfactual explanation", facts, self.changes.map(lambda value: "" if value is None else value)
         )
 
     def __repr__(self) -> str:

@@ -109,17 +109,12 @@ class Guesser:
         shares = np.array([1.0] if resets_only else [1, 0.75, 0.5, 0.35, 0.2, 0.1, 0.05, 0.025, 0.01, 0.004])
         for _ in range(len(point) + 6):
             back = self.query - point
-            scalars, levels = (
-                np.flatnonzero(~self.one_hot & (back != 0)),
-                np.flatnonzero(self.one_hot & (back > 0)),
-            )
+            scalars, levels = (np.flatnonzero(~self.one_hot & (back != 0)), np.flatnonzero(self.one_hot & (back > 0)))
             values = point[scalars] + shares[:, None] * back[scalars]
             values[0] = self.query[scalars]
             values = np.where(self.integer[scalars], np.round(values), values)
             points = self._moved(
-                point,
-                np.append(np.tile(scalars, len(shares)), levels),
-                np.append(values, np.ones(len(levels))),
+                point, np.append(np.tile(scalars, len(shares)), levels), np.append(values, np.ones(len(levels)))
             )
             points = points[(points != point).any(axis=1)]
             if not len(points):
@@ -154,9 +149,7 @@ class Guesser:
         ):
             return False
         options = [
-            np.eye(len(c))[upper[c] > 0]
-            if self.one_hot[c[0]]
-            else np.arange(lower[c[0]], upper[c[0]] + 0.5)[:, None]
+            np.eye(len(c))[upper[c] > 0] if self.one_hot[c[0]] else np.arange(lower[c[0]], upper[c[0]] + 0.5)[:, None]
             for c in spans
         ]
         choices = np.indices([len(each) for each in options]).reshape(len(options), -1)

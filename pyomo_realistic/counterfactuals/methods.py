@@ -59,10 +59,7 @@ def mip_sat(guesser: Guesser, rows: Array) -> None:
     guesser.guess(rows)  # z3 can take minutes, and a time limit should still leave an answer.
     for radius in _radii(search):
         while not search.closed and search.bound > -radius:
-            before, cutoff = (
-                (search.incumbent.value, search.avoids_ties),
-                max(-radius, search.incumbent.cutoff),
-            )
+            before, cutoff = ((search.incumbent.value, search.avoids_ties), max(-radius, search.incumbent.cutoff))
             if not sum(_finds_point(search, z3, part) for part in _by_piece(search, _shell(search, radius))):
                 search.tighten(cutoff)
             elif (search.incumbent.value, search.avoids_ties) == before:
@@ -80,12 +77,9 @@ def _by_piece(search: Search, shell: Leaf) -> Iterator[Subproblem]:
         for piece in (union.take([k]) for k in np.argsort(union.depth(near), kind="stable")):
             within = search.space.within(max(shell.subproblem.cutoff, search.incumbent.cutoff))
             if (inside := confined(with_box(within, where.lower, where.upper), [piece])) is not None:
-                forms = [
-                    e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings
-                ]
+                forms = [e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings]
                 if part := tightened(
-                    search,
-                    replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms),
+                    search, replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms)
                 ):
                     yield part
 
@@ -125,9 +119,7 @@ def _radii(search: Search) -> Iterator[float]:
 
 def _shell(search: Search, radius: float) -> Leaf:
     shell = _whole(search, radius)
-    return (
-        shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
-    )
+    return shell if shell.subproblem is None else shell._replace(subproblem=tightened(search, shell.subproblem))
 
 
 def _close(search: Search, shell: Leaf, radius: float = np.inf) -> bool:

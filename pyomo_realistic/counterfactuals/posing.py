@@ -64,9 +64,7 @@ class Focus:
         if distance.norm == 0 or not priced.any() or value == -np.inf:
             return None
         radius = np.array([max(-value, 0) * distance.divisor * (1 + 1e-9)])
-        return Balls(
-            self.columns[priced], weights[priced], distance.norm, distance.centre[None, priced], radius
-        )
+        return Balls(self.columns[priced], weights[priced], distance.norm, distance.centre[None, priced], radius)
 
 
 @dataclass(frozen=True)
@@ -122,9 +120,7 @@ def _rebase(problem: Problem, ones: Array) -> None:
     for j, feature in enumerate(features):
         span = features.columns(j)
         if feature.categories is not None and use.predictor.projection is None:
-            groups += [
-                (span, span.start + k) for k, variable in enumerate(use.columns[span]) if variable in ones
-            ]
+            groups += [(span, span.start + k) for k, variable in enumerate(use.columns[span]) if variable in ones]
     if groups:
         problem.embeddings[0] = embedding._replace(function=embedding.function.rebased(groups))
 
@@ -139,9 +135,7 @@ def _model(setting: Setting, query: Query) -> Any:
             if attribute.integer or attribute.levels is not None:
                 variable.domain = pyo.Integers
             variable.bounds = low, high
-        entries[attribute.name] = (
-            own[0] if attribute.levels is None else dict(zip(attribute.levels, own, strict=True))
-        )
+        entries[attribute.name] = own[0] if attribute.levels is None else dict(zip(attribute.levels, own, strict=True))
     model.prediction = PredictorBlock(predictor=setting.predictor, inputs=entries)
     if setting.region is not None:
         outputs = model.prediction.outputs if setting.region.n_targets else None
@@ -150,9 +144,7 @@ def _model(setting: Setting, query: Query) -> Any:
         model.constraints = pyo.ConstraintList()
         try:
             given = query.constraints({a.name: _for_user(a, entries[a.name]) for a in setting.attributes})
-            for constraint in (
-                given if isinstance(given, list | tuple) or hasattr(given, "__next__") else [given]
-            ):
+            for constraint in given if isinstance(given, list | tuple) or hasattr(given, "__next__") else [given]:
                 model.constraints.add(constraint)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(

@@ -22,9 +22,7 @@ class Z3:
         try:
             import z3
         except ImportError as error:
-            raise MissingExtraError(
-                "method='mip-sat' needs z3. Install the 'smt' extra, or z3-solver."
-            ) from error
+            raise MissingExtraError("method='mip-sat' needs z3. Install the 'smt' extra, or z3-solver.") from error
         self._z3 = z3
 
     def solve(self, compact: Compact, separators: list[Any], seconds: float) -> Result:
@@ -75,23 +73,15 @@ def _variables(program: Program) -> str:
 def _rows(program: Program, first: int) -> str:
     lines, binary, (matrix, lower, upper) = [], _binary(program), program.matrix(first)
     for i, (low, high) in enumerate(zip(lower, upper, strict=True)):
-        variables, factors = (
-            part[matrix.indptr[i] : matrix.indptr[i + 1]] for part in (matrix.indices, matrix.data)
-        )
+        variables, factors = (part[matrix.indptr[i] : matrix.indptr[i + 1]] for part in (matrix.indices, matrix.data))
         slack = _SLACK * (low != high or program.integer[variables].all())
-        if (
-            binary[variables].all()
-            and not program.lower[variables].any()
-            and (factors == 1).all()
-            and low == high == 1
-        ):
+        if binary[variables].all() and not program.lower[variables].any() and (factors == 1).all() and low == high == 1:
             choices = " ".join(f"b{j}" for j in variables)
             lines.append(f"(assert (or {choices})) (assert ((_ at-most 1) {choices}))")
         # A big-M row becomes the case split that it stands for.
         switch = binary[variables] & (binary[variables].sum() == 1) & (low != high)
         total = " ".join(
-            f"(* {_number(factor)} x{j})"
-            for j, factor in zip(variables[~switch], factors[~switch], strict=True)
+            f"(* {_number(factor)} x{j})" for j, factor in zip(variables[~switch], factors[~switch], strict=True)
         )
         if switch.any():
             (j,), (factor,) = variables[switch], factors[switch]

@@ -51,10 +51,7 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, rou
         (1.0, form.upper - form.stop, form.start),
         (-1.0, form.start - form.lower, form.stop),
     ):
-        excess, beyond = (
-            program.variables(count, 0, room),
-            program.variables(count, 0, room > 0, integer=True),
-        )
+        excess, beyond = (program.variables(count, 0, room), program.variables(count, 0, room > 0, integer=True))
         program.rows((1.0, excess), (-room, beyond), upper=0)
         program.rows((sign, core), (-span, beyond), lower=sign * other_end)
         excesses.append((sign, excess))
@@ -63,16 +60,12 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, rou
 
 
 @encode.register
-def _trees(
-    form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness
-) -> Locator:
+def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
     return tree_rows(program, form, inputs, outputs)
 
 
 @encode.register
-def _network(
-    form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness
-) -> None:
+def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
     block = OmltBlock(concrete=True)
     used = inputs[build_network(block, form)]
     reader = Reader(program)
@@ -82,19 +75,16 @@ def _network(
     last = block.layer[block.layers.last()]
     for copies in (block.outputs, block.scaled_outputs, last.z, last.zhat):
         reader.identify(copies.values(), outputs.tolist())
-    reader.constraints(
-        row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint)
-    )
+    reader.constraints(row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint))
 
 
-def attach(
-    parent: Any, form: FoldedNetwork | ReachableTrees, inputs: list[Any], outputs: list[Any], margin: float
-) -> None:
+def attach(parent: Any, form: Form, inputs: list[Any], outputs: list[Any], margin: float) -> None:
     """Put the form on a Pyomo block as `parent.omlt`, linked to the given variables."""
     parent.omlt = block = OmltBlock()
     if isinstance(form, FoldedNetwork):
         used = build_network(block, form)
     else:
+        assert isinstance(form, ReachableTrees)
         block.build_formulation(TreeFormulation(form, margin))
         used = np.arange(len(inputs))
     parent.links = pyo.ConstraintList()

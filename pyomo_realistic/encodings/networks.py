@@ -19,9 +19,7 @@ class _Layer(DenseLayer):
     """Its weights cover the inputs and all earlier layers, each of which is a predecessor in the network."""
 
     def __init__(self, folded: FoldedLayer, weights: Any) -> None:
-        super().__init__(
-            [weights.shape[0]], [weights.shape[1]], weights, folded.bias, activation=folded.activation
-        )
+        super().__init__([weights.shape[0]], [weights.shape[1]], weights, folded.bias, activation=folded.activation)
         self.folded = folded
 
 
@@ -29,9 +27,7 @@ def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> No
     """`earlier @ weights - zhat == -bias`, with the bounds on `zhat` from which OMLT takes its big-M."""
     earlier = [z for source in net.predecessors(layer) for z in net_block.layer[id(source)].z.values()]
     zhat = list(layer_block.zhat.values())
-    for variable, lower, upper in zip(
-        zhat, layer.folded.lower.tolist(), layer.folded.upper.tolist(), strict=True
-    ):
+    for variable, lower, upper in zip(zhat, layer.folded.lower.tolist(), layer.folded.upper.tolist(), strict=True):
         variable.bounds = lower, upper
     entries = sparse.coo_array(layer.weights)
     own = np.arange(len(zhat))

@@ -71,9 +71,7 @@ class Program:
         """Add `count` rows from their entries, with `rows` counting from 0, and return their numbers."""
         first = self.n_rows
         sides = np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)
-        self._blocks.append(
-            (np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides)
-        )
+        self._blocks.append((np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides))
         self.n_rows += count
         return np.arange(first, self.n_rows)
 
@@ -86,22 +84,19 @@ class Program:
         count = max(c.shape[0] if np.ndim(c) == 2 else max(np.size(c), np.size(v)) for c, v in terms)
         if any(np.ndim(c) < 2 and not np.size(v) for c, v in terms):
             count = 0
-        rows, variables, values = [], [], []
+        parts = []
         for coefficients, numbers in terms:
             if np.ndim(coefficients) < 2:
-                row, number, value = (
-                    np.arange(count),
-                    np.full(count, numbers),
-                    np.full(count, coefficients, float),
-                )
+                row, number, value = (np.arange(count), np.full(count, numbers), np.full(count, coefficients, float))
             elif sparse.issparse(coefficients):
                 matrix = coefficients.tocoo()
                 row, number, value = matrix.row, numbers[matrix.col], matrix.data
             else:
                 row, column = np.nonzero(coefficients)
                 number, value = numbers[column], coefficients[row, column]
-            rows.append(row), variables.append(number), values.append(value)  # type: ignore[func-returns-value]
-        return self.entries(count, *map(np.concatenate, (rows, variables, values)), lower, upper)
+            parts.append((row, number, value))
+        rows, variables, values = map(np.concatenate, zip(*parts, strict=True))
+        return self.entries(count, rows, variables, values, lower, upper)
 
     def equal(self, *terms: tuple[Any, Any], to: Any = 0.0) -> Array:
         return self.rows(*terms, lower=to, upper=to)

@@ -48,7 +48,8 @@ class Reader:
 
     def constraints(self, constraints: Iterable[Any]) -> None:
         rows: list[int] = []
-        variables, values, lower, upper = [], [], [], []
+        lower: list[float] = []
+        variables, values, upper = [], [], []
         for constraint in constraints:
             try:
                 low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
@@ -95,9 +96,7 @@ class Reader:
                 if pyo.is_fixed(term):
                     constant += factor * pyo.value(term)
                 else:
-                    numbers.append(
-                        self._number(term) if term.is_variable_type() else self._formula(term, owner)
-                    )
+                    numbers.append(self._number(term) if term.is_variable_type() else self._formula(term, owner))
                     coefficients.append(factor)
         except RealisticError:
             raise

@@ -29,10 +29,7 @@ def encode_union(program: Program, union: Union, roundness: Roundness) -> Array:
     weights, origin = balls.weights / unit, balls.centres[0]
     d, radius = program.variables(len(weights), -1, 1), program.variables(1, 0, 1)
     program.equal(
-        (weights, balls.columns),
-        (((origin - balls.centres) * weights).T, choice),
-        (-1.0, d),
-        to=weights * origin,
+        (weights, balls.columns), (((origin - balls.centres) * weights).T, choice), (-1.0, d), to=weights * origin
     )
     program.equal((balls.radii[None] / unit, choice), (-1.0, radius))
     cone(program, d, radius[0], balls.norm, roundness)

@@ -38,9 +38,7 @@ def tree_rows(
     box = trees.lower[column], trees.upper[column], trees.integer[column]
     previous = np.append(-np.inf, np.where(same, right_of(threshold[:-1]), -np.inf))
     following = np.append(np.where(same, threshold[1:], np.inf), np.inf)
-    left, right = (
-        _cell(*ends, *box, margin) for ends in ((previous, threshold), (right_of(threshold), following))
-    )
+    left, right = _cell(previous, threshold, *box, margin), _cell(right_of(threshold), following, *box, margin)
     # Each end of the chosen cell is that of the last cell, less a step for each threshold that it is left of.
     used, row = np.unique(column, return_inverse=True)
     last = np.append(~same, True)
@@ -91,11 +89,5 @@ class TreeFormulation(GBTBigMFormulation):
     def _build_formulation(self) -> None:
         block, trees, program = self.block, self._trees, Program()
         _setup_scaled_inputs_outputs(block)
-        tree_rows(
-            program,
-            trees,
-            program.variables(len(trees.lower)),
-            program.variables(len(trees.base)),
-            self._margin,
-        )
+        tree_rows(program, trees, program.variables(len(trees.lower)), program.variables(len(trees.base)), self._margin)
         write(block, program, [*block.scaled_inputs.values(), *block.scaled_outputs.values()])

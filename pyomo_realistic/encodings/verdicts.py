@@ -61,8 +61,7 @@ class InRange(Verdict):
 
     def encode(self, program: Program, scores: Array, margin: float = 0.0) -> None:
         low, high = (
-            end + side * margin * max(1, min(abs(end), 1e12))
-            for end, side in zip(self._ends, (1, -1), strict=True)
+            end + side * margin * max(1, min(abs(end), 1e12)) for end, side in zip(self._ends, (1, -1), strict=True)
         )
         program.rows((1.0, scores), lower=low, upper=high)
 
@@ -83,7 +82,7 @@ class IsClass(Verdict):
             certain = predictor.probability == "shares"
             if not (
                 isinstance(probability, int | float | np.number)
-                and (0 <= probability < 1 or certain and probability == 1)
+                and (0 <= probability < 1 or (certain and probability == 1))
             ):
                 raise InputError(f"probability must be at least 0 and below 1, not {probability!r}.")
         return cls(predictor, index, probability or None)
@@ -112,11 +111,7 @@ class IsClass(Verdict):
             return False
         if self.probability is None:
             return True
-        chances = (
-            predictor.original.values(rows)
-            if predictor.shows_probabilities
-            else predictor.probabilities(scores)
-        )
+        chances = predictor.original.values(rows) if predictor.shows_probabilities else predictor.probabilities(scores)
         return bool(chances[0, self.index] >= self.probability)
 
     def encode(self, program: Program, scores: Array, margin: float = 0.0) -> None:
@@ -135,9 +130,5 @@ class IsClass(Verdict):
             touch = np.linspace(0, 1, math.ceil(math.sqrt(0.5 / ODDS_TOLERANCE)) + 1)[1:] ** 2
             odds = program.variables(len(leads), 0, 1)
             for lead, odd in zip(leads, odds, strict=True):
-                program.rows(
-                    (np.outer(touch, lead), scores), (1.0, odd), lower=touch * (1 + least - np.log(touch))
-                )
-            program.rows(
-                (np.ones((1, len(odds))), odds), upper=1 - (margin and margin + len(leads) * ODDS_TOLERANCE)
-            )
+                program.rows((np.outer(touch, lead), scores), (1.0, odd), lower=touch * (1 + least - np.log(touch)))
+            program.rows((np.ones((1, len(odds))), odds), upper=1 - (margin and margin + len(leads) * ODDS_TOLERANCE))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def linear_sums(matrix: Any, variables: Sequence[Any]) -> Iterator[Any]:
     pairs = zip(matrix.data.tolist(), map(variables.__getitem__, matrix.indices.tolist()), strict=True)
     terms = list(map(MonomialTermExpression, pairs))
     starts = matrix.indptr.tolist()
-    return (LinearExpression(terms[start:stop]) for start, stop in zip(starts, starts[1:], strict=False))
+    return (LinearExpression(terms[start:stop]) for start, stop in pairwise(starts))
 
 
 def write_rows(constraints: Any, rows: Rows, variables: Sequence[Any]) -> None:
@@ -35,9 +36,7 @@ def write(block: Any, program: Program, given: Sequence[Any] = ()) -> list[Any]:
     new = range(len(given), len(program))
     block.x = pyo.Var(new)
     for variable, lower, upper, integer in zip(
-        block.x.values(),
-        *(part[new].tolist() for part in (program.lower, program.upper, program.integer)),
-        strict=True,
+        block.x.values(), *(part[new].tolist() for part in (program.lower, program.upper, program.integer)), strict=True
     ):
         if integer:
             variable.domain = pyo.Binary if (lower, upper) == (0, 1) else pyo.Integers

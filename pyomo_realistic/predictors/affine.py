@@ -41,10 +41,7 @@ class Affine(Function):
 class _Exact(Relaxation):
     def __init__(self, affine: Affine, where: Neighbourhoods) -> None:
         low, high = where.lower.T, where.upper.T
-        lower, upper = (
-            affine.rising @ low + affine.falling @ high,
-            affine.rising @ high + affine.falling @ low,
-        )
+        lower, upper = (affine.rising @ low + affine.falling @ high, affine.rising @ high + affine.falling @ low)
         super().__init__(where, lower.T + affine.offset, upper.T + affine.offset)
         self._affine = affine
 

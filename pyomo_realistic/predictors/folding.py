@@ -12,7 +12,6 @@ from .function import Cell, Form
 from .layers import Layer, dense
 from .network_bounds import NetworkRelaxation
 
-
 LARGEST_BIG_M = 1e9
 
 
@@ -55,10 +54,7 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
         return sparse.csr_array(sparse.csr_array(matrix) * factors) if is_sparse else matrix * factors
 
     first = layers[0]
-    weights, bias = (
-        scaled(first.weights.T, moving).T,
-        np.where(moving, 0, box[0]) @ first.weights + first.bias,
-    )
+    weights, bias = (scaled(first.weights.T, moving).T, np.where(moving, 0, box[0]) @ first.weights + first.bias)
     folded = []
     for layer, following, (lower, upper) in zip(layers, layers[1:], relaxation.ranges, strict=False):
         lower, upper = lower[0], upper[0]
@@ -66,9 +62,7 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
         bends = (layer.leak != 1) & ((lower < 0) & (upper > 0) | (not relu))
         kept = np.flatnonzero(bends)
         if len(kept):
-            folded.append(
-                FoldedLayer(weights[:, kept], bias[kept], lower[kept], upper[kept], layer.activation)
-            )
+            folded.append(FoldedLayer(weights[:, kept], bias[kept], lower[kept], upper[kept], layer.activation))
         gain = layer.mix(1, ~bends & (lower >= 0)).astype(float)
         passing = np.flatnonzero(gain)
         passed = scaled(weights[:, passing], gain[passing]) @ following.weights[passing]

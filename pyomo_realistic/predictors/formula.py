@@ -14,7 +14,6 @@ from ..features import Array
 from ..neighbourhoods import Neighbourhoods
 from .function import Cell, Form, Function, Pullback, Relaxation
 
-
 #: SCIP calls feasible models infeasible once an exponent passes about 35.
 _LARGEST_EXPONENT = 23
 #: A formula that varies by less than this is constant to any solver.
@@ -55,9 +54,7 @@ def _size(a: Interval) -> Interval:
 
 def _sine(a: Interval, phase: float = 0.0) -> Interval:
     low, high = a.low + phase, a.high + phase
-    peak, trough = (
-        np.floor((high - at) / (2 * np.pi)) * 2 * np.pi + at >= low for at in (np.pi / 2, -np.pi / 2)
-    )
+    peak, trough = (np.floor((high - at) / (2 * np.pi)) * 2 * np.pi + at >= low for at in (np.pi / 2, -np.pi / 2))
     ends = np.sin(low), np.sin(high)
     return Interval(np.where(trough, -1, np.minimum(*ends)), np.where(peak, 1, np.maximum(*ends)))
 
@@ -102,9 +99,7 @@ class Formula(Function):
                 return kind == "input"
             if kind in ("sum", "product"):
                 return (max if kind == "sum" else sum)(map(of, operands))
-            return (
-                of(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
-            )
+            return of(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
 
         return of(self.tree)
 
@@ -115,9 +110,7 @@ class Formula(Function):
         def visit(node: tuple[Any, ...]) -> tuple[Interval, Interval]:
             kind, *operands = node
             if kind == "input":
-                return Interval(lower[:, operands], upper[:, operands]), Interval(
-                    seeds[operands], seeds[operands]
-                )
+                return Interval(lower[:, operands], upper[:, operands]), Interval(seeds[operands], seeds[operands])
             if kind == "constant":
                 return Interval(operands[0], operands[0]), Interval(0.0, 0.0)
             if kind == "sum":
@@ -159,10 +152,7 @@ class Formula(Function):
         with np.errstate(invalid="ignore"):
             flat_below, flat_above = (
                 np.subtract(*self.enclose(*ends)[0]).ravel() >= -_FLAT
-                for ends in (
-                    (np.broadcast_to(lower, cuts.shape), cuts),
-                    (cuts, np.broadcast_to(upper, cuts.shape)),
-                )
+                for ends in ((np.broadcast_to(lower, cuts.shape), cuts), (cuts, np.broadcast_to(upper, cuts.shape)))
             )
         if flat_below[-1]:
             return Cell(lower[0], upper[0], np.zeros((self.n_inputs, 1)), self.predict(lower)[0])

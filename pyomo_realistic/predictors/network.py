@@ -55,9 +55,7 @@ class Network(Function):
             weights[columns] -= weights[base].copy()
         if not self.hidden:
             return Network((), weights, bias)
-        return Network(
-            (replace(first, weights=weights, bias=bias), *self.hidden[1:]), self.weights, self.bias
-        )
+        return Network((replace(first, weights=weights, bias=bias), *self.hidden[1:]), self.weights, self.bias)
 
     def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
         return NetworkRelaxation(self.layers, where)

@@ -75,13 +75,9 @@ class NetworkRelaxation(Relaxation):
         else:
             wanted = (layer.leak != 1) & ((lower < 0) & (upper > 0) | (layer.activation != "relu"))
         owners, neurons = np.nonzero(wanted)
-        if len(owners) * sum(earlier.weights.size for earlier in self.layers[:depth]) > _MOST_WORK * len(
-            lower
-        ):
+        if len(owners) * sum(earlier.weights.size for earlier in self.layers[:depth]) > _MOST_WORK * len(lower):
             return
-        step = max(
-            64, _CHUNK_ENTRIES // max(earlier.weights.shape[0] for earlier in self.layers[: depth + 1]) // 2
-        )
+        step = max(64, _CHUNK_ENTRIES // max(earlier.weights.shape[0] for earlier in self.layers[: depth + 1]) // 2)
         for start in range(0, len(owners), step):
             mine, which = owners[start : start + step], neurons[start : start + step]
             weights, both = layer.columns(which), np.concatenate([mine, mine])

@@ -96,16 +96,12 @@ class Predictor:
         if self.classes is None:
             raise InputError("The predictor is a regressor, so it has no classes. Constrain its outputs.")
         if label not in self.classes:
-            raise InputError(
-                f"The model has no class {plain(label)!r}. Its classes are {listing(self.classes)}."
-            )
+            raise InputError(f"The model has no class {plain(label)!r}. Its classes are {listing(self.classes)}.")
         return self.classes.index(label)
 
     def require_probabilities(self) -> None:
         if self.probability is None:
-            raise UnsupportedError(
-                "The model gives no class probabilities that can be encoded. Use its scores."
-            )
+            raise UnsupportedError("The model gives no class probabilities that can be encoded. Use its scores.")
 
     def shown(self, scores: Array) -> Array:
         """What `original.values` gives at points with these scores."""

@@ -33,9 +33,7 @@ def inside(
 class Nodes:
     """An ensemble's nodes, arranged for batched descent. A leaf is its own child."""
 
-    def __init__(
-        self, roots: Array, column: Array, threshold: Array, left: Array, right: Array, value: Array
-    ):
+    def __init__(self, roots: Array, column: Array, threshold: Array, left: Array, right: Array, value: Array):
         self.roots, self.is_leaf = roots, column < 0
         self.column, self.threshold = np.maximum(column, 0).astype(np.intp), threshold
         own = np.arange(len(column))
@@ -55,9 +53,7 @@ class Nodes:
                 same, went_left = self.column[above] == self.column[level], self.children[above, 0] == child
                 cut = threshold[above]
                 self.high[level] = np.minimum(self.high[level], np.where(same & went_left, cut, np.inf))
-                self.low[level] = np.maximum(
-                    self.low[level], np.where(same & ~went_left, right_of(cut), -np.inf)
-                )
+                self.low[level] = np.maximum(self.low[level], np.where(same & ~went_left, right_of(cut), -np.inf))
                 child = above
             below = self.children[level]
             parent[below], self.tree[below] = level[:, None], self.tree[level, None]
@@ -133,7 +129,7 @@ class TreeRelaxation(Relaxation):
         count, width = where.lower.shape
         best = np.full((2, len(base), count * len(nodes.roots)), -np.inf)
         self._blame, top = np.zeros((2, count * width))
-        self._position = where.middle.ravel().copy()
+        self._position: Array = where.middle.ravel().copy()
         for depth, (owner, node, straddles) in enumerate(walk(nodes, where)):
             leaf = nodes.is_leaf[node]
             slot = owner[leaf] * len(nodes.roots) + nodes.tree[node[leaf]]
@@ -141,10 +137,7 @@ class TreeRelaxation(Relaxation):
                 np.maximum.at(best[0, j], slot, -values[node[leaf]])
                 np.maximum.at(best[1, j], slot, values[node[leaf]])
             node = node[straddles]
-            entry, effect = (
-                owner[straddles] * width + nodes.column[node],
-                nodes.effect[node] / (1 + depth) + 1e-300,
-            )
+            entry, effect = (owner[straddles] * width + nodes.column[node], nodes.effect[node] / (1 + depth) + 1e-300)
             np.add.at(self._blame, entry, effect)
             # Prefer a strong split that is near the middle of the range.
             off = np.abs(nodes.threshold[node] - where.middle.take(entry)) / (where.half.take(entry) + 1e-300)

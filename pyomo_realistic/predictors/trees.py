@@ -111,10 +111,7 @@ class TreeEnsemble(Function):
         first[roots] = starts[:-1]
         for level in levels:
             inner = level[self.column[level] >= 0]
-            first[self.left[inner]], first[self.right[inner]] = (
-                first[inner],
-                first[inner] + count[self.left[inner]],
-            )
+            first[self.left[inner]], first[self.right[inner]] = (first[inner], first[inner] + count[self.left[inner]])
         reached = np.concatenate(levels)
         leaves, inner = reached[self.column[reached] < 0], reached[self.column[reached] >= 0]
         value = self.value[leaves[np.argsort(first[leaves])]]
@@ -126,9 +123,7 @@ class TreeEnsemble(Function):
         column, threshold = self.column[splits], self.threshold[splits]
         threshold = np.where(where.integer[column], np.floor(threshold), threshold)
         spans = first[splits], first[self.right[splits]], first[splits] + count[splits]
-        return ReachableTrees(
-            *box, where.integer, base, value[: starts[-1]], starts, column, threshold, *spans
-        )
+        return ReachableTrees(*box, where.integer, base, value[: starts[-1]], starts, column, threshold, *spans)
 
     def cell(self, point: Array, where: Neighbourhoods) -> Cell:
         path = np.hstack(self._nodes.descend(point[None], self.roots[None]))[0]

@@ -60,24 +60,18 @@ def _points(predictor: Predictor, typical: tuple[Array, Array] | None) -> Array:
     return points
 
 
-def _among_thresholds(
-    predictor: Predictor, trees: TreeEnsemble, centre: Array, spread: Array
-) -> tuple[Array, Array]:
+def _among_thresholds(predictor: Predictor, trees: TreeEnsemble, centre: Array, spread: Array) -> tuple[Array, Array]:
     """Move each column that the trees split as it is to where its thresholds are."""
     source = np.arange(trees.n_inputs)
     if predictor.projection is not None:
         matrix = predictor.projection.matrix.tocsc()
-        copies = (
-            (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (predictor.projection.offset == 0)
-        )
+        copies = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (predictor.projection.offset == 0)
         source[~copies], source[copies] = -1, matrix.indices[matrix.indptr[:-1][copies]]
     # Huge thresholds only part missing values from the rest.
     used = (trees.column >= 0) & (source[trees.column] >= 0) & (np.abs(trees.threshold) < 1e30)
     column, threshold = source[trees.column[used]], trees.threshold[used]
     count = np.bincount(column, minlength=len(centre))
     mean = np.bincount(column, threshold, len(centre)) / np.maximum(count, 1)
-    deviation = np.sqrt(
-        np.bincount(column, (threshold - mean[column]) ** 2, len(centre)) / np.maximum(count, 1)
-    )
+    deviation = np.sqrt(np.bincount(column, (threshold - mean[column]) ** 2, len(centre)) / np.maximum(count, 1))
     varied = deviation > 1e-9 * np.abs(mean)
     return np.where(count > 0, mean, centre), np.where(varied, deviation, spread)

@@ -73,9 +73,7 @@ class Schema:
     def table(self) -> "Table":
         return Table(self, tuple(map(Column, range(self.count))))
 
-    def recode(
-        self, column: Column | Mixture, categories: pd.Index, values: Array, step: Any
-    ) -> list[Column]:
+    def recode(self, column: Column | Mixture, categories: pd.Index, values: Array, step: Any) -> list[Column]:
         """The outputs of a step that maps the i-th of `categories` in `column` to `values[i]`."""
         if isinstance(column, Mixture) or column.scalings:
             raise UnsupportedError(
@@ -88,10 +86,7 @@ class Schema:
                 self.dtypes[j] = categories.dtype
         else:
             rows = _positions(labels, column.values)
-            labels, values = (
-                tuple(column.labels[k] for k in np.flatnonzero(rows >= 0)),
-                values[rows[rows >= 0]],
-            )
+            labels, values = (tuple(column.labels[k] for k in np.flatnonzero(rows >= 0)), values[rows[rows >= 0]])
         known = set(labels)
         self.labels[j] = tuple(label for label in self.labels.get(j, labels) if label in known)
         if not self.labels[j]:
@@ -116,9 +111,7 @@ class Table:
 
     def scaled(self, scaling: Scaling) -> "Table":
         operands = (np.broadcast_to(operand, len(self.columns)).tolist() for operand in scaling.operands)
-        return self.holding(
-            column.scaled(Scaling(*own)) for column, *own in zip(self.columns, *operands, strict=True)
-        )
+        return self.holding(column.scaled(Scaling(*own)) for column, *own in zip(self.columns, *operands, strict=True))
 
     def mixed(self, weights: Array, offset: Array) -> "Table":
         """The columns of `table @ weights + offset`."""

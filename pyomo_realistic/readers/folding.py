@@ -48,9 +48,7 @@ def fold_network(network: Network, columns: Columns, features: Features) -> Netw
     weights, bias = matrix @ first.weights, offset @ first.weights + first.bias
     if not network.hidden:
         return Network([], weights, bias)
-    return Network(
-        [replace(first, weights=weights, bias=bias), *network.hidden[1:]], network.weights, network.bias
-    )
+    return Network([replace(first, weights=weights, bias=bias), *network.hidden[1:]], network.weights, network.bias)
 
 
 def _shared_parts(columns: Columns) -> dict[int, Columns]:

@@ -150,8 +150,7 @@ def _tree(tree: dict[str, str], output: int, n_outputs: int) -> tuple[Nodes, Arr
         left=np.where(left < 0, splits + ~left, left),
         right=np.where(right < 0, splits + ~right, right),
         value=in_output(np.concatenate([np.zeros(splits), leaves]), output, n_outputs),
-        missing_left=np.where(flags & (_MISSING_ZERO | _MISSING_NAN), flags & _DEFAULT_LEFT, threshold >= 0)
-        > 0,
+        missing_left=np.where(flags & (_MISSING_ZERO | _MISSING_NAN), flags & _DEFAULT_LEFT, threshold >= 0) > 0,
         members=members,
     )
     return nodes, flags & _MISSING_ZERO > 0

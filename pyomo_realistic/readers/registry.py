@@ -79,9 +79,7 @@ def _unwrap(model: Any) -> Any:
             return model
         inner = reader(model)
         if inner is None:
-            raise InputTypeError(
-                f"The reader registered for {type(model).__name__} returned None, not a model."
-            )
+            raise InputTypeError(f"The reader registered for {type(model).__name__} returned None, not a model.")
         if inner is model or isinstance(inner, Predictor):
             return inner
         model = inner

@@ -41,9 +41,7 @@ def _logistic(model: Any, table: Table) -> Reading:
     """One-against-the-rest probabilities are normalised sigmoids, which no softmax equals."""
     against_rest = kind_of(model) == "SGDClassifier" or model.solver == "liblinear"
     against_rest |= getattr(model, "multi_class", None) == "ovr"
-    logits = getattr(model, "loss", "log_loss") == "log_loss" and (
-        len(model.classes_) == 2 or not against_rest
-    )
+    logits = getattr(model, "loss", "log_loss") == "log_loss" and (len(model.classes_) == 2 or not against_rest)
     return replace(_linear(model, table), probability="logits" if logits else None)
 
 
@@ -65,9 +63,7 @@ def _perceptron(model: Any, table: Table) -> Reading:
     classes = classes_of(model)
     if model.out_activation_ == "logistic" and model.n_outputs_ > 1:
         raise refusal(model, "several labels for each row", "Fit one classifier for each label.")
-    layers = [
-        (w.astype(float), b.astype(float)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)
-    ]
+    layers = [(w.astype(float), b.astype(float)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
     weights, bias = layers.pop()
     while model.activation == "identity" and layers:
         inner_weights, inner_bias = layers.pop()

@@ -17,9 +17,7 @@ from .tree_tables import Nodes, in_output, join, set_bits
 
 def _tree(estimator: Any, value: Array) -> Nodes:
     tree = estimator.tree_
-    return Nodes(
-        np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value
-    )
+    return Nodes(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
 
 
 def _in_float32(trees: list[Nodes]) -> Nodes:

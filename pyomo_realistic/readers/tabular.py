@@ -24,13 +24,7 @@ Unwrap = Callable[[Any], Any]
 
 _RULES = sklearn_networks.RULES | sklearn_trees.RULES
 _BOOSTING: dict[str | None, Any] = {"lightgbm": lightgbm, "xgboost": xgboost}
-_SEARCHES = (
-    "GridSearchCV",
-    "RandomizedSearchCV",
-    "HalvingGridSearchCV",
-    "HalvingRandomSearchCV",
-    "BaseSearchCV",
-)
+_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV", "BaseSearchCV")
 
 
 @dataclass(frozen=True)
@@ -134,9 +128,7 @@ def _undo_target(model: Any, reading: Reading) -> Reading:
     for step in steps:
         if not (kind_of(step) or "").endswith("Scaler"):
             name = getattr(getattr(step, "func", None), "__name__", type(step).__name__)
-            raise refusal(
-                model, f"the transform {name}", "Use a scaler, or func=np.log and inverse_func=np.exp."
-            )
+            raise refusal(model, f"the transform {name}", "Use a scaler, or func=np.log and inverse_func=np.exp.")
         targets = transform(step, targets)
     slope, intercept = np.transpose([column.line() for column in sources(targets.columns)])
     return reading.scaled(1 / slope, -intercept / slope)

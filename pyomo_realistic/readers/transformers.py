@@ -99,9 +99,7 @@ def _imputer(step: Any, table: Table) -> Table:
                 raise flaw
             column = replace(column, flaw=str(flaw))
         # With an indicator, a missing value is not the same input as its fill.
-        elif (
-            isinstance(column, Column) and column.labels is None and column.fill is None and k not in flagged
-        ):
+        elif isinstance(column, Column) and column.labels is None and column.fill is None and k not in flagged:
             if column.scalings:
                 slope, intercept = column.line()
                 fill = (fill - intercept) / slope
@@ -154,9 +152,7 @@ _RULES: dict[str, Callable[[Any, Table], Table]] = {
     "StandardScaler": lambda step, table: _scale(table, step.mean_ if step.with_mean else None, step.scale_),
     "RobustScaler": lambda step, table: _scale(table, step.center_, step.scale_),
     "MaxAbsScaler": lambda step, table: _scale(_unclipped(step, table), None, step.scale_),
-    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(
-        Scaling(multiply=step.scale_, add=step.min_)
-    ),
+    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(Scaling(multiply=step.scale_, add=step.min_)),
     "PCA": _pca,
     "TruncatedSVD": lambda step, table: table.mixed(step.components_.T, np.zeros(len(step.components_))),
     "SimpleImputer": _imputer,

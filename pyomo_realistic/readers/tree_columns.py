@@ -19,9 +19,7 @@ from .thresholds import Scaling
 from .tree_tables import Nodes, tree_ensemble, unscaled
 
 
-def fold_forest(
-    forest: Forest, columns: Columns, features: Features
-) -> tuple[TreeEnsemble, Projection | None]:
+def fold_forest(forest: Forest, columns: Columns, features: Features) -> tuple[TreeEnsemble, Projection | None]:
     nodes, columns = _split_on_sets(forest.nodes, columns, features)
     nodes, columns = _split_before_scalers(nodes, columns, features)
 

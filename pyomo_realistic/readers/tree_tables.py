@@ -103,14 +103,7 @@ def divert(nodes: Nodes, below: float, top: float, where: Array | bool = True) -
     home[at] = moved
     members = np.column_stack([home[nodes.members[:, 0]], nodes.members[:, 1]])
     return Nodes(
-        nodes.roots,
-        nodes.column[source],
-        threshold,
-        left,
-        right,
-        nodes.value[source],
-        to_left[source],
-        members,
+        nodes.roots, nodes.column[source], threshold, left, right, nodes.value[source], to_left[source], members
     )
 
 

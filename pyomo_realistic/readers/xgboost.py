@@ -18,15 +18,7 @@ from .reading import FLOAT32_PRECISION, Forest, Reading, classes_of
 from .thresholds import largest_left
 from .tree_tables import Nodes, divert, in_output, join
 
-KINDS = (
-    "Booster",
-    "XGBClassifier",
-    "XGBModel",
-    "XGBRanker",
-    "XGBRegressor",
-    "XGBRFClassifier",
-    "XGBRFRegressor",
-)
+KINDS = ("Booster", "XGBClassifier", "XGBModel", "XGBRanker", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
@@ -143,9 +135,7 @@ def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> N
         right=right,
         value=in_output(value, output, n_outputs),
         missing_left=np.array(tree["default_left"], dtype=bool),
-        members=np.column_stack([np.repeat(on_set, tree["categories_sizes"]), tree["categories"]]).astype(
-            int
-        ),
+        members=np.column_stack([np.repeat(on_set, tree["categories_sizes"]), tree["categories"]]).astype(int),
     )
 
 
@@ -157,9 +147,7 @@ def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: Nodes) -
             codes[j] = category_index(_labels(model, stored[j]))
         else:
             listed = nodes.members[nodes.column[nodes.members[:, 0]] == j, 1]
-            codes[j] = pd.RangeIndex(
-                listed.max(initial=0) + 2
-            )  # The last stands for all that no split lists.
+            codes[j] = pd.RangeIndex(listed.max(initial=0) + 2)  # The last stands for all that no split lists.
     return codes
 
 
@@ -167,8 +155,6 @@ def _labels(model: Any, stored: dict[str, Any]) -> list[Any]:
     if "offsets" not in stored:
         return stored["values"]
     if not all(0 <= byte < 128 for byte in stored["values"]):
-        raise refusal(
-            model, "category labels that are not ASCII, which XGBoost stores cut short,", "Rename them."
-        )
+        raise refusal(model, "category labels that are not ASCII, which XGBoost stores cut short,", "Rename them.")
     text = bytes(stored["values"]).decode()
     return [text[start:stop] for start, stop in pairwise(stored["offsets"])]

@@ -33,9 +33,7 @@ class EllipsoidRegion(Region):
         self.pieces = self._single_piece(lower, upper)
 
     def __repr__(self) -> str:
-        return (
-            f"EllipsoidRegion({self._share:.0%} of {len(self.points):,} rows, {len(self.features)} features)"
-        )
+        return f"EllipsoidRegion({self._share:.0%} of {len(self.points):,} rows, {len(self.features)} features)"
 
     def holds(self, points: Array) -> Array:
         return self.scores(points) <= 1 + FEASIBILITY

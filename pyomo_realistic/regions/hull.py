@@ -132,6 +132,4 @@ def _corners(rows: Array) -> Array:
         return np.arange(count)
     if rank <= 1:
         return np.unique([coordinates[:, 0].argmin(), coordinates[:, 0].argmax()])
-    return ConvexHull(
-        coordinates[:, :rank], qhull_options="QJ"
-    ).vertices  # Joggling avoids degenerate facets.
+    return ConvexHull(coordinates[:, :rank], qhull_options="QJ").vertices  # Joggling avoids degenerate facets.

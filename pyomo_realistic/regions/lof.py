@@ -115,9 +115,7 @@ class LOFRegion(Region):
         for key, density in zip(self._keys, self._densities, strict=True):
             boxes = np.flatnonzero(excluded & ((first <= key) & (key <= last)).all(axis=1))
             if len(boxes):
-                excluded[boxes] = (
-                    density.least_scores(low[boxes], high[boxes]) > self.threshold * TOLERANCE**2
-                )
+                excluded[boxes] = density.least_scores(low[boxes], high[boxes]) > self.threshold * TOLERANCE**2
         return excluded
 
     def nearest(self, point: Array, count: int) -> Array:
@@ -174,9 +172,7 @@ class LOFRegion(Region):
         one_hot = self._one_hot()
         lower, upper = np.where(one_hot, 0.0, -np.inf), np.where(one_hot, 1.0, np.inf)
         centres = _take(self.points, self.anchors)
-        self.pieces = Pieces(
-            centres, self.radii, self._scaling.weights, self.norm, lower, upper, self.anchors
-        )
+        self.pieces = Pieces(centres, self.radii, self._scaling.weights, self.norm, lower, upper, self.anchors)
 
     def _by_row(self, values: list[Array], default: float) -> Array:
         """Each group's values at the positions of its rows in the data."""

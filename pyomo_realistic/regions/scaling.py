@@ -94,7 +94,5 @@ def _positions(option: str, names: list[Any], features: Features) -> list[int]:
     known = {name: j for j, name in enumerate(features.names)}
     unknown = [name for name in names if not isinstance(name, Hashable) or name not in known]
     if unknown:
-        raise InputError(
-            f"{option} names {listing(unknown)}, but the features are {listing(features.names)}."
-        )
+        raise InputError(f"{option} names {listing(unknown)}, but the features are {listing(features.names)}.")
     return [known[name] for name in names]

@@ -36,9 +36,7 @@ class Union:
     def meets(self, lower: Array, upper: Array) -> Array:
         """For each piece, whether it meets its row of the boxes, or the one box."""
         slack = ROUNDING * np.abs(self.held_values)
-        inside = (lower[:, self.held] <= self.held_values + slack) & (
-            self.held_values - slack <= upper[:, self.held]
-        )
+        inside = (lower[:, self.held] <= self.held_values + slack) & (self.held_values - slack <= upper[:, self.held])
         return inside.all(axis=1) & self.balls.reaches(self.balls.gaps(lower, upper))
 
     def cut(self, where: Neighbourhoods) -> Neighbourhoods:
@@ -65,9 +63,7 @@ class Union:
         """The pieces that meet a box, over its free variables only. Intervals that overlap are merged."""
         lower, upper, union, columns = lower[None], upper[None], self, self.balls.columns
         centres = self.balls.centres
-        spans = (lower[0, columns] <= centres.min(axis=0)).all() and (
-            centres.max(axis=0) <= upper[0, columns]
-        ).all()
+        spans = (lower[0, columns] <= centres.min(axis=0)).all() and (centres.max(axis=0) <= upper[0, columns]).all()
         if len(self.held) or not spans:
             meets = self.meets(lower, upper)
             union = self if meets.all() else self.take(meets)
@@ -90,11 +86,7 @@ class Union:
         gap = starts[1:] > ends[:-1]
         starts, ends = starts[np.append(True, gap)], ends[np.append(gap, True)]
         merged = Balls(
-            balls.columns,
-            balls.weights,
-            np.inf,
-            ((starts + ends) / 2)[:, None],
-            (ends - starts) / 2 * balls.weights,
+            balls.columns, balls.weights, np.inf, ((starts + ends) / 2)[:, None], (ends - starts) / 2 * balls.weights
         )
         return Union(merged, self.held, np.empty((len(starts), 0)))
 
@@ -107,18 +99,13 @@ class Union:
         else:
             reach = balls.radii[:, None] / balls.weights
             lower, upper = (balls.centres - reach).min(axis=0), (balls.centres + reach).max(axis=0)
-        lower, upper = (
-            np.append(lower, self.held_values.min(axis=0)),
-            np.append(upper, self.held_values.max(axis=0)),
-        )
+        lower, upper = (np.append(lower, self.held_values.min(axis=0)), np.append(upper, self.held_values.max(axis=0)))
         return np.append(balls.columns, self.held), lower, upper
 
     def depth(self, point: Array) -> Array:
         """For each piece, the point's distance from the centre in radii; huge where held values differ."""
         from_centre = (
-            np.linalg.norm(self.balls.offsets(point[None]), self.balls.norm, axis=1)
-            if len(self.balls.columns)
-            else 0
+            np.linalg.norm(self.balls.offsets(point[None]), self.balls.norm, axis=1) if len(self.balls.columns) else 0
         )
         differs = ~np.isclose(self.held_values, point[self.held], rtol=ROUNDING, atol=1e-6).all(axis=1)
         return from_centre / (self.balls.radii + 1e-300) + 1e30 * differs

@@ -47,10 +47,7 @@ class _Batch:
     def keep(self, mask: Array) -> None:
         if not mask.all():
             rows = np.flatnonzero(mask)
-            self.where, self.rows = (
-                self.where.take(rows),
-                {name: part[rows] for name, part in self.rows.items()},
-            )
+            self.where, self.rows = (self.where.take(rows), {name: part[rows] for name, part in self.rows.items()})
             self.relaxations = [
                 each.take(np.flatnonzero(np.repeat(mask, len(step.inputs)))) for step, each in self.pairs()
             ]
@@ -72,9 +69,7 @@ class _Batch:
                 self.where = replace(self.where, lower=np.minimum(lower, upper), upper=upper)
                 self.keep((lower <= upper + 1e-9 * (1 + np.abs(lower))).all(axis=1))
 
-    def linear_bound(
-        self, multipliers: Array, blame: tuple[Array, Array] | None = None
-    ) -> tuple[Array, Array]:
+    def linear_bound(self, multipliers: Array, blame: tuple[Array, Array] | None = None) -> tuple[Array, Array]:
         """Slopes on the free variables, and intercepts. Also fills in `blame` and its positions, if given."""
         graph = self.graph
         weights, intercepts = graph.lagrangian(multipliers), graph.constant + multipliers @ graph.limits
@@ -82,7 +77,7 @@ class _Batch:
             if blame is not None:
                 _accuse(step, relaxation, step.read_outputs(weights), *blame)
             slopes, constants = relaxation.above(step.read_outputs(weights))
-            step.pull(weights, lambda _, slopes=slopes: slopes)  # type: ignore[misc]
+            step.substitute(weights, slopes)
             intercepts = intercepts + constants.reshape(len(weights), -1).sum(axis=1)
         return weights, intercepts
 
@@ -92,26 +87,17 @@ def _accuse(step: Step, relaxation: Relaxation, weights: Array, blame: Array, po
     if isinstance(step.function, Affine):
         amounts = step.function.pass_blame(step.read_outputs(blame), relaxation.where.half)
     elif (inherited := step.read_outputs(blame)).any():
-        amounts = amounts + relaxation.blame(inherited / (relaxation.upper - relaxation.lower + 1e-300))[0]
+        # A later step blames this one's outputs, so the inputs with the widest effect share that.
         half = relaxation.where.half
-        amounts += (
-            inherited.sum(axis=1, keepdims=True)
-            * half
-            / (half.sum(axis=1, keepdims=True) + 1e-300)
-            * (not amounts.any())
-        )
+        shares = relaxation.blame(np.ones_like(inherited))[0] if step.function.stepwise else half
+        amounts = amounts + inherited.sum(axis=1, keepdims=True) * shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
     step.add_to_inputs(blame, np.nan_to_num(amounts, posinf=0))
     if step.function.stepwise:
         step.write_inputs(positions, np.where(amounts > 0, places, step.read_inputs(positions)))
 
 
 def bound(
-    graph: Graph,
-    propagator: Propagator,
-    where: Neighbourhoods,
-    multipliers: Array,
-    cutoff: float,
-    rounds: int,
+    graph: Graph, propagator: Propagator, where: Neighbourhoods, multipliers: Array, cutoff: float, rounds: int
 ) -> Bounded | None:
     """Bound each neighbourhood, starting from its multipliers. None means that none can beat `cutoff`."""
     with np.errstate(all="ignore"):
@@ -126,15 +112,8 @@ def bound(
         rows, where = batch.rows, batch.where
         blame, positions = np.zeros_like(where.lower), where.middle.copy()
         batch.linear_bound(rows["best_multipliers"], (blame, positions))
-        best = (rows[name] for name in ("best_multipliers", "slopes", "intercepts", "points"))
-        return Bounded(
-            rows["kept"],
-            where,
-            np.minimum(rows["best"], rows["ceiling"]),
-            *best,
-            blame * graph.free,
-            positions,
-        )
+        bounds, line = np.minimum(rows["best"], rows["ceiling"]), (rows["slopes"], rows["intercepts"], rows["points"])
+        return Bounded(rows["kept"], where, bounds, rows["best_multipliers"], *line, blame * graph.free, positions)
 
 
 def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> None:
@@ -144,14 +123,13 @@ def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> N
     ceiling, floor = box.maximise(costs)[0] + graph.constant, graph.constant - box.maximise(-costs)[0]
     # A bound below the objective's least value proves that the rows cannot be met.
     goal = np.maximum(cutoff, floor - 1e-9 * (1 + np.abs(floor)))
-    span = np.where(
-        np.isfinite(ceiling - goal) & (ceiling - goal > 1e-7 * (1 + np.abs(goal))), ceiling - goal, 1.0
-    )
+    span = np.where(np.isfinite(ceiling - goal) & (ceiling - goal > 1e-7 * (1 + np.abs(goal))), ceiling - goal, 1.0)
     spreads = np.where(np.isfinite(where.half), where.half, 1.0) @ abs(graph.matrix).T + 1e-12
     unset = np.zeros_like(where.lower)
     batch.rows |= {
         "ceiling": ceiling, "goal": goal, "span": span, "spreads": spreads, "pace": np.ones(count),
-        "multipliers": np.maximum(multipliers, 1e-4 * span[:, None] / spreads * (spreads > 1e-9)), "heading": np.zeros_like(multipliers),
+        "multipliers": np.maximum(multipliers, 1e-4 * span[:, None] / spreads * (spreads > 1e-9)),
+        "heading": np.zeros_like(multipliers),
         "best": np.full(count, np.inf), "best_multipliers": multipliers.copy(),
         "slopes": unset, "intercepts": np.full(count, np.inf), "points": np.clip(unset, where.lower, where.upper),
     }  # fmt: skip
@@ -174,9 +152,7 @@ def _descend(batch: _Batch, multipliers: Array, cutoff: float, rounds: int) -> N
             for step, relaxation in batch.pairs():
                 step.write_outputs(points, relaxation.follow(step.read_inputs(points), 0.5 * 0.75**turn))
             if len(graph.limits):
-                _move_multipliers(
-                    rows, np.nan_to_num(graph.excess(points), posinf=0, neginf=0), value, better
-                )
+                _move_multipliers(rows, np.nan_to_num(graph.excess(points), posinf=0, neginf=0), value, better)
         if turn == rounds - 1 or alive.mean() < 0.7:
             batch.keep(alive)
             if not alive.any():
@@ -199,6 +175,5 @@ def _move_multipliers(rows: dict[str, Array], excess: Array, value: Array, bette
     )
     stride = rows["pace"] * drop / ((heading**2).sum(axis=1) + 1e-12)
     rows["multipliers"] = np.maximum(
-        multipliers + stride[:, None] * heading / spreads,
-        multipliers * 1e-3 + 1e-12 * rows["span"][:, None] / spreads,
+        multipliers + stride[:, None] * heading / spreads, multipliers * 1e-3 + 1e-12 * rows["span"][:, None] / spreads
     )

@@ -13,27 +13,26 @@ from .graph import Graph
 _PENALTY = 10.0
 
 
-class Landscape(NamedTuple):
-    """The graph, with the typical spread of its objective and of each row, to weigh one against the other."""
+class Spreads(NamedTuple):
+    """The typical spread of the objective and of each row, to weigh one against the other."""
 
-    graph: Graph
-    objective_spread: float
-    row_spreads: Array
+    objective: float
+    rows: Array
 
     @classmethod
-    def around(cls, graph: Graph, points: Array) -> "Landscape":
+    def around(cls, graph: Graph, points: Array) -> "Spreads":
         """From points whose defined variables are filled in."""
 
         def spread(values: Array) -> Array:
-            spreads = np.nan_to_num(values, posinf=0, neginf=0).std(axis=0)
-            return np.where(spreads > 0, spreads, 1.0)
+            sizes = np.nan_to_num(values, posinf=0, neginf=0).std(axis=0)
+            return np.where(sizes > 0, sizes, 1.0)
 
-        return cls(graph, float(spread(graph.objective(points))), spread(graph.excess(points)))
+        return cls(float(spread(graph.objective(points))), spread(graph.excess(points)))
 
-    def merit(self, values: Array, points: Array) -> tuple[Array, Array]:
+    def merit(self, graph: Graph, values: Array, points: Array) -> tuple[Array, Array]:
         """The objective less a penalty, and each row's excess in spreads."""
-        excess = self.graph.excess(points) / self.row_spreads
-        merit = values - _PENALTY * self.objective_spread * np.maximum(excess, 0).sum(axis=1)
+        excess = graph.excess(points) / self.rows
+        merit = values - _PENALTY * self.objective * np.maximum(excess, 0).sum(axis=1)
         return np.fmax(merit, -np.inf), excess
 
 
@@ -51,40 +50,36 @@ def unblocked(slope: Array, points: Array, lower: Array, upper: Array) -> Array:
 
 
 def climb(
-    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, seed: int
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, seed: int
 ) -> tuple[Array, Array]:
     """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
     with np.errstate(all="ignore"):
-        method = _hop if landscape.graph.stepwise else _ascend
-        return method(
-            landscape, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed)
-        )
+        method = _hop if graph.stepwise else _ascend
+        return method(graph, spreads, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
 
 
 def _ascend(
-    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Projected gradient ascent with momentum, on an augmented Lagrangian."""
-    graph, reach = landscape.graph, reaches(landscape.graph, where)
+    reach = reaches(graph, where)
     best, top = points.copy(), np.full(len(points), -np.inf)
     multipliers, heading = np.zeros((len(points), len(graph.limits))), np.zeros_like(points)
     # Outside a ball the unit step reaches a corner of the box, not a face.
     round_ = np.zeros(points.shape[1], dtype=bool)
     for ball in where.balls:
         round_[ball.columns] = True
-    size = np.sqrt(max(len(where.balls) + np.count_nonzero(reach[0, ~round_]), 1), dtype=points.dtype)
+    size = np.sqrt(max(len(where.balls) + int(np.count_nonzero(reach[0, ~round_])), 1), dtype=points.dtype)
     for stride in (*strides, None):
         values, gradient = graph.linearise(points)
-        merit, excess = landscape.merit(values, points)
+        merit, excess = spreads.merit(graph, values, points)
         improved = merit > top
         best[improved], top[improved] = points[improved], merit[improved]
         if stride is None:
             break
         pressure = np.maximum(multipliers + 4 * excess, 0)
         multipliers = np.maximum(multipliers + excess, 0)
-        slope = gradient(
-            graph.lagrangian(pressure * landscape.objective_spread / landscape.row_spreads, points.dtype)
-        )
+        slope = gradient(graph.lagrangian(pressure * spreads.objective / spreads.rows, points.dtype))
         slope *= reach
         # Only the part that the box lets through counts towards the step's length.
         through = unblocked(slope, points, where.lower, where.upper)
@@ -95,20 +90,16 @@ def _ascend(
 
 
 def _hop(
-    landscape: Landscape, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
-    graph, reach = landscape.graph, reaches(landscape.graph, where)
-    top, excess = landscape.merit(graph.evaluate(points), points)
-    moving = max(np.count_nonzero(reach[0]), 1)
+    reach = reaches(graph, where)
+    top, excess = spreads.merit(graph, graph.evaluate(points), points)
+    moving = max(int(np.count_nonzero(reach[0])), 1)
     for stride in np.repeat(strides, 3):
         # The rest of the model may be smooth, so random steps lean along its gradient.
-        pressure = (excess > 0) * (_PENALTY * landscape.objective_spread / landscape.row_spreads)
-        lean = (
-            graph.linearise(points)[1](graph.lagrangian(pressure)) * reach
-            if _has_slopes(graph)
-            else 0 * reach
-        )
+        pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.rows)
+        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if _has_slopes(graph) else 0 * reach
         lean /= norms.length(lean, 2)[:, None] + 1e-30
         noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
         kind = rng.random((len(points), 1))
@@ -126,7 +117,7 @@ def _hop(
         trial[:, where.integer] = points[:, where.integer] + np.sign(change) * np.ceil(np.abs(change))
         trial = where.project(trial)
         trial[:, where.integer] = np.round(trial[:, where.integer])
-        merit, trial_excess = landscape.merit(graph.evaluate(trial), trial)
+        merit, trial_excess = spreads.merit(graph, graph.evaluate(trial), trial)
         kept = merit >= top
         points[kept], top[kept], excess[kept] = trial[kept], merit[kept], trial_excess[kept]
     return points, top

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-
 from ..encodings.program import Nonlinear, Program, SpecialOrderedSet
 from ..errors import SolverError
 from ..features import Array
@@ -40,8 +39,8 @@ class Compact:
         self._kept, self._number = np.flatnonzero(kept), np.cumsum(kept) - 1
 
         self.program = program = Program()
-        ends = (((end - self._origin) / self._scale)[kept] for end in (lower, upper))
-        program.variables(len(self._kept), *ends, source.integer[kept])
+        low, high = (((end - self._origin) / self._scale)[kept] for end in (lower, upper))
+        program.variables(len(self._kept), low, high, source.integer[kept])
         self.cost, self.constant = (cost * self._scale)[kept], constant + cost @ self._origin
         #: Whether a row fails whatever the variables are.
         self.contradictory = bool((lower - upper > 1e-9 * (1 + np.abs(lower))).any())
@@ -63,9 +62,7 @@ class Compact:
         matrix, lower, upper = source.matrix(self._seen)
         self._seen, count = source.n_rows, len(lower)
         if np.abs(matrix.data).max(initial=0) >= 1e15:
-            raise SolverError(
-                "A constraint has a coefficient of 1e15 or more, which solvers mishandle. Rescale it."
-            )
+            raise SolverError("A constraint has a coefficient of 1e15 or more, which solvers mishandle. Rescale it.")
         row, at, factors = np.repeat(np.arange(count), np.diff(matrix.indptr)), matrix.indices, matrix.data
         moved, size = (
             np.bincount(row, factors * self._origin[at], count),
@@ -84,9 +81,7 @@ class Compact:
         unit = np.maximum(np.maximum(np.minimum(largest, 1), largest / 1e4), 1e-6 * size + 1e-12)
         unit = np.exp2(np.round(np.log2(unit)))
         sides = (((side - moved) / unit)[needed] for side in (lower, upper))
-        self.program.entries(
-            needed.sum(), (np.cumsum(needed) - 1)[row], self._number[at], factors / unit[row], *sides
-        )
+        self.program.entries(needed.sum(), (np.cumsum(needed) - 1)[row], self._number[at], factors / unit[row], *sides)
 
     def _add_nonlinear(self, row: Nonlinear, kept: Array) -> None:
         """Rewrite a formula over the new variables, with its output moved inside where that was rescaled."""

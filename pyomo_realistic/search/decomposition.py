@@ -28,20 +28,15 @@ def decompose(search: Search) -> bool:
     space, problem = search.space, search.space.problem
     moving = (space.root.lower < space.root.upper)[0]
     scores = {j for use in problem.uses for j in use.scores}
-    decisions = {j for use in problem.uses for i in use.columns for j in problem.parents.get(i, [i])} - scores
-    decisions = np.array(sorted(j for j in decisions if moving[j]), dtype=int)
+    inputs = {j for use in problem.uses for i in use.columns for j in problem.parents.get(i, [i])} - scores
+    decisions = np.array(sorted(j for j in inputs if moving[j]), dtype=int)
     size = len(moving) * max(_SLICES, 2 * len(space.rows.lower))
-    if (
-        len(decisions) < _FEWEST
-        or size > _MOST_ENTRIES
-        or not np.isfinite(space.root.half[0, decisions]).all()
-    ):
+    if len(decisions) < _FEWEST or size > _MOST_ENTRIES or not np.isfinite(space.root.half[0, decisions]).all():
         return False
     graph = Graph(problem, space.rows, space.root.lower[0], space.root.upper[0], decisions)
     owner = _owners(graph, decisions, moving)
     if owner is None or any(
-        len(set(owner[m.columns]) - {_CONSTANT}) > 1 or _SHARED in owner[m.columns]
-        for m in problem.memberships
+        len(set(owner[m.columns]) - {_CONSTANT}) > 1 or _SHARED in owner[m.columns] for m in problem.memberships
     ):
         return False
     search.begin("decompose")
@@ -79,15 +74,11 @@ class _Table:
         self.search, self.graph, self.decisions, self.owner = search, graph, decisions, owner
         root = search.space.root
         self.points = np.repeat(np.clip(0, root.lower, root.upper), _SLICES + 1, axis=0)
-        self.points[:, decisions] = np.linspace(
-            root.lower[0, decisions], root.upper[0, decisions], _SLICES + 1
-        )
+        self.points[:, decisions] = np.linspace(root.lower[0, decisions], root.upper[0, decisions], _SLICES + 1)
         self.points[:, root.integer] = np.round(self.points[:, root.integer])
         graph.evaluate(self.points)
         owned = np.flatnonzero(owner >= 0)
-        self.totals = sparse.csr_array(
-            (np.ones(len(owned)), (owned, owner[owned])), (len(owner), len(decisions))
-        )
+        self.totals = sparse.csr_array((np.ones(len(owned)), (owned, owner[owned])), (len(owner), len(decisions)))
         self.allowed = np.ones((_SLICES + 1, len(decisions)), dtype=bool)
         for membership in search.space.problem.memberships:
             if (copy := owner[membership.columns].max()) >= 0:
@@ -116,9 +107,7 @@ class _Table:
         for stride in np.geomspace(4, 1e-4, _PRICE_STEPS if len(prices) > 1 else 1):
             weights = prices @ self.weights
             merits = np.where(self.allowed, (self.points * weights) @ self.totals, -1e300)
-            point = self.points[merits.argmax(axis=0)[self.owner], np.arange(len(weights))] * (
-                self.owner >= 0
-            )
+            point = self.points[merits.argmax(axis=0)[self.owner], np.arange(len(weights))] * (self.owner >= 0)
             terms = self.weights @ (point + self._rest(weights)) + self.constants
             if not prices @ terms >= best[0]:
                 best = prices @ terms, prices, merits
@@ -126,8 +115,7 @@ class _Table:
             prices = np.append(
                 1,
                 np.maximum(
-                    prices[1:] - stride * spreads[0] / spreads[1:] * slope / (np.linalg.norm(slope) + 1e-300),
-                    0,
+                    prices[1:] - stride * spreads[0] / spreads[1:] * slope / (np.linalg.norm(slope) + 1e-300), 0
                 ),
             )
         return best[1:]
@@ -144,9 +132,7 @@ class _Table:
         lower[:, ~self.graph.free], upper[:, ~self.graph.free] = -np.inf, np.inf
         relaxations = []
         for step in self.graph.steps:
-            relaxations.append(
-                step.function.relax(Neighbourhoods(lower, upper, root.integer).select(step.inputs))
-            )
+            relaxations.append(step.function.relax(Neighbourhoods(lower, upper, root.integer).select(step.inputs)))
             narrow_outputs(lower, upper, step.outputs, relaxations[-1])
         slopes, terms = np.tile(weights, (_SLICES, 1)), np.zeros_like(lower)
         for step, relaxation in zip(reversed(self.graph.steps), reversed(relaxations), strict=True):
@@ -157,11 +143,8 @@ class _Table:
             if isinstance(step.function, Affine):
                 terms[:, step.outputs[0]] = step.read_outputs(slopes) * step.function.predict(values)
             else:
-                terms[:, step.outputs[:, 0]] = (intercepts + (pulled * values).sum(axis=1)).reshape(
-                    _SLICES, -1
-                )
-            pulled = pulled * ~constant
-            step.pull(slopes, lambda _, pulled=pulled: pulled)  # type: ignore[misc]
+                terms[:, step.outputs[:, 0]] = (intercepts + (pulled * values).sum(axis=1)).reshape(_SLICES, -1)
+            step.substitute(slopes, pulled * ~constant)
         terms += slopes * np.where(slopes > 0, upper, np.where(slopes < 0, lower, 0))
         copies = np.where(self._reached(lower, upper), terms @ self.totals, -np.inf).max(axis=0).sum()
         return float(np.fmin(copies + terms[0, owner < 0].sum() + prices @ self.constants, np.inf))
@@ -169,13 +152,9 @@ class _Table:
     def _reached(self, lower: Array, upper: Array) -> Array:
         """For each slice and decision, whether a piece of each of its regions meets the slice."""
         reached = np.ones((_SLICES, len(self.decisions)), dtype=bool)
-        for membership, union in zip(
-            self.search.space.problem.memberships, self.search.space.unions, strict=True
-        ):
+        for membership, union in zip(self.search.space.problem.memberships, self.search.space.unions, strict=True):
             if len(union) <= _SLICES and (copy := self.owner[membership.columns].max()) >= 0:
-                reached[:, copy] &= np.any(
-                    [union.take([k]).meets(lower, upper) for k in range(len(union))], axis=0
-                )
+                reached[:, copy] &= np.any([union.take([k]).meets(lower, upper) for k in range(len(union))], axis=0)
         return reached
 
     def offer_best_of(self, merits: Array) -> None:
@@ -191,10 +170,7 @@ class _Table:
             rows = np.unique([*rows[:_CANDIDATES], *np.flatnonzero(allowed)[[0, -1]]]) if len(rows) else rows
             if not len(rows):
                 return
-            variables, choice = (
-                np.flatnonzero(self.owner == copy),
-                program.variables(len(rows), 0, 1, integer=True),
-            )
+            variables, choice = (np.flatnonzero(self.owner == copy), program.variables(len(rows), 0, 1, integer=True))
             program.equal((np.ones((1, len(rows))), choice), to=1)
             program.equal((self.points[np.ix_(rows, variables)].T, choice), (-1.0, variables))
         compact = Compact(

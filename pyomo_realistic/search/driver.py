@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
+from pyomo.common.config import document_class_CONFIG
 from pyomo.core.expr.symbol_map import SymbolMap
 from pyomo.core.staleflag import StaleFlagManager
 from pyomo.opt import Solution, SolutionStatus, SolverResults, SolverStatus, TerminationCondition
@@ -18,9 +19,8 @@ from .run import Answer, run
 from .translation import Translation
 
 
-@pyo.SolverFactory.register(
-    "realistic", doc="The best decision that still looks like the data, with a proven gap"
-)
+@pyo.SolverFactory.register("realistic", doc="The best decision that still looks like the data, with a proven gap")
+@document_class_CONFIG(methods=["solve"])
 class RealisticSolver:
     """Solves models that hold `PredictorBlock` and `RealisticConstraint`. Options given here apply to each solve."""
 
@@ -48,7 +48,7 @@ class RealisticSolver:
         return True
 
     def version(self) -> tuple[int, ...]:
-        return tuple(map(int, __version__.split(".")))
+        return tuple(int(part) for part in __version__.split(".")[:3])
 
     def solve(self, model: Any, solver: Any = None, **options: Any) -> SolverResults:
         """Search, load the best verified answer, and return the bounds and the termination condition.
@@ -70,7 +70,8 @@ class RealisticSolver:
 
 def _values(translation: Translation, answer: Answer) -> list[tuple[Any, float | None]]:
     """The value of each variable that the solve decides. Without an answer, outputs have none."""
-    point, values = answer.point, []
+    point = answer.point
+    values: list[tuple[Any, float | None]] = []
     if point is not None:
         values += [(variable, float(point[j])) for j, variable in translation.reader.variables.items()]
     for block, use in translation.predictors:
@@ -78,9 +79,7 @@ def _values(translation: Translation, answer: Answer) -> list[tuple[Any, float |
             values += [(variable, None) for variable in (*block.scores.values(), *block.outputs.values())]
         elif use.predictor.link != "identity":
             values += zip(
-                block.outputs.values(),
-                use.predictor.outputs(point[None, use.scores])[0].tolist(),
-                strict=True,
+                block.outputs.values(), use.predictor.outputs(point[None, use.scores])[0].tolist(), strict=True
             )
     return [(variable, value) for variable, value in values if not variable.fixed]
 

@@ -47,13 +47,13 @@ class Step:
 
     def add_to_inputs(self, points: Array, values: Array) -> None:
         if self._shared:
-            np.add.at(points, (slice(None), self._in), values.reshape(len(points), -1))
+            np.add.at(points.T, self.inputs.ravel(), values.reshape(len(points), -1).T)
         else:
             points[:, self._in] += values.reshape(len(points), -1)
 
-    def pull(self, weights: Array, pullback: Callable[[Array], Array]) -> None:
-        """Replace the weights on the outputs by what they amount to on the inputs."""
-        self.add_to_inputs(weights, pullback(self.read_outputs(weights)))
+    def substitute(self, weights: Array, slopes: Array) -> None:
+        """Replace the weights on the outputs by the slopes on the inputs that they amount to."""
+        self.add_to_inputs(weights, slopes)
         weights[:, self._out] = 0
 
 
@@ -80,13 +80,9 @@ class Graph:
         kept = rows.matrix[left]
         parts = np.append(kept.data, np.ones(len(bounded))), np.append(kept.indices, bounded)
         starts = np.append(kept.indptr, kept.nnz + 1 + np.arange(len(bounded)))
-        matrix, limits = one_sided(
-            Rows(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends)
-        )
+        matrix, limits = one_sided(Rows(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends))
         owner, at = np.repeat(np.arange(len(limits)), np.diff(matrix.indptr)), matrix.indices
-        largest = np.where(
-            self.free[at], matrix.data * np.where(matrix.data > 0, upper[at], lower[at]), np.inf
-        )
+        largest = np.where(self.free[at], matrix.data * np.where(matrix.data > 0, upper[at], lower[at]), np.inf)
         binding = np.flatnonzero(~(np.bincount(owner, largest, len(limits)) <= limits))
         matrix, self.limits = matrix[binding], limits[binding]
         self.matrix: Any = matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= 50_000 else matrix
@@ -107,7 +103,7 @@ class Graph:
 
         def gradient(weights: Array) -> Array:
             for step, pullback in zip(reversed(self.steps), reversed(pullbacks), strict=True):
-                step.pull(weights, pullback)
+                step.substitute(weights, pullback(step.read_outputs(weights)))
             return weights
 
         return self.objective(points), gradient
@@ -151,16 +147,12 @@ class _Ordering:
             for variable in unknown:
                 self._tasks[variable].append(task)
         self._run([task for task, missing in enumerate(self._missing) if missing == 0])
-        inputs = [
-            j for e in problem.embeddings for i in e.inputs.tolist() for j in problem.parents.get(i, [i])
-        ]
+        inputs = [j for e in problem.embeddings for i in e.inputs.tolist() for j in problem.parents.get(i, [i])]
         for variable in [*inputs, *np.argsort(priced, kind="stable").tolist()]:
             if self._level[variable] < 0 and not self._is_output[variable]:
                 self._run(self._settle([variable], 0))
         if (self._level < 0).any():
-            raise InputError(
-                "A predictor's inputs hold its own outputs. Tie them through a variable of their own."
-            )
+            raise InputError("A predictor's inputs hold its own outputs. Tie them through a variable of their own.")
 
     def _row(self, i: int) -> tuple[Array, Array]:
         span = slice(*self._rows.matrix.indptr[i : i + 2])
@@ -209,10 +201,6 @@ class _Ordering:
             pivots = entries.data[own]
             inputs, column = np.unique(entries.col[~own], return_inverse=True)
             row = entries.row[~own]
-            matrix = sparse.csr_array(
-                (-entries.data[~own] / pivots[row], (row, column)), (len(rows), len(inputs))
-            )
-            steps.append(
-                (level, Step(Affine(matrix, self._rows.upper[rows] / pivots), inputs[None], defined[None]))
-            )
+            matrix = sparse.csr_array((-entries.data[~own] / pivots[row], (row, column)), (len(rows), len(inputs)))
+            steps.append((level, Step(Affine(matrix, self._rows.upper[rows] / pivots), inputs[None], defined[None])))
         return [step for _, step in sorted(steps, key=lambda pair: pair[0])]

@@ -71,9 +71,7 @@ class HighsSession:
         status, info = _STATUS.get(highs.getModelStatus(), "stopped"), highs.getInfo()
         point = np.array(highs.getSolution().col_value) if info.primal_solution_status == 2 else None
         bound = info.objective_function_value if status == "optimal" else -np.inf
-        if len(self._whole) and (
-            status == "optimal" or highs.getModelStatus() == highspy.HighsModelStatus.kTimeLimit
-        ):
+        if len(self._whole) and (status == "optimal" or highs.getModelStatus() == highspy.HighsModelStatus.kTimeLimit):
             bound = info.mip_dual_bound
         work = 0.005 + max(info.simplex_iteration_count, 0) * (3e-5 + 1e-8 * highs.getNumNz())
         return Result("interrupted" if interrupted else status, point, bound, work)

@@ -32,9 +32,7 @@ class Check(Enum):
 
 
 class Incumbent:
-    def __init__(
-        self, space: Space, gap: float, solver_error: float, on_improvement: Callable[[], None]
-    ) -> None:
+    def __init__(self, space: Space, gap: float, solver_error: float, on_improvement: Callable[[], None]) -> None:
         self._solver_error = solver_error
         self._space, self._gap, self._on_improvement = space, gap, on_improvement
         self._sizes = abs(space.rows.matrix)
@@ -59,7 +57,7 @@ class Incumbent:
         return self.value + 0.9 * self.tolerance
 
     def complete(self, points: Array) -> tuple[Array, Array]:
-        """Points with their free variables rounded as the user will hold them and the rest filled in, and their values."""
+        """The points, rounded as the user will hold them and with the rest filled in, and their values."""
         space, single = self._space, self._space.problem.single_precision
         points = norms.clip(np.atleast_2d(points), space.root.lower, space.root.upper)
         points[:, space.integer] = np.round(points[:, space.integer])
@@ -70,9 +68,7 @@ class Incumbent:
         """Keep the best of the points that is valid and an improvement."""
         space = self._space
         points, values = self.complete(points)
-        better = np.flatnonzero(
-            values >= self.value if or_equal else values > self.value + 1e-12 * np.abs(values)
-        )
+        better = np.flatnonzero(values >= self.value if or_equal else values > self.value + 1e-12 * np.abs(values))
         if not len(better):
             return Check.NO_BETTER
         better = better[np.argsort(-values[better], kind="stable")]
@@ -84,14 +80,9 @@ class Incumbent:
             for i, realistic in zip(batch, self.is_realistic(points[batch]), strict=True):
                 passes = realistic and all(self._classifies(d, points[i]) for d in space.problem.demands)
                 if i == better[0]:
-                    check = (
-                        Check.ACCEPTED if passes else Check.WRONG_CLASS if realistic else Check.UNREALISTIC
-                    )
+                    check = Check.ACCEPTED if passes else Check.WRONG_CLASS if realistic else Check.UNREALISTIC
                 if passes:
-                    self._best = (
-                        float(values[i]),
-                        np.where(space.integer, np.round(points[i]), points[i]) + 0.0,
-                    )
+                    self._best = (float(values[i]), np.where(space.integer, np.round(points[i]), points[i]) + 0.0)
                     self._on_improvement()
                     return check
             start += len(batch)
@@ -108,9 +99,7 @@ class Incumbent:
         program, (matrix, lower, upper) = self._space.problem.program, self._space.rows
         root, absolute = self._space.root, 5e-7 if from_solver else 1e-9
         # Solvers see each variable from an origin near its range, so their errors do not grow with an offset.
-        errors = 3e-14 * np.abs(points) + from_solver * self._solver_error * np.minimum(
-            np.abs(points), 32 * root.half
-        )
+        errors = 3e-14 * np.abs(points) + from_solver * self._solver_error * np.minimum(np.abs(points), 32 * root.half)
         activity, slack = (matrix @ points.T).T, absolute + (self._sizes @ errors.T).T
         valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1)
         slack = absolute + errors
@@ -118,9 +107,7 @@ class Incumbent:
         valid &= (np.abs(points - np.round(points)) <= slack)[:, program.integer].all(axis=1)
         for level, variables, weights in program.ordered_sets:
             used = np.abs(points[:, variables[np.argsort(weights)]]) > absolute
-            valid &= ~used.any(axis=1) | (
-                len(variables) - used[:, ::-1].argmax(axis=1) - used.argmax(axis=1) <= level
-            )
+            valid &= ~used.any(axis=1) | (len(variables) - used[:, ::-1].argmax(axis=1) - used.argmax(axis=1) <= level)
         return valid
 
     def _classifies(self, demand: Demand, point: Array, *, always_ask: bool = False) -> bool:
@@ -148,15 +135,8 @@ class Incumbent:
             by_predictor.setdefault(id(use.predictor), []).append(use)
         wrong = [d.use for d in problem.demands if not self._classifies(d, point, always_ask=True)]
         for uses in by_predictor.values():
-            columns, scores = (
-                point[np.array([u.columns for u in uses])],
-                point[np.array([u.scores for u in uses])],
-            )
-            wrong += [
-                u
-                for u, right in zip(uses, uses[0].predictor.agrees(columns, scores), strict=True)
-                if not right
-            ]
+            columns, scores = (point[np.array([u.columns for u in uses])], point[np.array([u.scores for u in uses])])
+            wrong += [u for u, right in zip(uses, uses[0].predictor.agrees(columns, scores), strict=True) if not right]
         if wrong:
             raise UnsupportedError(
                 f"The model behind {wrong[0].name} does not predict what it did when the block was declared. "

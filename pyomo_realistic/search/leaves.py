@@ -18,7 +18,7 @@ TIE = 1e-5
 
 
 class Leaf(NamedTuple):
-    """`subproblem` is None where the nodes are plainly empty. Infinite `effort` means that no solver is to be trusted with it."""
+    """`subproblem` is None where the nodes are plainly empty. No solver is trusted with infinite `effort`."""
 
     nodes: Sequence[Node]
     subproblem: Subproblem | None
@@ -29,13 +29,8 @@ def merged(nodes: Sequence[Node]) -> Node:
     """One node that holds them all."""
     if len(nodes) == 1:
         return nodes[0]
-    lower, upper = (
-        np.min([node.lower for node in nodes], axis=0),
-        np.max([node.upper for node in nodes], axis=0),
-    )
-    pieces = tuple(
-        np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True)
-    )
+    lower, upper = (np.min([node.lower for node in nodes], axis=0), np.max([node.upper for node in nodes], axis=0))
+    pieces = tuple(np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True))
     return nodes[0]._replace(bound=max(node.bound for node in nodes), lower=lower, upper=upper, pieces=pieces)
 
 
@@ -50,9 +45,7 @@ def leaf(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> Leaf:
     choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
     effort = (0.01 + sum(form.effort if form.sound else np.inf for form in forms)) * (1 + choices / 50)
     tolerance = float(np.clip(search.config.gap / 10, 1e-7, 1e-3))
-    return Leaf(
-        nodes, Subproblem(where, unions, forms, inner=False, tolerance=tolerance, cutoff=cutoff), effort
-    )
+    return Leaf(nodes, Subproblem(where, unions, forms, inner=False, tolerance=tolerance, cutoff=cutoff), effort)
 
 
 def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list[Solution]:
@@ -62,9 +55,7 @@ def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list
         for each in leaves
     ]
     subproblems = {
-        k: posed(search, each.subproblem)
-        for k, each in enumerate(leaves)
-        if each.subproblem and each.effort < np.inf
+        k: posed(search, each.subproblem) for k, each in enumerate(leaves) if each.subproblem and each.effort < np.inf
     }
     for (k, subproblem), solution in zip(
         subproblems.items(), solve(search, list(subproblems.values()), seconds), strict=True
@@ -74,17 +65,13 @@ def solve_leaves(search: Search, leaves: Sequence[Leaf], seconds: float) -> list
 
 
 def posed(search: Search, subproblem: Subproblem) -> Subproblem:
-    return replace(
-        subproblem, margin=TIE * search.avoids_ties, cutoff=max(search.incumbent.cutoff, subproblem.cutoff)
-    )
+    return replace(subproblem, margin=TIE * search.avoids_ties, cutoff=max(search.incumbent.cutoff, subproblem.cutoff))
 
 
 def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check:
     """Offer a solver's point, and if it fails a check, the best point of its cell from inside its balls."""
     assert solution.point is not None
-    check = (
-        search.incumbent.offer(solution.point, from_solver=True) if not search.space.graph.stepwise else None
-    )
+    check = search.incumbent.offer(solution.point, from_solver=True) if not search.space.graph.stepwise else None
     if check is Check.ACCEPTED and solution.status == "optimal":
         return check
     pieces = [union.take([piece]) for union, piece in zip(subproblem.unions, solution.pieces, strict=True)]
@@ -92,9 +79,7 @@ def realise(search: Search, subproblem: Subproblem, solution: Solution) -> Check
     if check is Check.WRONG_CLASS:
         return check
     # A tree's answer is better off its thresholds, but on them will do.
-    return (
-        second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
-    )
+    return second if polished is not None else check or search.incumbent.offer(solution.point, from_solver=True)
 
 
 def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds: float) -> Solution:
@@ -102,12 +87,12 @@ def _finish(search: Search, subproblem: Subproblem, solution: Solution, seconds:
     incumbent = search.incumbent
     if solution.point is None:
         return solution
-    verdict = realise(search, subproblem, solution)
+    check = realise(search, subproblem, solution)
     if solution.status != "optimal" or solution.bound <= incumbent.value + incumbent.tolerance:
         return solution
-    if verdict is Check.WRONG_CLASS and not subproblem.margin:
+    if check is Check.WRONG_CLASS and not subproblem.margin:
         search.avoids_ties = True
-    elif verdict is not Check.UNREALISTIC and subproblem.tolerance > 1e-8:
+    elif check is not Check.UNREALISTIC and subproblem.tolerance > 1e-8:
         subproblem = replace(subproblem, tolerance=1e-8)
     else:
         return solution

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import norms
 from ..features import Array
-from ..neighbourhoods import Neighbourhoods
-from ..regions.union import Union
 from .bounding import Bounded, bound
+from .sifting import sift
 from .space import Space
 
 #: In place of a variable to split: take the pieces one by one, or nothing helps.
 BY_PIECE, UNSPLITTABLE = -1, -2
 #: Up to this many free inputs, halving boxes closes gaps faster than a solver.
 FEW_DIMENSIONS = 10
-_PAIR_ENTRIES = 400_000
 
 
 class Node(NamedTuple):
@@ -60,10 +58,8 @@ def assess(space: Space, nodes: Sequence[Node], cutoff: float, rounds: int) -> t
         if has_own_ball(nodes[0]):
             union = space.unions[0].take(np.array([node.pieces[0][0] for node in nodes]))
             meets = np.flatnonzero(union.meets(lower, upper))
-            nodes, where = [nodes[i] for i in meets], union.take(meets).cut(where.take(meets))
-        multipliers = np.array([node.multipliers for node in nodes]).reshape(
-            len(nodes), len(space.graph.limits)
-        )
+            nodes, where = [nodes[i] for i in meets.tolist()], union.take(meets).cut(where.take(meets))
+        multipliers = np.array([node.multipliers for node in nodes]).reshape(len(nodes), len(space.graph.limits))
         bounded = bound(space.graph, space.propagator, where, multipliers, cutoff, rounds) if nodes else None
         if bounded is None:
             return [], lower[:0]
@@ -71,92 +67,20 @@ def assess(space: Space, nodes: Sequence[Node], cutoff: float, rounds: int) -> t
         bounds = np.minimum(bounded.bounds, [node.bound for node in nodes])
         pieces = [[node.pieces[r] for node in nodes] for r in range(len(space.unions))]
         for r, union in enumerate(space.unions if not has_own_ball(nodes[0]) else ()):
-            pieces[r] = _sift(union, pieces[r], bounded, bounds, cutoff)
+            pieces[r] = sift(union, pieces[r], bounded, bounds, cutoff)
         solved = np.array([node.solved for node in nodes])
         lower, upper = bounded.where.lower, bounded.where.upper
         for membership in space.problem.memberships if solved.any() else ():
             columns = np.ix_(solved, membership.columns)
-            bounds[
-                np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]
-            ] = -np.inf
+            bounds[np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
         variables, positions = _choose_splits(
             space, bounded, solved, np.array([len(each) for each in pieces[0]]) if len(pieces) == 1 else None
         )
-        alive = np.flatnonzero(bounds > cutoff)
-        left = [
-            Node(
-                value,
-                lower[i],
-                upper[i],
-                bounded.multipliers[i],
-                tuple(each[i] for each in pieces),
-                variable,
-                position,
-                nodes[i].solved,
-            )
-            for i, value, variable, position in zip(
-                *(part.tolist() for part in (alive, bounds[alive], variables[alive], positions[alive])),
-                strict=True,
-            )
-        ]
+        alive = bounds > cutoff
+        lists = list(zip(*pieces, strict=True)) or [()] * len(nodes)
+        fields = bounds.tolist(), lower, upper, bounded.multipliers, lists, variables.tolist(), positions.tolist()
+        left = [Node(*row) for row in compress(zip(*fields, solved.tolist(), strict=True), alive)]
         return left, bounded.points[alive]
-
-
-def _sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cutoff: float) -> list[Array]:
-    """The pieces in which each node's linear bound beats the cut-off.
-
-    Updates, in place, the bounds, the boxes (to hold just those pieces) and the points (to lie in the best).
-    """
-    columns = np.append(union.balls.columns, union.held)
-    if not len(columns):
-        return pieces
-    count = len(union.balls.columns)
-    local = Union(
-        replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values
-    )
-    where, slopes = bounded.where, bounded.slopes[:, columns]
-    boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
-    others = bounded.slopes.copy()
-    others[:, columns] = 0
-    rest = bounded.intercepts + replace(where, balls=()).maximise(others)[0]
-    sizes = np.array([len(each) for each in pieces])
-    sifted: list[Array] = []
-    for rows in np.split(
-        np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1
-    ):
-        owner, piece = np.repeat(rows, sizes[rows]), np.concatenate([pieces[i] for i in rows])
-        meets = local.take(piece).meets(boxes.lower[owner], boxes.upper[owner])
-        owner, piece = owner[meets], piece[meets]
-        pairs = local.take(piece).cut(boxes.take(owner)) if len(owner) else boxes.take(owner)
-        values = np.fmin(rest[owner] + pairs.support(slopes[owner], np.arange(len(owner))), np.inf)
-        good = np.flatnonzero(values > cutoff)
-        pairs, alive = pairs.take(good).tightened()
-        pairs, owner, piece, values = (
-            pairs.take(alive),
-            *(part[good[alive]] for part in (owner, piece, values)),
-        )
-        found, starts = np.unique(owner, return_index=True)
-        before, bounds[rows] = bounds[found], -np.inf
-        lists = [piece[:0]] * len(rows)
-        if len(found):
-            bounds[found] = np.minimum(before, np.maximum.reduceat(values, starts))
-            lower, upper = np.minimum.reduceat(pairs.lower, starts), np.maximum.reduceat(pairs.upper, starts)
-            where.lower[np.ix_(found, columns)], where.upper[np.ix_(found, columns)] = lower, upper
-            best = np.lexsort((-values, owner))[starts]
-            bounded.points[np.ix_(found, columns)] = pairs.take(best).maximise(slopes[found])[1]
-            for i, mine in zip(found - rows[0], np.split(piece, starts[1:]), strict=True):
-                lists[i] = mine
-            # One ball that holds the whole box makes the others needless.
-            balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
-            farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
-            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(
-                axis=1
-            )
-            covered, first = np.unique(owner[holds], return_index=True)
-            for i, only in zip(covered - rows[0], piece[holds][first], strict=True):
-                lists[i] = np.array([only])
-        sifted += lists
-    return sifted
 
 
 def _choose_splits(space: Space, bounded: Bounded, solved: Array, sizes: Array | None) -> tuple[Array, Array]:
@@ -175,8 +99,6 @@ def _choose_splits(space: Space, bounded: Bounded, solved: Array, sizes: Array |
     if sizes is not None:
         # A ball is far smaller than its box in many dimensions, so bounds on it are far tighter.
         columns = len(space.unions[0].balls.columns)
-        most = (
-            np.inf if columns > FEW_DIMENSIONS else 4096 if columns > 3 else 3 * (len(space.graph.limits) > 0)
-        )
+        most = np.inf if columns > FEW_DIMENSIONS else 4096 if columns > 3 else 3 * (len(space.graph.limits) > 0)
         variables[(sizes > 1) & ((sizes <= most) | (variables == UNSPLITTABLE))] = BY_PIECE
     return variables, positions

@@ -29,18 +29,8 @@ def _at_least(kind: type, least: float) -> Callable[[Any], bool]:
 
 OPTIONS = ConfigDict()
 for _name, _default, _domain, _description in (
-    (
-        "solver",
-        None,
-        None,
-        "A Pyomo solver's name or instance. None picks HiGHS, or SCIP where the model needs it.",
-    ),
-    (
-        "method",
-        "auto",
-        _check(f"one of {listing(METHODS)}", lambda value: value in METHODS),
-        "How to search.",
-    ),
+    ("solver", None, None, "A Pyomo solver's name or instance. None picks HiGHS, or SCIP where the model needs it."),
+    ("method", "auto", _check(f"one of {listing(METHODS)}", lambda value: value in METHODS), "How to search."),
     (
         "time_limit",
         60,
@@ -65,12 +55,7 @@ for _name, _default, _domain, _description in (
         _check("a whole number, at least 1", _at_least(Integral, 1)),
         "How many polytopes 'sampling' draws. None draws until none is left or the time is up.",
     ),
-    (
-        "seed",
-        0,
-        _check("a whole number, at least 0", _at_least(Integral, 0)),
-        "The seed of all random choices.",
-    ),
+    ("seed", 0, _check("a whole number, at least 0", _at_least(Integral, 0)), "The seed of all random choices."),
     (
         "n_jobs",
         1,
@@ -105,7 +90,5 @@ def configured(defaults: ConfigDict, options: Mapping[str, Any]) -> ConfigDict:
         try:
             config[name] = math.inf if value is None and name == "time_limit" else value
         except ValueError as error:
-            raise InputError(
-                f"The option {name}={value!r} is wrong: {str(error).split(chr(9))[-1]}."
-            ) from None
+            raise InputError(f"The option {name}={value!r} is wrong: {str(error).split(chr(9))[-1]}.") from None
     return config

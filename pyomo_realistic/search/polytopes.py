@@ -25,12 +25,7 @@ def witnesses_at(search: Search, point: Array) -> list[Array]:
 
 
 def polytope(
-    search: Search,
-    witnesses: Sequence[Array],
-    pieces: Sequence[Union],
-    *,
-    scale: float = 1.0,
-    trust: float = 1.0,
+    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], *, scale: float = 1.0, trust: float = 1.0
 ) -> Subproblem | None:
     """The cells of the witnesses within one piece of each region, whose radii are multiplied by `scale`.
 
@@ -46,10 +41,7 @@ def polytope(
             lower, upper, columns = where.lower.copy(), where.upper.copy(), embedding.inputs
             reach = np.maximum(trust * (upper - lower)[0, columns], where.integer[columns])
             box = lower[0, columns], upper[0, columns]
-            lower[0, columns], upper[0, columns] = (
-                np.clip(witness - reach, *box),
-                np.clip(witness + reach, *box),
-            )
+            lower[0, columns], upper[0, columns] = (np.clip(witness - reach, *box), np.clip(witness + reach, *box))
             where = with_box(where, lower, upper)
     forms = [e.function.cell(w, where.select(e.inputs)) for e, w in zip(embeddings, witnesses, strict=True)]
     return Subproblem(where, pieces, forms, inner=True)
@@ -64,22 +56,17 @@ def settle(
         return None, Check.BREAKS_ROWS
     margins = _margins(search)
     subproblem = replace(subproblem, margin=next(margins))
-    first, verdict = _try(search, subproblem)
-    outcome = verdict
+    first, check = _try(search, subproblem)
+    outcome = check
     while outcome is Check.WRONG_CLASS and (margin := next(margins, None)):
         subproblem = replace(subproblem, margin=margin)
         solution, outcome = _try(search, subproblem)
-        verdict = verdict if solution is None else outcome
-    for scale in (
-        _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ()
-    ):
+        check = check if solution is None else outcome
+    for scale in _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ():
         smaller = polytope(search, witnesses, pieces, scale=scale, trust=trust)
-        if (
-            smaller is None
-            or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC
-        ):
+        if smaller is None or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC:
             break
-    return first, verdict
+    return first, check
 
 
 def _margins(search: Search) -> Iterator[float]:
@@ -111,7 +98,7 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
         solution, _ = settle(search, witnesses_at(search, point), pieces)
         if solution is None or solution.point is None:
             return
-        value = graph.objective(solution.point)
+        value = float(graph.objective(solution.point))
         if value <= best + search.incumbent.tolerance / 10:
             return
         # A little farther on the same line lies the polytope across every facet that stopped the step.

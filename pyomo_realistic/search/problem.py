@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..encodings.verdicts import Verdict
 from ..encodings.program import Program
+from ..encodings.verdicts import Verdict
 from ..features import Array, Features
 from ..neighbourhoods import Balls
 from ..predictors.function import Function
@@ -68,16 +68,14 @@ class Problem:
         #: Maps an objective value to a ball that holds every better point, where there is such a ball.
         self.focus: Callable[[float], Balls | None] = lambda value: None
 
-    def set_objective(
-        self, variables: Sequence[int], costs: Sequence[float], constant: float, sense: int
-    ) -> None:
+    def set_objective(self, variables: Sequence[int], costs: Sequence[float], constant: float, sense: int) -> None:
         self._objective, self.constant, self.sense = (variables, costs), sense * constant, sense
 
     def cost(self) -> Array:
         variables, costs = self._objective
-        return self.sense * np.bincount(
-            np.array(variables, dtype=int), costs, minlength=len(self.program)
-        ).astype(float)
+        return self.sense * np.bincount(np.array(variables, dtype=int), costs, minlength=len(self.program)).astype(
+            float
+        )
 
     def constants(self, values: Array) -> Array:
         return self.program.variables(len(values), values, values)
@@ -121,9 +119,7 @@ class Problem:
             spans = map(slice, matrix.indptr, matrix.indptr[1:])
             inputs = np.array(
                 [
-                    self.combination(
-                        columns[matrix.indices[span]].tolist(), matrix.data[span].tolist(), offset
-                    )
+                    self.combination(columns[matrix.indices[span]].tolist(), matrix.data[span].tolist(), offset)
                     for span, offset in zip(spans, projection.offset, strict=True)
                 ]
             )

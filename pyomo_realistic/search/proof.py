@@ -57,9 +57,7 @@ class Proof:
         outlook = Outlook(search)
         while self._update() and len(self) * len(space.integer) < _MOST_OPEN_ENTRIES:
             search.clock.check()
-            if (give_up and outlook.is_hopeless(len(self))) or (
-                until_found and search.incumbent.point is not None
-            ):
+            if (give_up and outlook.is_hopeless(len(self))) or (until_found and search.incumbent.point is not None):
                 return
             best = self._heap[0][2]
             if best.variable == BY_PIECE:
@@ -88,17 +86,16 @@ class Proof:
 
     def _wave(self) -> None:
         """Split the best nodes, and bound their parts."""
-        cutoff, children, passed = self.search.incumbent.cutoff, [], []
-        room = self._batch * 2
+        cutoff, room = self.search.incumbent.cutoff, 2 * self._batch
+        children: list[Node] = []
+        passed: list[Node] = []
         while self._heap and len(children) + len(passed) < room and self._heap[0][2].bound > cutoff:
             node = heapq.heappop(self._heap)[2]
             if node.variable == BY_PIECE:
                 taken, rest = np.split(node.pieces[0], [room - len(children)])
                 children += [node._replace(pieces=(piece,)) for piece in taken[:, None]]
                 passed += [node._replace(pieces=(rest,))] * (len(rest) > 0)
-            elif node.variable != UNSPLITTABLE and (
-                self._rejected < _MOST_REJECTED if node.solved else self.can_split
-            ):
+            elif node.variable != UNSPLITTABLE and (self._rejected < _MOST_REJECTED if node.solved else self.can_split):
                 children += split(node)
                 self._rejected += 2 * node.solved
             elif node.solved or not self.can_solve:
@@ -129,10 +126,7 @@ class Proof:
         point = self.search.incumbent.point
         if point is not None and not self.space.graph.stepwise and self._credit > 0:
             walk(
-                self.search,
-                point,
-                [union.take([union.depth(point).argmin()]) for union in self.space.unions],
-                steps=4,
+                self.search, point, [union.take([union.depth(point).argmin()]) for union in self.space.unions], steps=4
             )
             self._credit -= 0.02
 
@@ -142,9 +136,7 @@ class Proof:
             return []
         search, cutoff = self.search, self.search.incumbent.cutoff
         pool = [
-            entry[2]
-            for entry in heapq.nsmallest(2048, self._heap)
-            if entry[2].bound > cutoff and not entry[2].solved
+            entry[2] for entry in heapq.nsmallest(2048, self._heap) if entry[2].bound > cutoff and not entry[2].solved
         ]
         leaves: list[Leaf] = []
         while pool and len(leaves) < search.workers.count:
@@ -183,9 +175,7 @@ class Proof:
         taken = {id(node) for each in leaves for node in each.nodes}
         self._heap = [entry for entry in self._heap if id(entry[2]) not in taken]
         heapq.heapify(self._heap)
-        seconds = (
-            self._slice if not forced else max(self._slice, search.clock.left / 3) if self._heap else np.inf
-        )
+        seconds = self._slice if not forced else max(self._slice, search.clock.left / 3) if self._heap else np.inf
         deadline = min(search.clock.elapsed + seconds, search.clock.limit)
         solutions = solve_leaves(search, leaves, seconds)
         timed_out = search.clock.elapsed > deadline - 0.2

@@ -27,16 +27,9 @@ class Propagator:
 
     def __init__(self, matrix: Any, limits: Array, cost: Array, integer: Array) -> None:
         counts, priced = np.diff(matrix.indptr), np.flatnonzero(cost)
-        self._variable, self._factor = (
-            np.append(matrix.indices, priced),
-            np.append(matrix.data, -cost[priced]),
-        )
+        self._variable, self._factor = (np.append(matrix.indices, priced), np.append(matrix.data, -cost[priced]))
         counts = np.append(counts, len(priced))
-        self._limits, self._integer, self._priced = (
-            np.append(limits, np.inf)[counts > 0],
-            integer,
-            len(priced) > 0,
-        )
+        self._limits, self._integer, self._priced = (np.append(limits, np.inf)[counts > 0], integer, len(priced) > 0)
         counts = counts[counts > 0]
         self._row, self._starts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
         self._alone = counts[self._row] == 1
@@ -63,9 +56,7 @@ class Propagator:
                 for part in (terms, endless.view(np.int8).astype(int), np.abs(terms))
             )
             # The padding covers rounding. A row of one variable has none, so that it acts as a bound.
-            room = np.where(
-                self._alone, limits[self._row], (limits - total + 1e-14 * scale)[:, self._row] + terms
-            )
+            room = np.where(self._alone, limits[self._row], (limits - total + 1e-14 * scale)[:, self._row] + terms)
             implied = np.where(count[:, self._row] > endless, np.inf, room / size)
             implied = np.minimum.reduceat(implied[:, self._order], self._firsts, axis=1)
             implied = np.where(integer[self._slots], np.floor(implied + 1e-7), implied)

@@ -35,9 +35,7 @@ class Answer:
     interrupted: bool = False
 
 
-def run(
-    problem: Problem, config: ConfigDict, clock: Clock, method: Callable[[Search], None] | None = None
-) -> Answer:
+def run(problem: Problem, config: ConfigDict, clock: Clock, method: Callable[[Search], None] | None = None) -> Answer:
     """Search with `method`, or with the one that `config` names."""
     solver = Solver(config.solver, config.solver_options or {}, config.gap, problem)
     progress = Progress(clock, problem.sense, tee=config.tee, show=config.progress)
@@ -50,9 +48,7 @@ def run(
     except Infeasible as reason:
         return Answer(TerminationCondition.infeasible, str(reason), bound=-np.inf)
     except Unbounded:
-        return Answer(
-            TerminationCondition.unbounded, "The objective is unbounded. Give its variables bounds."
-        )
+        return Answer(TerminationCondition.unbounded, "The objective is unbounded. Give its variables bounds.")
     except (OutOfTime, KeyboardInterrupt) as error:
         stopped = error
     finally:
@@ -74,10 +70,7 @@ def _status(search: Search, *, timed_out: bool, interrupted: bool) -> tuple[Term
     if search.closed and found:
         return TerminationCondition.optimal, "The answer is verified, and the gap is closed."
     if search.closed:
-        return (
-            TerminationCondition.infeasible,
-            "It is proved that no point meets the constraints and is realistic.",
-        )
+        return (TerminationCondition.infeasible, "It is proved that no point meets the constraints and is realistic.")
     if timed_out:
         return TerminationCondition.maxTimeLimit, "The time was up " + (
             "with the gap open." if found else "before an answer was found; one may exist."
@@ -109,7 +102,7 @@ def _prove(search: Search, *, give_up: bool) -> None:
     decomposed = decompose(search) and search.incumbent.point is not None
     if not decomposed:
         local = LocalSearch(search)
-        small = local.moving.sum() <= 32 and search.space.graph.work < 1e6 and search.space.encodable
+        small = local.starter.moving.sum() <= 32 and search.space.graph.work < 1e6 and search.space.encodable
         local.run(QUICK if small else THOROUGH, walks=1 if small else 4)
     if not search.closed:
         # A solver closes the little gap that a decomposition leaves either soon or never.

@@ -6,29 +6,25 @@ from .. import norms
 from ..errors import UnsupportedError
 from ..features import Array
 from .incumbent import Check
-from .local import LocalSearch
 from .polytopes import polytope, settle, walk, witnesses_at
+from .starts import Starter
 from .state import Search
 from .subproblems import solve
 
 
 def polytopes_of_rows(search: Search) -> tuple[Array, Array, Array]:
     """Lines 3 to 8: for each polytope that holds an anchor, its best anchor's piece, value and bound."""
-    local, graph, (union,) = LocalSearch(search), search.space.graph, search.space.unions
-    local.kind, balls = np.float64, union.balls
+    starter, graph, (union,) = Starter(search), search.space.graph, search.space.unions
+    starter.kind, balls = np.float64, union.balls
     values, bounds, patterns = [], [], []
-    for start in range(0, len(union), 4 * local.chunk):
-        pieces = np.arange(start, min(start + 4 * local.chunk, len(union)))
-        points = local.centres(pieces[:, None])
+    for start in range(0, len(union), 4 * starter.chunk):
+        pieces = np.arange(start, min(start + 4 * starter.chunk, len(union)))
+        points = starter.centres(pieces[:, None])
         value, gradient = graph.linearise(points)
         slope = gradient(np.tile(graph.cost, (len(points), 1)))[:, balls.index] / balls.weights
         values.append(value)
         bounds.append(value + balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
-        cells = [
-            s.function.pattern(s.read_inputs(points)).reshape(len(points), -1)
-            for s in graph.steps
-            if s.has_cells
-        ]
+        cells = [s.function.pattern(s.read_inputs(points)).reshape(len(points), -1) for s in graph.steps if s.has_cells]
         patterns += [b"".join(cell[i].tobytes() for cell in cells) for i in range(len(points))]
         search.clock.check()
     value, bound = np.concatenate(values), np.concatenate(bounds)
@@ -43,41 +39,28 @@ def sample(search: Search) -> None:
             "method='sampling' needs exactly one RealisticConstraint, with an LOFRegion. Use 'local' or 'auto'."
         )
     search.begin("sample")
-    local, (union,) = LocalSearch(search), space.unions
-    local.kind = np.float64
+    starter, (union,) = Starter(search), space.unions
+    starter.kind = np.float64
     pieces, values, bounds = polytopes_of_rows(search)
-    incumbent.offer(local.centres(pieces[np.argsort(-values)[:512], None]))
+    incumbent.offer(starter.centres(pieces[np.argsort(-values)[:512], None]))
     # Line 9 prunes by the best valid row. A tree's bound is its value, so that would leave one polytope.
     kept = (bounds >= incumbent.value) | space.graph.stepwise
     # Lines 10 and 11: sorting by the bound plus Gumbel noise draws from its softmax without replacement.
-    drawn = pieces[kept][np.argsort(-(bounds[kept] + search.rng.gumbel(size=kept.sum())))][
-        : search.config.samples
-    ]
+    drawn = pieces[kept][np.argsort(-(bounds[kept] + search.rng.gumbel(size=kept.sum())))][: search.config.samples]
     exact = all(embedding.function.exact_cells for embedding in space.problem.embeddings)
     for start in range(0, len(drawn), search.workers.count):
         batch = drawn[start : start + search.workers.count]
         draws = [
-            (point, [union.take([piece])])
-            for point, piece in zip(local.centres(batch[:, None]), batch, strict=True)
+            (point, [union.take([piece])]) for point, piece in zip(starter.centres(batch[:, None]), batch, strict=True)
         ]
         if not exact:
             for point, ball in draws:
                 walk(search, point, ball, steps=1)
             continue
-        written = [
-            (polytope(search, witnesses_at(search, point), ball), point, ball) for point, ball in draws
-        ]
-        solvable = [
-            (subproblem, point, ball) for subproblem, point, ball in written if subproblem is not None
-        ]
-        for solution, (_, point, ball) in zip(
-            solve(search, [each[0] for each in solvable]), solvable, strict=True
-        ):
-            verdict = (
-                Check.NO_BETTER
-                if solution.point is None
-                else incumbent.offer(solution.point, from_solver=True)
-            )
-            if verdict in (Check.UNREALISTIC, Check.WRONG_CLASS):
+        written = [(polytope(search, witnesses_at(search, point), ball), point, ball) for point, ball in draws]
+        solvable = [(subproblem, point, ball) for subproblem, point, ball in written if subproblem is not None]
+        for solution, (_, point, ball) in zip(solve(search, [each[0] for each in solvable]), solvable, strict=True):
+            check = Check.NO_BETTER if solution.point is None else incumbent.offer(solution.point, from_solver=True)
+            if check in (Check.UNREALISTIC, Check.WRONG_CLASS):
                 settle(search, witnesses_at(search, point), ball)
         search.note()

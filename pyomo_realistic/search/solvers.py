@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,56 +21,11 @@ from ..encodings.writing import linear_sums, write
 from ..errors import InputTypeError, SolverError
 from ..predictors.formula import Formula
 from .compact import Compact, Result
+from .families import FAMILIES, Family
 from .highs import HighsSession, configured
 from .incumbent import ABSOLUTE_GAP
 from .problem import Problem
 
-
-@dataclass(frozen=True)
-class Family:
-    """What a solver takes, and its own names for the time limit and the relative and absolute gaps."""
-
-    title: str
-    degree: float = 1
-    integers: bool = True
-    ordered_sets: bool = True
-    options: tuple[str | None, str | None, str | None] = (None, None, None)
-    #: Whether its optimum is global, and whether the bound that it reports on stopping early can be trusted.
-    proves: bool = True
-    reports_bound: bool = False
-    #: The relative error of the values that it returns, and options that keep it that small.
-    error: float = 1e-7
-    settings: tuple[tuple[str, Any], ...] = ()
-
-
-# SCIP runs without its NLP heuristics: the Ipopt in its wheels corrupts the heap on large models, and hangs.
-_FAMILIES = {
-    "highs": Family(
-        "HiGHS",
-        ordered_sets=False,
-        options=("time_limit", "mip_rel_gap", "mip_abs_gap"),
-        reports_bound=True,
-        error=1e-10,
-    ),
-    "scip": Family(
-        "SCIP",
-        math.inf,
-        options=("limits/time", "limits/gap", "limits/absgap"),
-        reports_bound=True,
-        settings=(("numerics/feastol", 1e-7), ("nlp/disable", True)),
-    ),
-    "gurobi": Family(
-        "Gurobi",
-        2,
-        options=("TimeLimit", "MIPGap", "MIPGapAbs"),
-        reports_bound=True,
-        error=1e-8,
-        settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7)),
-    ),
-    "cbc": Family("CBC", options=("sec", "ratioGap", "allowableGap")),
-    "glpk": Family("GLPK", ordered_sets=False, options=("tmlim", None, None)),
-    "ipopt": Family("Ipopt", math.inf, False, False, ("max_cpu_time", None, None), proves=False),
-}
 _STATUS = {
     TerminationCondition.optimal: "optimal",
     TerminationCondition.globallyOptimal: "optimal",
@@ -95,28 +49,24 @@ class Solver:
         self._given = solver
         self._interface = None if self.direct else _interface(solver)
         words = (
-            solver
-            if self.by_name
-            else f"{getattr(solver, 'name', '')} {[c.__name__ for c in type(solver).__mro__]}"
+            solver if self.by_name else f"{getattr(solver, 'name', '')} {[c.__name__ for c in type(solver).__mro__]}"
         )
         # Of another solver we cannot know that a nonlinear optimum is global.
         other = Family(str(getattr(solver, "name", solver)), math.inf, proves=degree <= 1)
-        self.family = family = next((f for key, f in _FAMILIES.items() if key in words.lower()), other)
+        self.family = family = next((f for key, f in FAMILIES.items() if key in words.lower()), other)
         for refused, what in (
             (degree > family.degree, "nonlinear terms, such as a product of variables or a probability"),
             (program.ordered_sets and not family.ordered_sets, "SOS constraints"),
-            (
-                (program.integer & (program.lower < program.upper)).any() and not family.integers,
-                "integer variables",
-            ),
+            ((program.integer & (program.lower < program.upper)).any() and not family.integers, "integer variables"),
         ):
             if refused:
                 raise SolverError(
-                    f"{family.title} cannot take this model: it has {what}. SCIP can: pass solver='scip', or leave solver out."
+                    f"{family.title} cannot take this model: it has {what}. "
+                    "SCIP can: pass solver='scip', or leave solver out."
                 )
         gaps = zip(family.options[1:], (gap / 10, ABSOLUTE_GAP / 10), strict=True)
         self._options = {name: value for name, value in gaps if name} | dict(family.settings) | dict(options)
-        if family is _FAMILIES["highs"]:
+        if family is FAMILIES["highs"]:
             configured(self._options)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -150,25 +100,20 @@ class Solver:
         model.one = pyo.Var(bounds=(0, 2), initialize=1)
         model.rows.add(model.one == 1)
         costs = sparse.csr_array(np.append(compact.cost, compact.constant)[None])
-        model.objective = pyo.Objective(
-            expr=next(linear_sums(costs, [*variables, model.one])) + 0 * model.one
-        )
+        model.objective = pyo.Objective(expr=next(linear_sums(costs, [*variables, model.one])) + 0 * model.one)
         interface = self._interface = self._interface or _interface(self._given)
         limit = family.options[0]
         seconds = min(seconds, 1e6)
         timing = {limit: math.ceil(seconds) if limit == "tmlim" else seconds} if limit else {}
         try:
             with LoggingIntercept(module="pyomo"), _settings_kept(interface):
-                condition, solved, bound = _call(
-                    interface, model, self._options | timing, None if limit else seconds
-                )
+                condition, solved, bound = _call(interface, model, self._options | timing, None if limit else seconds)
         except Exception as error:
-            if "error in LP solver" in str(
-                error
-            ):  # SCIP's numerical trouble: this subproblem proves nothing.
+            if "error in LP solver" in str(error):  # SCIP's numerical trouble: this subproblem proves nothing.
                 return Result("stopped")
             raise SolverError(
-                f"{family.title} failed on a subproblem: {error}\nHiGHS (solver='highs') and SCIP (solver='scip') have no size limit."
+                f"{family.title} failed on a subproblem: {error}\n"
+                "HiGHS (solver='highs') and SCIP (solver='scip') have no size limit."
             ) from error
         status = _STATUS.get(condition, "stopped")
         point = np.array([variable.value for variable in variables], dtype=float) if solved else None
@@ -178,9 +123,7 @@ class Solver:
             return Result(
                 status,
                 point,
-                value
-                if bound is None or not program.integer.any() and not program.nonlinear
-                else min(value, bound),
+                value if bound is None or (not program.integer.any() and not program.nonlinear) else min(value, bound),
             )
         status = "stopped" if status == "optimal" else status
         return Result(
@@ -198,9 +141,7 @@ def _interface(solver: Any) -> Any:
         if isinstance(solver, str):
             solver = pyo.SolverFactory("scip_direct" if solver == "scip" else solver)
         elif not hasattr(solver, "solve") or not hasattr(solver, "available"):
-            raise InputTypeError(
-                f"solver must be a Pyomo solver's name or instance, not {type(solver).__name__}."
-            )
+            raise InputTypeError(f"solver must be a Pyomo solver's name or instance, not {type(solver).__name__}.")
         try:
             available = bool(solver.available())
         except Exception:  # Each interface raises its own error for a missing program.
@@ -213,19 +154,11 @@ def _interface(solver: Any) -> Any:
     return solver
 
 
-def _call(
-    interface: Any, model: Any, options: dict[str, Any], seconds: float | None
-) -> tuple[Any, bool, Any]:
+def _call(interface: Any, model: Any, options: dict[str, Any], seconds: float | None) -> tuple[Any, bool, Any]:
     """The termination condition, whether a solution was loaded, and the reported bound."""
     if isinstance(interface, SolverBase) and not isinstance(interface, LegacySolverWrapper):
-        settings = {
-            "load_solutions": False,
-            "raise_exception_on_nonoptimal_result": False,
-            "time_limit": seconds,
-        }
-        new = interface.solve(
-            model, solver_options=interface.config.solver_options.value() | options, **settings
-        )
+        settings = {"load_solutions": False, "raise_exception_on_nonoptimal_result": False, "time_limit": seconds}
+        new = interface.solve(model, solver_options=interface.config.solver_options.value() | options, **settings)
         if new.incumbent_objective is not None:
             new.solution_loader.load_vars()
         return (

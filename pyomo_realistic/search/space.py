@@ -49,9 +49,7 @@ class Space:
         self._bound_outputs()
         #: Whether a region has a shape of its own, not balls.
         self.shaped = any(not m.region.pieces.weights.any() for m in problem.memberships)
-        self.encodable = all(
-            e.function.linear_rows or isinstance(e.function, Formula) for e in problem.embeddings
-        )
+        self.encodable = all(e.function.linear_rows or isinstance(e.function, Formula) for e in problem.embeddings)
         # A split of a variable helps only if a function or a region depends on it.
         feeds = np.zeros(len(self.integer), dtype=bool)
         for variables in (*(m.columns for m in problem.memberships), *(e.inputs for e in problem.embeddings)):
@@ -66,9 +64,7 @@ class Space:
         upper = np.where(self.integer, np.floor(upper + 1e-7), upper)
         lower, upper, alive = self.propagator.tighten(lower, upper, rounds=30)
         if not alive[0]:
-            raise Infeasible(
-                "The constraints cannot be met within the variables' bounds, the regions and the range of the predictions."
-            )
+            raise Infeasible("The constraints cannot be met within the bounds, the regions and the predictions' range.")
         return lower, upper
 
     def _screen(self, r: int, membership: Membership, lower: Array, upper: Array) -> None:
@@ -100,7 +96,8 @@ class Space:
                 features = use.predictor.features
                 names = listing(features.names[j] for j in features.owners[endless])
                 raise InputError(
-                    f"The input {names} of {use.name} is unbounded. Give its variable bounds, or put it under a RealisticConstraint."
+                    f"The input {names} of {use.name} is unbounded. "
+                    "Give its variable bounds, or put it under a RealisticConstraint."
                 )
 
     def within(self, least: float) -> Neighbourhoods:
@@ -120,15 +117,15 @@ def narrow_outputs(lower: Array, upper: Array, outputs: Array, relaxation: Relax
     upper[:, columns] = np.fmin(upper[:, columns], high)
 
 
-_REMEDIES = "Change those inputs or widen their bounds, leave the columns out of the region, raise its threshold, or add rows like these to the data."
+_REMEDIES = (
+    "Change those inputs or widen their bounds, leave the columns out of the region, raise its threshold, "
+    "or add rows like these to the data."
+)
 
 
 def _check_categories(membership: Membership, upper: Array) -> None:
     for j, feature in enumerate(membership.features):
-        if (
-            feature.categories is not None
-            and not upper[membership.columns[membership.features.columns(j)]].any()
-        ):
+        if feature.categories is not None and not upper[membership.columns[membership.features.columns(j)]].any():
             raise Infeasible(
                 f"{membership.name} has no realistic point: the data has no row with the given {feature.name!r}. "
                 f"Its rows have {listing(feature.categories)}. {_REMEDIES}"
@@ -143,15 +140,10 @@ def _explain(membership: Membership, lower: Array, upper: Array) -> str:
     points = region.points[rows]
     spread = np.ptp(region.points, axis=0)
     gaps = np.abs(np.clip(points, lower, upper) - points) / np.where(spread > 0, spread, 1e-9)
-    nearest = np.argsort(norms.length(gaps * np.where(np.isinf(pieces.weights), 1e3, 1), 2), kind="stable")[
-        :3
-    ]
+    nearest = np.argsort(norms.length(gaps * np.where(np.isinf(pieces.weights), 1e3, 1), 2), kind="stable")[:3]
     blame = np.bincount(features.owners, gaps[nearest].mean(axis=0))
     faulty = [j for j in np.argsort(-blame)[:8] if blame[j] > 0.05 * blame.max()]
-    table, asked = (
-        features.decode(points[nearest]),
-        features.decode(np.clip(points[nearest[:1]], lower, upper)),
-    )
+    table, asked = (features.decode(points[nearest]), features.decode(np.clip(points[nearest[:1]], lower, upper)))
 
     def shown(row: np.ndarray) -> str:
         values = (f"{row[j]:.6g}" if isinstance(row[j], float) else repr(plain(row[j])) for j in faulty)

@@ -11,18 +11,10 @@ from .workers import Workers
 
 
 class Search:
-    def __init__(
-        self, space: Space, solver: Solver, config: ConfigDict, clock: Clock, progress: Progress
-    ) -> None:
-        self.space, self.solver, self.config, self.clock, self._progress = (
-            space,
-            solver,
-            config,
-            clock,
-            progress,
-        )
+    def __init__(self, space: Space, solver: Solver, config: ConfigDict, clock: Clock, progress: Progress) -> None:
+        self.space, self.solver, self.config, self.clock, self._progress = (space, solver, config, clock, progress)
         self.incumbent = Incumbent(space, config.gap, solver.family.error, self.note)
-        self.workers = Workers(config.n_jobs)
+        self.workers = Workers(config.n_jobs, shared=[space, space.graph])
         self.rng = np.random.default_rng(config.seed)
         self.step = "screen"
         #: No solution is better than this.

@@ -119,7 +119,7 @@ def solve(
     search.clock.check()
     solver, seconds = solver or search.solver, min(seconds, search.clock.left)
     tasks = [(each.compact, each.program.separators, seconds) for each in written]
-    if solver.by_name and not any(separators for _, separators, _ in tasks) or solver.direct:
+    if (solver.by_name and not any(separators for _, separators, _ in tasks)) or solver.direct:
         results = search.workers.map(solver.solve, tasks, processes=not solver.direct)
     else:
         results = [solver.solve(*task) for task in tasks]

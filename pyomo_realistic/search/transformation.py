@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
+from pyomo.common.modeling import unique_component_name
 from pyomo.core.base.transformation import Transformation
 from pyomo.core.expr import identify_variables
 
+from ..components import PredictorBlockData
 from ..components.declarative import DeclarativeData
 from ..encodings.cones import Roundness
 from ..encodings.forms import attach, encode
@@ -18,17 +20,17 @@ from ..encodings.writing import write
 from ..errors import InputError, UnsupportedError
 from ..features import listing
 from ..predictors.function import Cell
+from .problem import Problem
+from .progress import logger
 from .space import Infeasible, Space
 from .translation import Translation, active_blocks, linked_outputs, own
 
 #: The most coefficients that the regions may need. Pyomo takes about 100 bytes for each.
 MOST_ENTRIES = 5_000_000
-_DEFAULTS = {"targets": None, "quadratic": False, "tolerance": 1e-4, "margin": 1e-6}
+_DEFAULTS: dict[str, Any] = {"targets": None, "quadratic": False, "tolerance": 1e-4, "margin": 1e-6}
 
 
-@pyo.TransformationFactory.register(
-    "realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows"
-)
+@pyo.TransformationFactory.register("realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows")
 class RealisticToMIP(Transformation):
     """Bounds, fixed variables and `Param`s count as they are when it is applied.
 
@@ -44,21 +46,24 @@ class RealisticToMIP(Transformation):
             raise InputError(f"Unknown option {min(unknown)!r}. The options are {listing(_DEFAULTS)}.")
         targets, quadratic, tolerance, margin = (_DEFAULTS | options).values()
         if not 1e-9 <= tolerance < 1 or not 0 <= margin < 1:
-            raise InputError(
-                f"tolerance must be from 1e-9 to 1 and margin from 0 to 1, not {tolerance} and {margin}."
-            )
+            raise InputError(f"tolerance must be from 1e-9 to 1 and margin from 0 to 1, not {tolerance} and {margin}.")
         blocks = list(active_blocks(model))
-        pending = [
-            b for b in blocks if isinstance(b, DeclarativeData) and not b.encoded and _is_within(b, targets)
-        ]
+        pending = [b for b in blocks if isinstance(b, DeclarativeData) and not b.encoded and _is_within(b, targets)]
         if not pending:
             return
         roundness = Roundness("quadratic") if quadratic else Roundness("lifted", tolerance, inner=True)
+        rows = _user_rows(blocks)
         with PauseGC(), np.errstate(all="ignore"):
-            encoding = _encoding(blocks, pending, roundness, margin)
+            encoding = _encoding(pending, rows, roundness, margin)
+        model.add_component(unique_component_name(model, "realistic_encoding"), encoding)
+        _write_links([*rows, *own(blocks, pyo.Objective)], pending)
         for block in pending:
             block.del_component("guard")
-        pending[0].encoding = encoding
+
+
+def _user_rows(blocks: list[Any]) -> list[Any]:
+    guards = {id(b.guard.row) for b in blocks if isinstance(b, DeclarativeData) and not b.encoded}
+    return [row for row in own(blocks, pyo.Constraint) if id(row) not in guards]
 
 
 def _is_within(block: Any, targets: Any) -> bool:
@@ -70,31 +75,46 @@ def _is_within(block: Any, targets: Any) -> bool:
     return block is not None
 
 
-def _encoding(blocks: list[Any], pending: list[Any], roundness: Roundness, margin: float) -> Any:
+def _write_links(parts: list[Any], pending: list[Any]) -> None:
+    """Outputs behind a nonlinear last step: rows if the model uses them, and else expressions, which need no solver."""
+    linked = [b for b in pending if isinstance(b, PredictorBlockData) and b.predictor.link != "identity"]
+    usage = Reader(Program())
+    for part in parts if linked else ():
+        usage.numbers(identify_variables(part.expr))
+    for block in linked:
+        links = {j: block.link(j) for j in block.outputs}
+        if linked_outputs(block, usage):
+            block.links = pyo.Constraint(list(links), rule={j: block.outputs[j] == links[j] for j in links})
+        else:
+            block.del_component("outputs")
+            block.outputs = pyo.Expression(list(links), initialize=links)
+
+
+def _screened(problem: Problem, reader: Reader, rows: list[Any]) -> Space:
+    """The user may change a row later, so rows narrow the bounds only if they pin a variable or bounds are lacking."""
+    linear = [row for row in rows if row.body.polynomial_degree() == 1]
+    reader.constraints(row for row in linear if row.equality and len(list(identify_variables(row.body))) == 1)
+    try:
+        return Space(problem)
+    except InputError:
+        reader.constraints(linear)
+        return Space(problem)
+
+
+def _encoding(pending: list[Any], rows: list[Any], roundness: Roundness, margin: float) -> Any:
     """One block with all the rows, built apart so that an error leaves the model as it was."""
-    translation = Translation()
+    translation, encoding = Translation(), pyo.Block(concrete=True)
     translation.read_blocks(pending)
     problem, reader = translation.problem, translation.reader
     program = problem.program.copy()
-    # The user's rows only tighten the bounds. They stay where they are.
-    usage = Reader(Program())
-    guards = {
-        id(block.guard.row) for block in blocks if isinstance(block, DeclarativeData) and not block.encoded
-    }
-    rows = [row for row in own(blocks, pyo.Constraint) if id(row) not in guards]
-    reader.constraints(row for row in rows if row.body.polynomial_degree() == 1)
-    encoding = pyo.Block(concrete=True)
     encoding.links = pyo.ConstraintList()
-    if any(block.predictor.link != "identity" for block, _ in translation.predictors):
-        for part in (*rows, *own(blocks, pyo.Objective)):
-            usage.numbers(identify_variables(part.expr))
-        for block, _ in translation.predictors:
-            for j in linked_outputs(block, usage):
-                encoding.links.add(block.outputs[j] == block.link(j))
     try:
-        space = Space(problem)
+        space = _screened(problem, reader, rows)
     except Infeasible as reason:
-        raise InputError(f"The model is infeasible, so there is nothing to write. {reason}") from None
+        logger.warning("The model is infeasible. %s", reason)
+        encoding.nothing = pyo.Var(bounds=(0, 1))
+        encoding.links.add(encoding.nothing >= 2)
+        return encoding
     _refuse_huge(space)
 
     count = len(program)
@@ -114,23 +134,16 @@ def _encoding(blocks: list[Any], pending: list[Any], roundness: Roundness, margi
     for part, (embedding, form) in zip(encoding.predictor.values(), forms, strict=True):
         if not isinstance(form, Cell):
             attach(
-                part,
-                form,
-                [variables[j] for j in embedding.inputs],
-                [variables[j] for j in embedding.outputs],
-                margin,
+                part, form, [variables[j] for j in embedding.inputs], [variables[j] for j in embedding.outputs], margin
             )
     return encoding
 
 
 def _refuse_huge(space: Space) -> None:
     for membership, union in zip(space.problem.memberships, space.unions, strict=True):
-        pieces, width = (
-            max(len(union), len(getattr(membership.region, "vertices", ()))),
-            len(membership.columns),
-        )
+        pieces, width = (max(len(union), len(getattr(membership.region, "vertices", ()))), len(membership.columns))
         if pieces * width > MOST_ENTRIES:
             raise UnsupportedError(
-                f"{membership.name} has {pieces:,} pieces in {width:,} columns, which is {pieces * width:,} coefficients; "
-                f"the limit is {MOST_ENTRIES:,}. Solve with SolverFactory('realistic'), which never writes them all."
+                f"{membership.name} has {pieces:,} pieces in {width:,} columns: {pieces * width:,} coefficients. "
+                f"The limit is {MOST_ENTRIES:,}. Solve with SolverFactory('realistic'), which never writes them all."
             )

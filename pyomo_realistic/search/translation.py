@@ -19,6 +19,8 @@ from ..features import Array, Feature, Features
 from .problem import Problem, Use
 
 _READ = {pyo.Block, pyo.Constraint, pyo.Objective, pyo.SOSConstraint, pyo.Suffix}
+#: Unordered index sets are sorted, so that a seed gives the same answer in every process.
+_IN_ORDER = pyo.SortComponents.ORDERED_INDICES
 
 
 class Translation:
@@ -40,9 +42,7 @@ class Translation:
         translation.read_blocks(blocks)
         translation.read_demands(blocks)
         plain = [
-            block
-            for block in blocks
-            if not isinstance(getattr(block.parent_block(), "requirement", None), Requirement)
+            block for block in blocks if not isinstance(getattr(block.parent_block(), "requirement", None), Requirement)
         ]
         translation.reader.constraints(own(plain, pyo.Constraint))
         for constraint in own(plain, pyo.SOSConstraint):
@@ -58,9 +58,7 @@ class Translation:
             if isinstance(block, PredictorBlockData) and not block.encoded:
                 columns = self._columns(block.inputs.values(), block.predictor.features, block)
                 scores = self.reader.numbers(block.scores.values())
-                self.predictors.append(
-                    (block, self.problem.predict(block.name, block.predictor, columns, scores))
-                )
+                self.predictors.append((block, self.problem.predict(block.name, block.predictor, columns, scores)))
             elif isinstance(block, RealisticConstraintData) and not block.encoded:
                 columns = self._columns(block.entries, block.features, block)
                 self.problem.confine(block.name, block.region, block.features, columns)
@@ -78,9 +76,7 @@ class Translation:
 
     def read_objective(self, objectives: list[Any]) -> None:
         if len(objectives) > 1:
-            raise InputError(
-                f"{objectives[0].name} and {objectives[1].name} are both active objectives. Keep one."
-            )
+            raise InputError(f"{objectives[0].name} and {objectives[1].name} are both active objectives. Keep one.")
         for objective in objectives:
             sense = 1 if objective.sense == pyo.maximize else -1
             self.problem.set_objective(*self.reader.linear(objective.expr, objective), sense)
@@ -90,9 +86,7 @@ class Translation:
             for j in linked_outputs(block, self.reader):
                 variables, factors, constant = self.reader.linear(block.link(j), block)
                 output = self.reader.numbers([block.outputs[j]])
-                self.problem.program.equal(
-                    (np.array([factors]), np.array(variables)), (-1.0, output), to=-constant
-                )
+                self.problem.program.equal((np.array([factors]), np.array(variables)), (-1.0, output), to=-constant)
 
     def refuse_loose_outputs(self) -> None:
         active = {id(block) for block, _ in self.predictors}
@@ -160,9 +154,7 @@ class Translation:
         columns = np.array([constant_columns(feature, label, unknown_as_zeros=lenient) for label in entry])
         if feature.categories is not None:
             program.narrow(choices[~columns.any(axis=1)], 0, 0)
-        return np.array(
-            [problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T]
-        )
+        return np.array([problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T])
 
 
 def linked_outputs(block: Any, reader: Reader) -> list[int]:
@@ -185,7 +177,7 @@ def active_blocks(model: Any) -> Iterator[Any]:
                     f"{block.name} is inside the Disjunct {disjunct.name}. Declare it outside, and put only "
                     "constraints on its inputs and outputs in the Disjunct."
                 )
-    for block in model.block_data_objects(active=True):
+    for block in model.block_data_objects(active=True, sort=_IN_ORDER):
         if not (isinstance(block.parent_block(), DeclarativeData) and block.local_name == "guard"):
             yield block
 
@@ -193,9 +185,7 @@ def active_blocks(model: Any) -> Iterator[Any]:
 def own(blocks: Iterable[Any], kind: type) -> Iterator[Any]:
     """The active components of one kind that the blocks hold themselves."""
     return (
-        part
-        for block in blocks
-        for part in block.component_data_objects(kind, active=True, descend_into=False)
+        part for block in blocks for part in block.component_data_objects(kind, True, _IN_ORDER, descend_into=False)
     )
 
 

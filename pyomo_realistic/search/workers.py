@@ -1,10 +1,11 @@
 """Spread independent tasks through joblib. Results come back in order, so they do not depend on `n_jobs`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 
@@ -16,9 +17,13 @@ def _libraries() -> ThreadpoolController:
 class Workers:
     """Threads by default, since NumPy and HiGHS release the GIL. `joblib.parallel_config` picks another back end."""
 
-    def __init__(self, n_jobs: int | None) -> None:
-        self._n_jobs = n_jobs
+    def __init__(self, n_jobs: int | None, shared: Sequence[Any] = ()) -> None:
+        """On a Dask cluster, the arguments in `shared` travel to each worker once, not with each task."""
+        self._n_jobs, self._backend = n_jobs, None
         self.count = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
+        active: Any = get_active_backend()[0] if self.count > 1 else None
+        if shared and hasattr(active, "client"):
+            self._backend = type(active)(client=active.client, scatter=list(shared), **active.submit_kwargs)
 
     def map(
         self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]], *, processes: bool = False
@@ -33,6 +38,6 @@ class Workers:
             return
         with _libraries().limit(limits=1, user_api="blas"):
             parallel = Parallel(
-                self._n_jobs, prefer="processes" if processes else "threads", return_as="generator"
+                self._n_jobs, self._backend, prefer="processes" if processes else "threads", return_as="generator"
             )
             yield from parallel(delayed(task)(*each) for each in arguments)

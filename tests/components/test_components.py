@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 from pyomo_realistic import LOFRegion, PredictorBlock, RealisticConstraint, RealisticError, read_predictor
-from tests.support import cloud, snapshot, solve, status
+from tests.support import cloud, linear, snapshot, solve, status
 
 NAMES = ["prix à l'unité", "<b>dose</b>"]
 X = pd.DataFrame(cloud()[0], columns=NAMES)
@@ -90,7 +90,7 @@ def test_one_variable_as_two_inputs_and_a_predictor_for_each_index():
 def test_the_report():
     m = base()
     m.f = PredictorBlock(predictor=MODEL, inputs=m.x)
-    m.real = RealisticConstraint(inputs=m.x, region=LOFRegion(X[NAMES[1:]]))
+    m.real = RealisticConstraint(inputs=m.x, region=LOFRegion(X[NAMES[1:]], threshold=2))
     m.obj = pyo.Objective(expr=m.f.outputs[0], sense=pyo.maximize)
     assert "Not solved" in str(m.real.report())
     assert status(solve(m)) == "optimal"
@@ -103,3 +103,13 @@ def test_the_report():
     assert all(words in str(report) for words in ("optimal", "gap", "LOF", NAMES[1]))
     assert "<b>dose" not in report._repr_html_()
     assert "&lt;b&gt;dose" in report._repr_html_()
+
+
+def test_a_model_without_names_gets_the_columns_in_the_frames_order():
+    """Pyomo holds a pandas index as an unordered set."""
+    names, m = pd.Index(list("qwertyuiop")), pyo.ConcreteModel()
+    m.x, m.loose = pyo.Var(names), pyo.Var(set(names))
+    m.f = PredictorBlock(predictor=linear(range(10)), inputs=m.x)
+    assert list(m.f.inputs.values()) == [m.x[name] for name in names]
+    with pytest.raises(RealisticError, match="no order"):
+        m.g = PredictorBlock(predictor=linear(range(10)), inputs=m.loose)

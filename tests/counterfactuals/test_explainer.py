@@ -27,9 +27,7 @@ SPACE = pd.DataFrame(
 
 @pytest.fixture(params=METHODS)
 def method(request, monkeypatch):
-    monkeypatch.setattr(
-        guessing, "_MOST_LISTED", 0
-    )  # Else "auto" is the enumeration that it is tested against.
+    monkeypatch.setattr(guessing, "_MOST_LISTED", 0)  # Else "auto" is the enumeration that it is tested against.
     if request.param == "mip-sat":
         pytest.importorskip("z3")
     return request.param
@@ -49,9 +47,7 @@ def lender(kind="network", classes=2):
         (OrdinalEncoder(categories=[GRADES]), ["grade"]),
         remainder=StandardScaler(),
     )
-    return make_pipeline(columns, body).fit(
-        X, pd.qcut(score, [0, 0.75, 1] if classes == 2 else 3, labels=False)
-    ), X
+    return make_pipeline(columns, body).fit(X, pd.qcut(score, [0, 0.75, 1] if classes == 2 else 3, labels=False)), X
 
 
 def changes(row, others):
@@ -124,21 +120,11 @@ def test_restrictions_against_enumeration(kind, name, method):
     explainer = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, **settings)
     weights = np.array([settings.get("weights", {}).get(column, 1) for column in X])
     for row in refused(model, X):
-        keep = (model.predict(SPACE) == 1) & (
-            model.predict_proba(SPACE)[:, 1] >= options.get("probability", 0)
-        )
-        keep &= (
-            allowed(row, SPACE)
-            if allowed
-            else settings["region"].contains(SPACE)
-            if name == "region"
-            else True
-        )
+        keep = (model.predict(SPACE) == 1) & (model.predict_proba(SPACE)[:, 1] >= options.get("probability", 0))
+        keep &= allowed(row, SPACE) if allowed else settings["region"].contains(SPACE) if name == "region" else True
         e = explainer.explain(row, method=method, **options)
         assert e.status == ("optimal" if keep.any() else "infeasible")
-        assert e.distance == pytest.approx(
-            distance(row, SPACE[keep], 1, weights).min(initial=np.inf), rel=1e-4
-        )
+        assert e.distance == pytest.approx(distance(row, SPACE[keep], 1, weights).min(initial=np.inf), rel=1e-4)
         assert len(e.counterfactuals.merge(SPACE[keep])) == keep.any()
 
 
@@ -148,9 +134,7 @@ def test_diverse_answers(norm, listed, monkeypatch):
     monkeypatch.setattr(guessing, "_MOST_LISTED", listed)
     model, X = lender()
     (row,), valid = refused(model, X, 1), SPACE[model.predict(SPACE) == 1]
-    e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(
-        row, count=3, diversity=0.25
-    )
+    e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(row, count=3, diversity=0.25)
     assert len(e.counterfactuals) == 3
     assert (model.predict(e.counterfactuals) == 1).all()
     for k, (_, answer) in enumerate(e.counterfactuals.iterrows()):
@@ -175,9 +159,7 @@ def test_the_opposite_of_three_classes():
 def test_a_range_for_a_regressor_on_real_features(kind, norm, dtype):
     X, model = np.vstack([cloud()[0], [0, 0], [1, 1]]).astype(dtype), fitted(kind)
     row, values = np.array([0.7, 0.4], dtype=dtype), model.predict(grid())
-    e = CounterfactualExplainer(model, X, norm=norm).explain(
-        row, (1.8, 1.9), count=2, diversity=0.05, time_limit=20
-    )
+    e = CounterfactualExplainer(model, X, norm=norm).explain(row, (1.8, 1.9), count=2, diversity=0.05, time_limit=20)
     answers, valid = e.counterfactuals.to_numpy(), grid()[(values >= 1.8) & (values <= 1.9)]
     assert len(answers) == 2
     assert ((model.predict(answers) >= 1.8) & (model.predict(answers) <= 1.9)).all()
@@ -189,9 +171,7 @@ def test_a_range_for_a_regressor_on_real_features(kind, norm, dtype):
 
 
 def test_an_immutable_feature_is_identical_to_the_bit(method):
-    e = CounterfactualExplainer(logistic([1, 1], -1), np.eye(2), immutable=[0]).explain(
-        [0.123456789, 0], method=method
-    )
+    e = CounterfactualExplainer(logistic([1, 1], -1), np.eye(2), immutable=[0]).explain([0.123456789, 0], method=method)
     a, b = e.counterfactuals.iloc[0]
     assert a == 0.123456789
     assert 1 - a < b < 1 - a + 1e-6

@@ -18,9 +18,7 @@ def test_a_linear_ball_is_within_its_tolerance_on_the_stated_side(width, style, 
         cost = np.append(-direction / np.linalg.norm(direction), np.zeros(len(program) - width))
         while True:
             result = milp(
-                cost,
-                bounds=Bounds(program.lower, program.upper),
-                constraints=LinearConstraint(*program.matrix()),
+                cost, bounds=Bounds(program.lower, program.upper), constraints=LinearConstraint(*program.matrix())
             )
             if not any(separate(result.x) for separate in program.separators):
                 break

@@ -17,23 +17,18 @@ x, y, z = (("input", j) for j in range(3))
 def leaky(activation):
     rng = np.random.default_rng(0)
     layers = [
-        Layer(rng.normal(size=(n, 6)), rng.normal(size=6), rng.choice([0, 0.1, 1], 6), activation)
-        for n in (3, 6, 6)
+        Layer(rng.normal(size=(n, 6)), rng.normal(size=6), rng.choice([0, 0.1, 1], 6), activation) for n in (3, 6, 6)
     ]
     return Network(layers, rng.normal(size=(6, 2)), np.zeros(2))
 
 
 FUNCTIONS = {
-    **{
-        kind: lambda kind=kind: read_predictor(fitted(kind, 3)).function
-        for kind in ("network", "trees", "linear")
-    },
+    **{kind: lambda kind=kind: read_predictor(fitted(kind, 3)).function for kind in ("network", "trees", "linear")},
     **{name: lambda name=name: leaky(name) for name in ("relu", "tanh", "sigmoid")},
     "product": lambda: Formula(("product", x, ("sum", y, ("power", z, 2))), 3),
     "logistic": lambda: Formula(("power", ("sum", ("constant", 1.0), ("exp", ("product", x, y))), -1), 3),
     "waves": lambda: Formula(
-        ("sum", ("sin", ("product", ("constant", 9.0), x)), ("cos", y), ("abs", z), ("atan", x), ("tanh", y)),
-        3,
+        ("sum", ("sin", ("product", ("constant", 9.0), x)), ("cos", y), ("abs", z), ("atan", x), ("tanh", y)), 3
     ),
     "roots": lambda: Formula(
         ("product", ("log", ("sum", ("constant", 2.0), x)), ("power", ("sum", ("constant", 2.0), y), 0.5)), 3
@@ -43,22 +38,11 @@ FUNCTIONS = {
 
 def neighbourhoods(norm, rng, count=15):
     """Neighbourhoods, with a few hundred points in each and each point's owner."""
-    centres, radii, weights = (
-        rng.uniform(0, 1, (count, 3)),
-        rng.uniform(0.02, 0.5, count),
-        np.array([1, 2, 0.5]),
-    )
-    lower, upper = (
-        centres - rng.uniform(-0.003, 0.5, (count, 3)),
-        centres + rng.uniform(0.004, 0.5, (count, 3)),
-    )
-    where = Neighbourhoods(
-        lower, upper, np.zeros(3, dtype=bool), (Balls(np.arange(3), weights, norm, centres, radii),)
-    )
+    centres, radii, weights = (rng.uniform(0, 1, (count, 3)), rng.uniform(0.02, 0.5, count), np.array([1, 2, 0.5]))
+    lower, upper = (centres - rng.uniform(-0.003, 0.5, (count, 3)), centres + rng.uniform(0.004, 0.5, (count, 3)))
+    where = Neighbourhoods(lower, upper, np.zeros(3, dtype=bool), (Balls(np.arange(3), weights, norm, centres, radii),))
     owners = np.repeat(np.arange(count), 300)
-    points = where.take(owners).project(
-        centres[owners] + rng.normal(size=(len(owners), 3)) * radii[owners, None]
-    )
+    points = where.take(owners).project(centres[owners] + rng.normal(size=(len(owners), 3)) * radii[owners, None])
     return where.tightened()[0], points, owners
 
 
@@ -74,8 +58,7 @@ def test_bounds_hold_at_sampled_points(name, norm):
     for _ in range(4):
         slopes, intercepts = relaxation.above(weights)
         assert (
-            (weights[owners] * scores).sum(axis=1)
-            <= (slopes[owners] * points).sum(axis=1) + intercepts[owners] + 1e-9
+            (weights[owners] * scores).sum(axis=1) <= (slopes[owners] * points).sum(axis=1) + intercepts[owners] + 1e-9
         ).all()
         relaxation.follow(where.maximise(slopes)[1], 0.4)
 

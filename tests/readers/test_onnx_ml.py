@@ -96,15 +96,11 @@ def test_label_as_the_only_output():
 
 def test_one_named_input_for_each_column():
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
-    steps = ColumnTransformer(
-        [("scaled", preprocessing.StandardScaler(), ["c", "a"])], remainder="passthrough"
-    )
+    steps = ColumnTransformer([("scaled", preprocessing.StandardScaler(), ["c", "a"])], remainder="passthrough")
     estimator = make_pipeline(steps, tree.DecisionTreeRegressor(max_depth=4))
     predictor = assert_exact_trees(converted(estimator, frame, Y))
     assert predictor.features.named
-    np.testing.assert_allclose(
-        predictor.predict(frame[["c", "b", "a"]])[:, 0], estimator.predict(frame), atol=1e-5
-    )
+    np.testing.assert_allclose(predictor.predict(frame[["c", "b", "a"]])[:, 0], estimator.predict(frame), atol=1e-5)
 
 
 @pytest.mark.parametrize("test", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])

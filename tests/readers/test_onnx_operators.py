@@ -12,10 +12,7 @@ from tests.zoo.graphs import Graph, samples
 IMAGE = (1, 4, 7, 6)
 
 OPERATORS = {
-    "gemm_attributes": (
-        (1, 3),
-        lambda g: g.Gemm(g.x, g.random(2, 3), g.random(2), transB=1, alpha=0.5, beta=3.0),
-    ),
+    "gemm_attributes": ((1, 3), lambda g: g.Gemm(g.x, g.random(2, 3), g.random(2), transB=1, alpha=0.5, beta=3.0)),
     "gemm_trans_a": ((1, 3), lambda g: g.Gemm(g.Transpose(g.x), g.random(3, 2), transA=1)),
     "gemm_on_the_right": ((1, 3), lambda g: g.Gemm(g.random(2, 3), g.x, transB=1)),
     "gemm_varying_bias": ((1, 3), lambda g: g.Gemm(g.Relu(g.x), g.random(3, 3), g.x)),
@@ -30,10 +27,7 @@ OPERATORS = {
     "prelu_steep": ((1, 3), lambda g: g.PRelu(g.x, [-0.5, 2.0, 0.3])),
     "abs": ((1, 3), lambda g: g.Abs(g.x)),
     "max_min": ((1, 3), lambda g: g.Min(0.5, g.Max(g.x, g.dense(g.x, 3, 3), -0.2))),
-    "clip": (
-        (1, 3),
-        lambda g: g.Concat(g.Clip(g.x, -0.3, 0.4), g.Clip(g.x, "", 0.1), g.Clip(g.x, 0.2), axis=1),
-    ),
+    "clip": ((1, 3), lambda g: g.Concat(g.Clip(g.x, -0.3, 0.4), g.Clip(g.x, "", 0.1), g.Clip(g.x, 0.2), axis=1)),
     "hard_sigmoid": ((1, 3), lambda g: g.HardSigmoid(g.x, alpha=2.0)),
     "slice": (IMAGE, lambda g: g.Slice(g.x, [1, -1], [2**62, -(2**62)], [1, -1], [2, -2])),
     "split": (IMAGE, lambda g: g.Sub(*g.Split(g.x, axis=1, outputs=2, num_outputs=2))),
@@ -53,19 +47,14 @@ OPERATORS = {
     "reduce_sum": (IMAGE, lambda g: g.ReduceSum(g.x, keepdims=0)),
     "reduce_extremes": (IMAGE, lambda g: g.ReduceMin(g.ReduceMax(g.x, [2], keepdims=0), [1])),
     "global_pools": (IMAGE, lambda g: g.Add(g.GlobalAveragePool(g.x), g.GlobalMaxPool(g.x))),
-    "conv": (
-        IMAGE,
-        lambda g: g.Conv(g.x, g.random(3, 4, 3, 2), g.random(3), pads=[1, 0, 2, 1], strides=[2, 1]),
-    ),
+    "conv": (IMAGE, lambda g: g.Conv(g.x, g.random(3, 4, 3, 2), g.random(3), pads=[1, 0, 2, 1], strides=[2, 1])),
     "conv_groups": (IMAGE, lambda g: g.Conv(g.x, g.random(6, 2, 2, 2), group=2, dilations=[2, 3])),
     "conv_upper": (IMAGE, lambda g: g.Conv(g.x, g.random(2, 4, 2, 3), auto_pad="SAME_UPPER", strides=[2, 2])),
     "conv_lower": (IMAGE, lambda g: g.Conv(g.x, g.random(2, 4, 2, 3), auto_pad="SAME_LOWER", strides=[2, 2])),
     "conv_1d": ((1, 2, 9), lambda g: g.Conv(g.x, g.random(3, 2, 4), g.random(3), auto_pad="VALID")),
     "conv_channels_last": (
         ("batch", 5, 5, 2),
-        lambda g: g.Transpose(
-            g.Conv(g.Transpose(g.x, perm=[0, 3, 1, 2]), g.random(3, 2, 2, 2)), perm=[0, 2, 3, 1]
-        ),
+        lambda g: g.Transpose(g.Conv(g.Transpose(g.x, perm=[0, 3, 1, 2]), g.random(3, 2, 2, 2)), perm=[0, 2, 3, 1]),
     ),
     "max_pool_dilated": (IMAGE, lambda g: g.MaxPool(g.x, kernel_shape=[2, 2], dilations=[2, 1])),
     "cast_like": ((1, 3), lambda g: g.Add(g.x, g.CastLike(g.Constant(value_ints=[1, 2, 3]), g.x))),
@@ -118,9 +107,7 @@ def test_operator_equals_onnxruntime(name):
 )
 def test_pooling_equals_onnxruntime(kind, options, pads, ceil_mode):
     g = Graph(*IMAGE, opset=19)
-    pooled = getattr(g, kind)(
-        g.x, kernel_shape=[3, 2], strides=[3, 2], pads=pads, ceil_mode=ceil_mode, **options
-    )
+    pooled = getattr(g, kind)(g.x, kernel_shape=[3, 2], strides=[3, 2], pads=pads, ceil_mode=ceil_mode, **options)
     read_exactly(g.model(pooled))
 
 

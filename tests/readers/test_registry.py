@@ -81,8 +81,7 @@ def test_bad_registrations(model):
 
 
 @pytest.mark.parametrize(
-    ("name", "change"),
-    [("linear", {"link": "sigmoid"}), ("logistic", {"classes": ("yes", "no")})],
+    ("name", "change"), [("linear", {"link": "sigmoid"}), ("logistic", {"classes": ("yes", "no")})]
 )
 def test_a_wrong_reading_is_caught(name, change):
     register_reader(Wrapper, lambda wrapper: replace(read_predictor(wrapper.inner), **change))

@@ -111,11 +111,7 @@ def test_survives_pickle_and_calls_the_model_quietly(name):
 )
 def test_scores_and_links(name, scores, link, probability):
     predictor = read_predictor(CASES[name]()[0])
-    assert (predictor.function.n_outputs, predictor.link, predictor.probability) == (
-        scores,
-        link,
-        probability,
-    )
+    assert (predictor.function.n_outputs, predictor.link, predictor.probability) == (scores, link, probability)
 
 
 @pytest.mark.parametrize(

@@ -108,9 +108,7 @@ def test_a_missing_category_is_no_label():
 def test_labels_of_any_type(labels):
     X, y = data()
     X = X.assign(kind=pd.Series(labels).sample(len(X), replace=True, random_state=0).reset_index(drop=True))
-    columns = ColumnTransformer(
-        [("kind", OneHotEncoder(drop="if_binary"), ["kind"])], remainder="passthrough"
-    )
+    columns = ColumnTransformer([("kind", OneHotEncoder(drop="if_binary"), ["kind"])], remainder="passthrough")
     assert_same(make_pipeline(columns, Ridge()).fit(X, y), X)
 
 
@@ -121,9 +119,7 @@ def test_one_encoder_after_another():
 
 def test_a_category_that_is_also_used_as_a_number():
     X, y = data("mixed")
-    columns = ColumnTransformer(
-        [("number", StandardScaler(), ["grade"]), ("label", OneHotEncoder(), ["grade"])]
-    )
+    columns = ColumnTransformer([("number", StandardScaler(), ["grade"]), ("label", OneHotEncoder(), ["grade"])])
     assert_same(make_pipeline(columns, forest()).fit(X, y), X)
 
 
@@ -139,9 +135,7 @@ def test_dropped_columns_are_features_of_any_type():
 def test_many_categories_in_their_own_order_through_a_pipeline(build):
     rng = np.random.default_rng(0)
     codes = rng.integers(70, size=700)
-    X = pd.DataFrame(
-        {"x": rng.normal(size=700), "town": pd.Categorical.from_codes(codes, rng.permutation(70))}
-    )
+    X = pd.DataFrame({"x": rng.normal(size=700), "town": pd.Categorical.from_codes(codes, rng.permutation(70))})
     columns = ColumnTransformer([("x", StandardScaler(), ["x"])], remainder="passthrough")
     model = make_pipeline(columns.set_output(transform="pandas"), build()).fit(X, X["x"] + np.sin(codes))
     assert_same(model, X, 1e-5)
@@ -180,9 +174,7 @@ def test_a_model_fitted_in_float32():
 
 def test_the_rows_are_not_written_to():
     X, y = data()
-    predictor = read_predictor(
-        make_pipeline(StandardScaler(copy=False), Ridge()).fit(X.to_numpy(copy=True), y)
-    )
+    predictor = read_predictor(make_pipeline(StandardScaler(copy=False), Ridge()).fit(X.to_numpy(copy=True), y))
     rows = pd.DataFrame(X[NUMBERS].to_numpy(copy=True))
     predictor.original.values(rows)
     np.testing.assert_array_equal(rows, X)

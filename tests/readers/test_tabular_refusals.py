@@ -12,13 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-    MinMaxScaler,
-    OneHotEncoder,
-    PolynomialFeatures,
-    StandardScaler,
-)
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC, SVR
 
 from pyomo_realistic.errors import InputError, InputTypeError, UnsupportedError
@@ -78,12 +72,7 @@ def test_refused(message, build, target):
 
 @pytest.mark.parametrize(
     "build",
-    [
-        RidgeClassifier,
-        lambda: mlp(MLPClassifier),
-        lambda: forest(RandomForestClassifier),
-        lambda: xgb("XGBClassifier"),
-    ],
+    [RidgeClassifier, lambda: mlp(MLPClassifier), lambda: forest(RandomForestClassifier), lambda: xgb("XGBClassifier")],
 )
 def test_several_labels(build):
     X, y = data("unit", "binary")

@@ -66,10 +66,7 @@ def test_zoo_equals_the_module(name, capfd, recwarn):
 @pytest.mark.parametrize(
     ("kind", "step"),
     [
-        (
-            Network,
-            lambda x, f: f(x.view(x.size(0), -1)).clamp(-0.2, 0.3).sum(dim=1, keepdim=True).squeeze(-1),
-        ),
+        (Network, lambda x, f: f(x.view(x.size(0), -1)).clamp(-0.2, 0.3).sum(dim=1, keepdim=True).squeeze(-1)),
         (Network, lambda x, f: torch.cat([torch.maximum(f(x), x), x[:, 1:].abs() / 2], dim=1)),
         (Network, lambda x, f: f(x.relu_()).add_(1)),
         (Network, lambda x, f: f(x.view(1, 3))),
@@ -99,9 +96,7 @@ def test_exported_files(dynamo, tmp_path):
     module, X, path = images().eval(), samples(2, 5, 5), tmp_path / "net.onnx"
     free = {"dynamic_shapes": ({0: "batch"},)} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
     torch.onnx.export(module, (torch.zeros(2, 2, 5, 5),), path, input_names=["x"], dynamo=dynamo, **free)
-    np.testing.assert_allclose(
-        read_predictor(path).predict(X.reshape(len(X), -1)), outputs(module, X), atol=1e-5
-    )
+    np.testing.assert_allclose(read_predictor(path).predict(X.reshape(len(X), -1)), outputs(module, X), atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -152,9 +147,7 @@ def test_scores_of_a_differentiable_module_come_before_its_link(last, link):
 
 
 @pytest.mark.parametrize("activation", [torch.relu, torch.sin])
-@pytest.mark.parametrize(
-    "wrap", [lambda y: SimpleNamespace(logits=y), lambda y: {"logits": y}, lambda y: (y,)]
-)
+@pytest.mark.parametrize("wrap", [lambda y: SimpleNamespace(logits=y), lambda y: {"logits": y}, lambda y: (y,)])
 def test_logits_of_a_structured_output(wrap, activation):
     predictor, X = read_predictor(Custom(lambda x, f: wrap(activation(x)))), samples(3)
     np.testing.assert_allclose(predictor.predict(X), activation(torch.tensor(X)), atol=1e-6)

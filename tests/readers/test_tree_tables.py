@@ -25,10 +25,7 @@ def test_largest_left(dtype, strict, goes_left):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_unscale(dtype):
     column = np.arange(len(THRESHOLDS)) % 3
-    steps = [
-        Scaling(np.array([1e6, 0.1, 0]), np.array([0.3, 7, 1]), dtype=dtype),
-        Scaling(0, 1, [1, -3, 0.1], 2),
-    ]
+    steps = [Scaling(np.array([1e6, 0.1, 0]), np.array([0.3, 7, 1]), dtype=dtype), Scaling(0, 1, [1, -3, 0.1], 2)]
     edge, flipped = unscale(THRESHOLDS, column, steps)
 
     def goes_left(x):
@@ -44,9 +41,7 @@ def chain(*thresholds):
     count = len(thresholds)
     at = np.arange(2 * count + 1)
     value = np.concatenate([np.zeros(count), [-1], np.arange(count)])[:, None]
-    return Nodes(
-        at[:1], np.where(at < count, 0, -1), np.resize(thresholds, len(at)), at + 1, at + count + 1, value
-    )
+    return Nodes(at[:1], np.where(at < count, 0, -1), np.resize(thresholds, len(at)), at + 1, at + count + 1, value)
 
 
 def test_unreachable_nodes_are_dropped():

@@ -159,9 +159,7 @@ def test_a_region_owns_its_data_and_pickles(width):
 @pytest.mark.parametrize("width", [2, 12])
 def test_no_points_and_unmeasurable_points(width):
     region, none = LOFRegion(clusters(200, width)), np.empty((0, width))
-    assert (
-        region.contains(none).shape == region.score(none).shape == region.excludes(none, none).shape == (0,)
-    )
+    assert region.contains(none).shape == region.score(none).shape == region.excludes(none, none).shape == (0,)
     assert not region.holds(column(np.nan, np.inf, 1e300, 1e100) * np.ones(width)).any()
 
 

@@ -24,9 +24,7 @@ def table(kind, count, rng):
         return rng.choice([0, 0.3, 0.9999999, 1], size=(count, 70), p=[0.9, 0.07, 0.01, 0.02])
     if kind == "categories":
         numbers = rng.choice([0, 1e-6, 0.5, 1 - 1e-6, 1], size=(count, 3))
-        return np.hstack(
-            [numbers, np.eye(20)[rng.integers(0, 20, count)], np.eye(15)[rng.integers(0, 15, count)]]
-        )
+        return np.hstack([numbers, np.eye(20)[rng.integers(0, 20, count)], np.eye(15)[rng.integers(0, 15, count)]])
     if kind == "far clusters":
         return rng.normal(size=(count, 6)) * 1e-3 + 1e3 * rng.integers(0, 3, size=(count, 1))
     if kind == "outliers":

@@ -154,9 +154,7 @@ def test_units_do_not_change_the_optimum(kind, offset, scale):
     X = cloud()[0] * scale + offset
     scaler = StandardScaler().fit(X)
     scaler.mean_, scaler.scale_ = np.full(2, float(offset)), np.full(2, float(scale))
-    m = model_over(
-        make_pipeline(scaler, fitted(kind)), LOFRegion(X, threshold=1.5), bounds=(offset, offset + scale)
-    )
+    m = model_over(make_pipeline(scaler, fitted(kind)), LOFRegion(X, threshold=1.5), bounds=(offset, offset + scale))
     m.cut = pyo.Constraint(expr=(m.x[0] + m.x[1] - 2 * offset) / scale <= 0.9)
     points = grid(band())
     assert_best(solve(m), fitted(kind).predict(points[points.sum(axis=1) <= 0.9]))
@@ -195,16 +193,10 @@ def test_scikit_learns_default_lof_accepts_the_answer(seed):
 
     X = (load_diabetes, load_wine)[seed % 2]().data
     m = model_over(
-        linear(np.random.default_rng(seed).normal(size=X.shape[1]) / np.ptp(X, axis=0)),
-        LOFRegion(X),
-        X.shape[1],
-        None,
+        linear(np.random.default_rng(seed).normal(size=X.shape[1]) / np.ptp(X, axis=0)), LOFRegion(X), X.shape[1], None
     )
     solve(m, time_limit=5)
-    assert (
-        LocalOutlierFactor(novelty=True).fit(X / np.ptp(X, axis=0)).predict(point(m) / np.ptp(X, axis=0))[0]
-        == 1
-    )
+    assert LocalOutlierFactor(novelty=True).fit(X / np.ptp(X, axis=0)).predict(point(m) / np.ptp(X, axis=0))[0] == 1
 
 
 def test_a_small_mlp_regressor_as_it_is():

@@ -9,18 +9,7 @@ import pytest
 
 from pyomo_realistic import LOFRegion, RealisticError
 from pyomo_realistic.search import proof
-from tests.support import (
-    band,
-    cloud,
-    fitted,
-    grid,
-    model_over,
-    point,
-    random_network,
-    snapshot,
-    solve,
-    status,
-)
+from tests.support import band, cloud, fitted, grid, model_over, point, random_network, snapshot, solve, status
 
 
 def hard(width=12):
@@ -100,9 +89,7 @@ def test_the_gap(gap):
     results = solve(model_over(fitted(), band()), gap=gap)
     assert status(results) == "optimal"
     assert results.problem.upper_bound >= fitted().predict(grid(band())).max()
-    assert results.problem.upper_bound - results.problem.lower_bound <= max(
-        gap * results.problem.lower_bound, 1e-6
-    )
+    assert results.problem.upper_bound - results.problem.lower_bound <= max(gap * results.problem.lower_bound, 1e-6)
 
 
 @pytest.mark.parametrize(

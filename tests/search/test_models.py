@@ -14,14 +14,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from pyomo_realistic import (
-    EllipsoidRegion,
-    HullRegion,
-    LOFRegion,
-    PredictorBlock,
-    RealisticConstraint,
-    RealisticError,
-)
+from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, PredictorBlock, RealisticConstraint, RealisticError
 from tests.support import assert_best, band, cloud, fitted, grid, model_over, point, solve, status
 
 kinds = pytest.mark.parametrize("kind", ["network", "trees", "linear", "tanh"])
@@ -74,9 +67,7 @@ def test_inputs_that_are_expressions_of_integers(kind):
     m.obj = pyo.Objective(expr=m.f.outputs[0] - 0.01 * m.n[1], sense=pyo.maximize)
     counts = np.array(list(itertools.product(range(21), repeat=2)))
     points = counts @ np.array([[1 / 20, 0.005], [0, 0.04]])
-    assert_best(
-        solve(m), (fitted(kind).predict(points) - 0.01 * counts[:, 1])[band().contains(points)], slack=1e-9
-    )
+    assert_best(solve(m), (fitted(kind).predict(points) - 0.01 * counts[:, 1])[band().contains(points)], slack=1e-9)
 
 
 @kinds
@@ -166,9 +157,7 @@ def test_an_epigraph_variable_without_bounds():
     m.g, m.worst = PredictorBlock(predictor=fitted("trees"), inputs=m.x), pyo.Var()
     m.rows = pyo.Constraint(range(2), rule=lambda m, i: m.worst <= (m.f, m.g)[i].outputs[0] - i * m.x[0])
     m.obj.expr = m.worst
-    assert_best(
-        solve(m), np.minimum(fitted().predict(points), fitted("trees").predict(points) - points[:, 0])
-    )
+    assert_best(solve(m), np.minimum(fitted().predict(points), fitted("trees").predict(points) - points[:, 0]))
 
 
 def test_an_abstract_model():
@@ -200,13 +189,9 @@ def test_disjunctions():
 def test_a_piecewise_cost_with_an_ordered_set():
     m, points = model_over(fitted(), band()), grid(band())
     m.cost = pyo.Var()
-    m.curve = pyo.Piecewise(
-        m.cost, m.x[1], pw_pts=[0, 0.5, 0.7, 1], f_rule=[0, 0.2, 1.5, 1.6], pw_constr_type="EQ"
-    )
+    m.curve = pyo.Piecewise(m.cost, m.x[1], pw_pts=[0, 0.5, 0.7, 1], f_rule=[0, 0.2, 1.5, 1.6], pw_constr_type="EQ")
     m.obj.expr = m.f.outputs[0] - m.cost
-    assert_best(
-        solve(m), fitted().predict(points) - np.interp(points[:, 1], [0, 0.5, 0.7, 1], [0, 0.2, 1.5, 1.6])
-    )
+    assert_best(solve(m), fitted().predict(points) - np.interp(points[:, 1], [0, 0.5, 0.7, 1], [0, 0.2, 1.5, 1.6]))
 
 
 @pytest.mark.parametrize("kind", ["network", "trees"])
@@ -232,19 +217,11 @@ def test_a_hull_with_targets_binds_the_prediction():
 def shops():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
-        {
-            "shop": rng.choice(["north", "south", "west"], 300),
-            "month": rng.choice([1, 2, 3], 300),
-            "year": 2020,
-        }
+        {"shop": rng.choice(["north", "south", "west"], 300), "month": rng.choice([1, 2, 3], 300), "year": 2020}
     )
     X["price"] = rng.normal(X["shop"].map({"north": 1, "south": 2, "west": 3}), 0.2)
-    columns = make_column_transformer(
-        (OneHotEncoder(drop="first"), ["shop", "month"]), remainder=StandardScaler()
-    )
-    model = make_pipeline(
-        columns, MLPRegressor(hidden_layer_sizes=(6,), solver="lbfgs", max_iter=80, random_state=0)
-    )
+    columns = make_column_transformer((OneHotEncoder(drop="first"), ["shop", "month"]), remainder=StandardScaler())
+    model = make_pipeline(columns, MLPRegressor(hidden_layer_sizes=(6,), solver="lbfgs", max_iter=80, random_state=0))
     return X, model.fit(X, np.sin(2 * X["price"]) + (X["shop"] == "south") + 0.2 * X["month"])
 
 
@@ -253,18 +230,13 @@ def shops():
 def test_categories_as_decisions_and_as_context(shops, match, decide):
     (X, model), m = shops, pyo.ConcreteModel()
     region, names = LOFRegion(X.drop(columns="year"), n_neighbors=10, match=match), ["north", "south", "west"]
-    m.price, m.month, m.shop = (
-        pyo.Var(bounds=(0, 5)),
-        pyo.Var(within=pyo.Integers),
-        pyo.Var(names, within=pyo.Binary),
-    )
+    m.price, m.month, m.shop = (pyo.Var(bounds=(0, 5)), pyo.Var(within=pyo.Integers), pyo.Var(names, within=pyo.Binary))
     inputs = {"year": 2021, "price": m.price, "month": m.month, "shop": m.shop if decide else "west"}
     m.f = PredictorBlock(predictor=model, inputs=inputs)
     m.real = RealisticConstraint(inputs=inputs, region=region)
     m.obj = pyo.Objective(expr=m.f.outputs[0], sense=pyo.maximize)
     rows = pd.DataFrame(
-        itertools.product(names if decide else ["west"], [1, 2, 3], [2021], np.linspace(0, 5, 1001)),
-        columns=X.columns,
+        itertools.product(names if decide else ["west"], [1, 2, 3], [2021], np.linspace(0, 5, 1001)), columns=X.columns
     )
     assert_best(solve(m), model.predict(rows[region.contains(rows)]), slack=0.02)
     assert m.f.prediction_error() < 1e-9
@@ -298,9 +270,7 @@ def test_predicts(classifier, classes, probability):
     m = model_over(classifier)
     m.wanted = m.f.predicts("mid", probability)
     m.obj.expr = m.x[0] - m.x[1]
-    valid = (classifier.predict(points) == "mid") & (
-        classifier.predict_proba(points)[:, 1] >= (probability or 0)
-    )
+    valid = (classifier.predict(points) == "mid") & (classifier.predict_proba(points)[:, 1] >= (probability or 0))
     assert_best(solve(m, solver="highs"), (points @ [1, -1])[valid])
     assert classifier.predict(point(m))[0] == "mid"
     assert pyo.value(m.f.probability("mid")) == pytest.approx(classifier.predict_proba(point(m))[0, 1])

@@ -30,8 +30,7 @@ def test_bounds_and_answers(seed):
         rng.normal(size=(seed % 5, width + 1)),
     )
     samples = np.clip(
-        X[rng.integers(len(X), size=20_000)]
-        + rng.normal(size=(20_000, width)) * rng.uniform(0, 0.08, (20_000, 1)),
+        X[rng.integers(len(X), size=20_000)] + rng.normal(size=(20_000, width)) * rng.uniform(0, 0.08, (20_000, 1)),
         0,
         1,
     )
@@ -51,8 +50,6 @@ def test_bounds_and_answers(seed):
             assert m.f.outputs[0].value == pytest.approx(model.predict(point(m))[0])
             lof = LocalOutlierFactor(k, p=norm, novelty=True).fit(X / np.ptp(X, axis=0))
             assert -lof.score_samples(point(m) / np.ptp(X, axis=0))[0] <= region.threshold * (1 + 1e-8)
-            assert np.linalg.norm(
-                (point(m)[0] - m.real.centre) / np.ptp(X, axis=0), norm
-            ) <= m.real.radius * (1 + 1e-8)
+            assert np.linalg.norm((point(m)[0] - m.real.centre) / np.ptp(X, axis=0), norm) <= m.real.radius * (1 + 1e-8)
     assert status(results) in ("optimal", "infeasible") or k < 20
     assert results.problem.lower_bound >= values.max(initial=-np.inf) - 0.02 * np.ptp(table[:, -1])

@@ -6,7 +6,6 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from pyomo.contrib.solver.common.factory import SolverFactory as NewFactory
-
 from scipy.special import expit
 
 from pyomo_realistic import LOFRegion, PredictorBlock, RealisticError
@@ -163,9 +162,7 @@ def test_a_wide_ball_takes_many_rounds_of_cuts(solver):
     region = LOFRegion(X, n_neighbors=1, threshold=1, scale=None)
     m = model_over(linear(slope), region, 120, (-20, 20))
     solve(m, solver=solver, method="sampling")
-    assert pyo.value(m.obj) == pytest.approx(
-        (X @ slope).max() + region.radii[0] * np.linalg.norm(slope), rel=3e-4
-    )
+    assert pyo.value(m.obj) == pytest.approx((X @ slope).max() + region.radii[0] * np.linalg.norm(slope), rel=3e-4)
     assert region.contains(point(m))[0]
 
 
@@ -202,11 +199,7 @@ def test_gurobis_size_limit_names_another_solver():
 def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
     """SCIP calls models with huge exponentials infeasible."""
     monkeypatch.setattr(proof, "_MOST_SPLIT", 0)
-    centres, steps, m = (
-        np.random.default_rng(seed).uniform(-0.2, 1.2, 6),
-        np.linspace(0, 1, 201),
-        pyo.ConcreteModel(),
-    )
+    centres, steps, m = (np.random.default_rng(seed).uniform(-0.2, 1.2, 6), np.linspace(0, 1, 201), pyo.ConcreteModel())
     m.x = pyo.Var(range(6), bounds=(0, 1))
     m.f = PredictorBlock(
         range(6), predictor=logistic([-steepness, steepness], 0), inputs=lambda m, i: [centres[i], m.x[i]]
@@ -216,7 +209,6 @@ def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
     best = np.zeros(401)
     for values in expit(steepness * (steps - centres[:, None])):
         best = np.max(
-            [np.append(np.full(k, -np.inf), best[: 401 - k]) + value for k, value in enumerate(values)],
-            axis=0,
+            [np.append(np.full(k, -np.inf), best[: 401 - k]) + value for k, value in enumerate(values)], axis=0
         )
     assert_best(solve(m, method="exact"), best)

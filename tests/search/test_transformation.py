@@ -4,6 +4,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from pyomo.util.infeasible import find_infeasible_constraints
+from sklearn.linear_model import PoissonRegressor
 
 from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, RealisticError
 from pyomo_realistic.search import transformation
@@ -60,24 +61,12 @@ def test_writers(tmp_path, suffix):
         highs = highspy.Highs()
         highs.readModel(path)
         highs.run()
-        assert highs.getInfo().objective_function_value == pytest.approx(
-            solve(m).problem.lower_bound, abs=1e-3
-        )
+        assert highs.getInfo().objective_function_value == pytest.approx(solve(m).problem.lower_bound, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     "name",
-    [
-        "highs",
-        "appsi_highs",
-        "scip_direct",
-        "scip_persistent",
-        "gurobi",
-        "gurobi_direct",
-        "cbc",
-        "glpk",
-        "ipopt",
-    ],
+    ["highs", "appsi_highs", "scip_direct", "scip_persistent", "gurobi", "gurobi_direct", "cbc", "glpk", "ipopt"],
 )
 def test_a_plain_solver_fails_with_both_routes_named(name):
     need_solver(name)
@@ -108,3 +97,37 @@ def test_a_refusal_leaves_the_model_as_it_was(monkeypatch):
     with pytest.raises(RealisticError, match="quadratic"):
         transform.apply_to(m, exact=True)
     assert snapshot(m) == before
+
+
+def test_a_constraint_may_change_afterwards():
+    m = model_over(fitted())
+    m.limit = pyo.Param(initialize=0.2, mutable=True)
+    m.cap = pyo.Constraint(expr=m.x[1] <= m.limit)
+    plain = transform.create_using(m)
+    plain.limit = m.limit = 0.9
+    pyo.SolverFactory("highs").solve(plain)
+    assert pyo.value(plain.obj) == pytest.approx(solve(m).problem.lower_bound, abs=1e-3)
+
+
+def test_constraints_may_be_what_bounds_an_input():
+    m = model_over(fitted(), bounds=(0, None))
+    m.budget = pyo.Constraint(expr=m.x[0] + m.x[1] <= 1)
+    plain = transform.create_using(m)
+    pyo.SolverFactory("highs").solve(plain)
+    assert pyo.value(plain.obj) == pytest.approx(solve(m).problem.lower_bound, abs=1e-3)
+
+
+def test_an_infeasible_model_stays_infeasible():
+    m = transform.create_using(model_over(fitted(), band(), bounds=(5, 6)))
+    results = pyo.SolverFactory("highs").solve(m, load_solutions=False)
+    assert results.solver.termination_condition == "infeasible"
+
+
+def test_an_unused_nonlinear_output_needs_no_nonlinear_solver():
+    X, y = cloud()
+    model = PoissonRegressor().fit(X, np.exp(y))
+    m = model_over(model)
+    m.obj.expr = m.f.scores[0]
+    transform.apply_to(m)
+    pyo.SolverFactory("highs").solve(m)
+    assert pyo.value(m.f.outputs[0]) == pytest.approx(model.predict(point(m))[0])

@@ -1,6 +1,7 @@
 """Parallel runs give the answers of serial ones."""
 
 import os
+import types
 
 import joblib
 import numpy as np
@@ -24,17 +25,28 @@ def answers(n_jobs):
     return found + [e.distance for e in explainer.explain_many(X[:6], "opposite", n_jobs=n_jobs)]
 
 
+class Counted(types.SimpleNamespace):
+    pickles = 0
+    size = 7
+
+    def __reduce__(self):
+        Counted.pickles += 1
+        return types.SimpleNamespace, (), {"size": self.size}
+
+
 def test_threads_and_processes():
     assert answers(2) == pytest.approx(answers(1), abs=1e-5)
 
 
 def test_a_dask_cluster():
     distributed = pytest.importorskip("dask.distributed")
-    cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    )
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
-        parallel = answers(2)
+        parallel, large = answers(2), Counted()
+        workers = Workers(2, shared=[large])
+        sent = Counted.pickles
+        assert [workers.map(getattr, [(large, "size")] * 4) for _ in range(3)] == [[7] * 4] * 3
+        assert Counted.pickles == sent
     assert parallel == pytest.approx(answers(1), abs=1e-5)
 
 

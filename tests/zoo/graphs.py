@@ -30,9 +30,7 @@ class Graph:
         def add(*inputs, outputs=1, **attributes):
             names = [f"{kind}_{len(self.nodes)}_{k}" for k in range(outputs)]
             domain = "ai.onnx.ml" if kind.startswith(_ML) else ""
-            self.nodes.append(
-                helper.make_node(kind, map(self._name, inputs), names, domain=domain, **attributes)
-            )
+            self.nodes.append(helper.make_node(kind, map(self._name, inputs), names, domain=domain, **attributes))
             return names[0] if outputs == 1 else names
 
         return add
@@ -42,9 +40,7 @@ class Graph:
             return value
         value, name = np.asarray(value), f"constant_{len(self.constants)}"
         self.constants.append(
-            numpy_helper.from_array(
-                value.astype(self.dtype if value.dtype.kind == "f" else value.dtype), name
-            )
+            numpy_helper.from_array(value.astype(self.dtype if value.dtype.kind == "f" else value.dtype), name)
         )
         return name
 
@@ -58,11 +54,7 @@ class Graph:
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         inputs = [helper.make_tensor_value_info(self.x, kind, self.shape)]
         graph = helper.make_graph(
-            self.nodes,
-            "graph",
-            inputs,
-            list(map(helper.make_empty_tensor_value_info, outputs)),
-            self.constants,
+            self.nodes, "graph", inputs, list(map(helper.make_empty_tensor_value_info, outputs)), self.constants
         )
         opsets = [helper.make_opsetid("", self.opset)]
         if any(node.domain for node in self.nodes):
@@ -152,9 +144,7 @@ def onnx_residual():
 @case
 def onnx_batch_norm():
     g = Graph("batch", 3)
-    normal = g.BatchNormalization(
-        g.dense(g.x, 3, 8), g.random(8), g.random(8), g.random(8), 1 + g.random(8) ** 2
-    )
+    normal = g.BatchNormalization(g.dense(g.x, 3, 8), g.random(8), g.random(8), g.random(8), 1 + g.random(8) ** 2)
     return g.model(g.dense(g.Clip(normal, 0.0, 1.0), 8, 1)), samples(3)
 
 
@@ -210,9 +200,7 @@ def torch_relu():
 def torch_leaky_batch_norm():
     torch = seeded_torch()
     nn = torch.nn
-    module = nn.Sequential(
-        nn.Linear(3, 8), nn.BatchNorm1d(8), nn.LeakyReLU(0.1), nn.Dropout(), nn.Linear(8, 1)
-    )
+    module = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.LeakyReLU(0.1), nn.Dropout(), nn.Linear(8, 1))
     module(torch.randn(20, 3))  # Moves the running statistics off their defaults.
     return module, samples(3)
 
@@ -231,11 +219,7 @@ def torch_residual():
     class Residual(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.up, self.down, self.head = (
-                torch.nn.Linear(3, 8),
-                torch.nn.Linear(8, 3),
-                torch.nn.Linear(3, 1),
-            )
+            self.up, self.down, self.head = (torch.nn.Linear(3, 8), torch.nn.Linear(8, 3), torch.nn.Linear(3, 1))
 
         def forward(self, x):
             return self.head(torch.relu(x + self.down(torch.relu(self.up(x)))))

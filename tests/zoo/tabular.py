@@ -40,9 +40,7 @@ def data(table="frame", target="real", rows=150):
             "price": rng.uniform(90, 120, rows),
             "size": rng.normal(0, 1, rows),
             "age": rng.integers(0, 6, rows).astype(float),
-            "shop": rng.choice(
-                ["north", "south", "east", "west", "web"], rows, p=[0.3, 0.3, 0.25, 0.1, 0.05]
-            ),
+            "shop": rng.choice(["north", "south", "east", "west", "web"], rows, p=[0.3, 0.3, 0.25, 0.1, 0.05]),
             "grade": rng.choice([10, 20, 30], rows),
         }
     )
@@ -135,9 +133,7 @@ def selecting(model):
         ("nothing", StandardScaler(), []),
     ]
     columns = ColumnTransformer(steps, remainder="passthrough", transformer_weights={"numbers": -3.0})
-    return Pipeline(
-        [("skip", "passthrough"), ("columns", columns.set_output(transform="pandas")), ("model", model)]
-    )
+    return Pipeline([("skip", "passthrough"), ("columns", columns.set_output(transform="pandas")), ("model", model)])
 
 
 def by_position(model):
@@ -194,9 +190,7 @@ _LINEAR = {
     "discriminant_three": case(LinearDiscriminantAnalysis, target="three"),
     "linear_svc_three": case(lambda: scaled(svm.LinearSVC(random_state=0)), target="three"),
     "svc": case(lambda: svm.SVC(kernel="linear"), "unit", "binary"),
-    "sgd_log_loss": case(
-        lambda: linear_model.SGDClassifier("log_loss", alpha=0.1, random_state=0), "unit", "binary"
-    ),
+    "sgd_log_loss": case(lambda: linear_model.SGDClassifier("log_loss", alpha=0.1, random_state=0), "unit", "binary"),
     "ridge_classifier": case(linear_model.RidgeClassifier, target="words"),
 }
 
@@ -231,9 +225,7 @@ _TREES = {
     "histogram_categories": case(histogram, "categories"),
     "histogram_codes": case(lambda: histogram(categorical_features=[3, 4]), "codes"),
     "histogram_classifier": case(lambda: histogram(ensemble.HistGradientBoostingClassifier), target="words"),
-    "histogram_three": case(
-        lambda: histogram(ensemble.HistGradientBoostingClassifier), "categories", "three"
-    ),
+    "histogram_three": case(lambda: histogram(ensemble.HistGradientBoostingClassifier), "categories", "three"),
 }
 
 _PIPELINES = {
@@ -252,19 +244,13 @@ _PIPELINES = {
     "one_hot_dropped_forest": case(lambda: by_position(forest()), "objects"),
     "ordinal_forest": case(lambda: encoded(forest(), OrdinalEncoder()), "mixed"),
     "ordinal_scaled_mlp": case(lambda: encoded(scaled(mlp()), OrdinalEncoder()), "mixed"),
-    "ordinal_histogram": case(
-        lambda: encoded(histogram(categorical_features=[3, 4]), OrdinalEncoder()), "mixed"
-    ),
-    "target_encoder_boosting": case(
-        lambda: encoded(boosting(), TargetEncoder(target_type="continuous")), "mixed"
-    ),
+    "ordinal_histogram": case(lambda: encoded(histogram(categorical_features=[3, 4]), OrdinalEncoder()), "mixed"),
+    "target_encoder_boosting": case(lambda: encoded(boosting(), TargetEncoder(target_type="continuous")), "mixed"),
     "selecting_mlp": case(lambda: selecting(mlp()), "mixed"),
     "selecting_boosting": case(lambda: selecting(boosting()), "mixed"),
     "dropping_linear": case(lambda: dropping(linear_model.Ridge()), "mixed"),
     "dropping_forest": case(lambda: dropping(forest()), "mixed"),
-    "target_scaled": case(
-        lambda: TransformedTargetRegressor(scaled(mlp()), transformer=MinMaxScaler()), target="pair"
-    ),
+    "target_scaled": case(lambda: TransformedTargetRegressor(scaled(mlp()), transformer=MinMaxScaler()), target="pair"),
     "target_log": case(
         lambda: TransformedTargetRegressor(forest(), func=np.log, inverse_func=np.exp), target="positive"
     ),
@@ -288,9 +274,7 @@ _LIGHTGBM = {
     "lightgbm_three": case(lambda: lgbm("LGBMClassifier"), "categories", "three words"),
     "lightgbm_booster": partial(lightgbm_booster, "categories", "real"),
     "lightgbm_booster_binary": partial(lightgbm_booster, "array", "binary", objective="binary"),
-    "lightgbm_booster_three": partial(
-        lightgbm_booster, "frame", "three", objective="multiclass", num_class=3
-    ),
+    "lightgbm_booster_three": partial(lightgbm_booster, "frame", "three", objective="multiclass", num_class=3),
 }
 
 _XGBOOST = {
@@ -313,13 +297,10 @@ _XGBOOST = {
     "xgboost_three": case(lambda: xgb("XGBClassifier", enable_categorical=True), "categories", "three"),
     "xgboost_booster": partial(xgboost_booster, "categories", "real"),
     "xgboost_booster_binary": partial(xgboost_booster, "array", "binary", objective="binary:logistic"),
-    "xgboost_booster_three": partial(
-        xgboost_booster, "frame", "three", objective="multi:softmax", num_class=3
-    ),
+    "xgboost_booster_three": partial(xgboost_booster, "frame", "three", objective="multi:softmax", num_class=3),
 }
 
 # Each model is fitted once and shared, so tests must not change it.
 CASES = {
-    name: cache(build)
-    for name, build in (_LINEAR | _NETWORKS | _TREES | _PIPELINES | _LIGHTGBM | _XGBOOST).items()
+    name: cache(build) for name, build in (_LINEAR | _NETWORKS | _TREES | _PIPELINES | _LIGHTGBM | _XGBOOST).items()
 }

@@ -87,9 +87,7 @@ def _batch_normalization(op: Operation) -> Tensor:
     if op.setting("training_mode") or any(op.output_names[1:]):
         raise UnsupportedError("it uses the statistics of each batch. Export the model in evaluation mode.")
     x = op.tensor()
-    gain, shift, mean, variance = (
-        op.constant(k).astype(float).reshape(-1, *[1] * (x.ndim - 2)) for k in range(1, 5)
-    )
+    gain, shift, mean, variance = (op.constant(k).astype(float).reshape(-1, *[1] * (x.ndim - 2)) for k in range(1, 5))
     factor = gain / np.sqrt(variance + op.setting("epsilon", default=1e-5))
     return add(scale(x, factor), shift - mean * factor)
 
@@ -175,10 +173,9 @@ def _smooth(op: Operation) -> Tensor:
 @operator("Softmax", "LogSoftmax")
 def _softmax(op: Operation) -> Tensor:
     x = op.tensor()
-    if op.opset < 13:  # Until then the axes from `axis` on counted as one.
-        span = prod(x.shape[op.setting("axis", default=1) :])
-    else:
-        span = x.shape[op.setting("axis", default=-1)]
+    # Until opset 13 the axes from `axis` on counted as one.
+    axis = op.setting("axis", default=1 if op.opset < 13 else -1)
+    span = prod(x.shape[axis:]) if op.opset < 13 else x.shape[axis]
     _require_whole(x, span)
     return activate(x, "softmax" if op.kind == "Softmax" else "log_softmax")
 

@@ -86,9 +86,7 @@ def _schedule(nodes: Sequence[Node]) -> tuple[dict[Node, int], list[str]]:
     return depth, activations
 
 
-def _layer(
-    active: list[Node], carried: list[Node], forms: dict[Node, Affine]
-) -> tuple[Layer, dict[Node, Affine]]:
+def _layer(active: list[Node], carried: list[Node], forms: dict[Node, Affine]) -> tuple[Layer, dict[Node, Affine]]:
     """The next layer, and the forms of `active` and `carried` over its neurons."""
     parts = [_combine(node, forms) for node in active]
     leaks = [node.detail if node.kind == "relu" else np.zeros(node.size) for node in active]

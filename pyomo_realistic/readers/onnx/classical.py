@@ -49,12 +49,7 @@ def _linear_classifier(op: Operation) -> list[Labels | Tensor]:
     if len(weights) != len(classes):
         raise UnsupportedError(f"it has {len(weights)} row(s) of coefficients for {len(classes)} classes.")
     scores = _linear(op, weights)
-    if (
-        transform == "LOGISTIC"
-        and len(classes) == 2
-        and not weights.sum(axis=0).any()
-        and not intercepts.sum()
-    ):
+    if transform == "LOGISTIC" and len(classes) == 2 and not weights.sum(axis=0).any() and not intercepts.sum():
         shown = binary_probabilities(scores[:, 1:])
     else:
         shown = transformed(scores, transform)

@@ -58,13 +58,7 @@ class Interpreter:
         kind = f"{_domain(node.domain)}.{node.op_type}".lstrip(".")
         attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
         op = Operation(
-            kind,
-            inputs,
-            attributes,
-            list(node.input),
-            list(node.output),
-            self._opsets.get("", 1),
-            self._batch,
+            kind, inputs, attributes, list(node.input), list(node.output), self._opsets.get("", 1), self._batch
         )
         if kind == "Constant" and "value" in attributes:
             return attributes["value"]
@@ -86,9 +80,7 @@ class Interpreter:
         if node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial"):
             raise UnsupportedError("its result is random.")
         feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
-        ends = [
-            [helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output)
-        ]
+        ends = [[helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output)]
         evaluator = ReferenceEvaluator(helper.make_graph([node], "constant", *ends), opsets=self._opsets)
         return [np.asarray(value) for value in evaluator.run(None, feeds)]
 

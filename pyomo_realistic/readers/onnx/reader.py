@@ -43,9 +43,7 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
 
     scores, link = _before_link(concatenate(values))
     original = Runtime(model, signature, list(outputs), link=link)
-    regressor = (
-        any(node.domain == "ai.onnx.ml" for node in model.graph.node) or model.producer_name == "skl2onnx"
-    )
+    regressor = any(node.domain == "ai.onnx.ml" for node in model.graph.node) or model.producer_name == "skl2onnx"
     return Predictor(
         signature.features(),
         _function(scores),
@@ -64,11 +62,7 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
         raise UnsupportedError(f"The ONNX graph has {len(others) + 1} label outputs; only one is supported.")
     source, shown = labels.source, labels.scores
     for candidate, value in outputs.items():
-        if (
-            isinstance(value, Tensor)
-            and value.size == shown.size
-            and labels.scores.node in value.node.ancestry()
-        ):
+        if isinstance(value, Tensor) and value.size == shown.size and labels.scores.node in value.node.ancestry():
             source, shown = candidate, value
     logits = _logits(shown)
     scores, link = _before_link(shown) if logits is None else (logits, cast(Link, "identity"))

@@ -38,10 +38,7 @@ class Runtime:
         self._label, self._link = label, link
         maps = [node for node in model.graph.node if node.op_type == "ZipMap"]
         self._keys = [
-            key
-            for node in maps[:1]
-            for a in node.attribute
-            for key in [*a.ints, *map(bytes.decode, a.strings)]
+            key for node in maps[:1] for a in node.attribute for key in [*a.ints, *map(bytes.decode, a.strings)]
         ]
 
     def __getstate__(self) -> dict[str, Any]:

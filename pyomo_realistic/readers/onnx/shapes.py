@@ -18,9 +18,7 @@ def checked_shape(shape: Any) -> Shape | None:
     return tuple(map(int, sizes))
 
 
-def candidate_shapes(
-    shape: Shape | None, features: int | None, convolution: tuple[int, int] | None
-) -> list[Shape]:
+def candidate_shapes(shape: Shape | None, features: int | None, convolution: tuple[int, int] | None) -> list[Shape]:
     """`shape`, then other natural shapes of as many entries.
 
     `features` is the width of the first dense layer; `convolution` has the channels and the number of

@@ -52,9 +52,7 @@ class Signature:
     def symbols(self) -> dict[str, Tensor]:
         """The inputs as symbolic tensors, at batch size 1."""
         node = Node(self.width, kind="input", dtype=self.ports[0].dtype)
-        return {
-            port.name: Tensor(node, port.fed(part, 1)) for port, part in self._split(np.arange(self.width))
-        }
+        return {port.name: Tensor(node, port.fed(part, 1)) for port, part in self._split(np.arange(self.width))}
 
     def feeds(self, point: Array) -> dict[str, Array]:
         """One point as the graph takes it, repeated to fill a batch of fixed size."""
@@ -92,9 +90,7 @@ def _has_batch(sizes: list[int], wanted: tuple[int, ...] | None, output: list[in
     if sizes[0] <= 1:
         return True
     if wanted is not None and all(sizes):
-        return prod(wanted) == prod(sizes[1:]) or (
-            prod(wanted) != prod(sizes) and _has_batch(sizes, None, output)
-        )
+        return prod(wanted) == prod(sizes[1:]) or (prod(wanted) != prod(sizes) and _has_batch(sizes, None, output))
     # A fixed leading size is a batch when the output keeps it.
     return output is None or output[:1] in ([sizes[0]], [0], [])
 

@@ -125,9 +125,7 @@ def blockwise(tensor: Tensor, matrix: Any, shape: Sequence[int]) -> Tensor:
 def add(*values: Value | float) -> Tensor:
     shape = np.broadcast_shapes(*(getattr(value, "shape", ()) for value in values))
     terms = [(value.broadcast(shape), None) for value in values if isinstance(value, Tensor)]
-    bias = sum(
-        (np.asarray(value, float) for value in values if not isinstance(value, Tensor)), np.zeros(shape)
-    )
+    bias = sum((np.asarray(value, float) for value in values if not isinstance(value, Tensor)), np.zeros(shape))
     return Node(prod(shape), terms, np.ravel(bias)).tensor(shape)
 
 

@@ -107,9 +107,7 @@ def _listed_splits(op: Operation, prefix: str, n_outputs: int) -> Splits:
     voters = position(op.array(f"{prefix}_treeids"), op.array(f"{prefix}_nodeids"))
     np.add.at(value, (voters, op.array(f"{prefix}_ids")), op.array(f"{prefix}_weights"))
     roots = np.unique(trees, return_index=True)[1]
-    return Splits(
-        roots, mode, op.array("nodes_featureids"), op.array("nodes_values"), if_true, if_false, value, {}
-    )
+    return Splits(roots, mode, op.array("nodes_featureids"), op.array("nodes_values"), if_true, if_false, value, {})
 
 
 def _total(op: Operation, splits: Splits, aggregate: str) -> Tensor:

@@ -31,9 +31,7 @@ def _conv(op: Operation) -> Tensor:
     values = np.broadcast_to(kernels.reshape(filters, 1, depth, -1), rows.shape)
     inside = (windows >= 0)[:, None, :] & (values != 0)
     starts = np.append(0, inside.sum(axis=(2, 3)).cumsum())
-    matrix = sparse.csc_array(
-        (values[inside], rows[inside], starts), shape=(x.shape[1] * area, filters * len(windows))
-    )
+    matrix = sparse.csc_array((values[inside], rows[inside], starts), shape=(x.shape[1] * area, filters * len(windows)))
     bias = op.constant(2, np.zeros(filters)).reshape(-1, *[1] * len(shape))
     return add(blockwise(x, matrix, (x.shape[0], filters, *shape)), bias)
 
