@@ -149,11 +149,12 @@ def diet_trial(data, kind, seed):
     X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=seed)
     whole, part, rows = fit(kind, X, y, seed), fit(kind, X_fit, y_fit, seed), []
     recipes = {title: (whole, region, 0.5) for title, region in rivals(X, y).items()}
-    recipes["default, with a margin"] = (part, LOFRegion(X), 0.5 + error_margin(part, X_held, y_held, level=0.95))
+    # The recipe's threshold and level were chosen on the seeds 100 to 119.
+    recipes["recipe"] = part, LOFRegion(X, threshold=1.25), 0.5 + error_margin(part, X_held, y_held)
     for title, (model, region, least) in recipes.items():
         m = problems.diet(data, X, model, least)
         confine(m, region)
-        seconds, results = solve(m, time_limit=5)
+        seconds, results = solve(m, time_limit=4)
         cost = results.problem.upper_bound
         truth = problems.palatability([m.x[food].value for food in X]) if np.isfinite(cost) else np.nan
         rows.append({"model": kind, "region": title, "cost": cost, "palatability": truth, "seconds": seconds})

@@ -35,6 +35,7 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
 
     `source` is a region, or a `RealisticConstraint`, whose answer and anchor are then marked. With more than
     two columns the shading is a slice: the others are held at the answer, or else at a typical row.
+    Only rows of the same categories are drawn.
     """
     region, answer = (source, None) if isinstance(source, Region) else (source.region, source.answer())
     features, points = region.features, region.points
@@ -53,7 +54,9 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
     probes[:, columns] = np.stack(mesh, axis=-1).reshape(-1, 2)
     ax.contourf(*mesh, region.holds(probes).reshape(steps, steps), levels=[0.5, 1.5], colors=[_REGION])
     ax.fill([], [], color=_REGION, label="realistic" + ", in this slice" * (points.shape[1] > 2))
-    ax.scatter(*points[:: len(points) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data")
+    labels = [j for j, owner in enumerate(features.owners) if features[owner].categories is not None]
+    alike = points[(points[:, labels] == through[labels]).all(axis=1)]
+    ax.scatter(*alike[:: len(alike) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data")
     if answer is not None and source.anchor is not None:
         ax.scatter(*points[source.anchor, columns], s=45, color=_OTHER, edgecolors="white", label="anchor", zorder=3)
     if answer is not None:

@@ -1,6 +1,7 @@
 """HiGHS through its own interface, which costs a tenth of Pyomo's on small subproblems."""
 
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from ..errors import InputError, SolverError
 from .compact import Compact, Result
 
+#: Seconds for which HiGHS is awaited after its time is up.
+_GRACE = 0.5
 _STATUS = {
     highspy.HighsModelStatus.kOptimal: "optimal",
     highspy.HighsModelStatus.kInfeasible: "infeasible",
@@ -65,7 +68,9 @@ class HighsSession:
         highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
         interrupted = False
         if len(self._whole) or highs.getNumNz() > 20_000:
-            interrupted = self._run()
+            interrupted, finished = self._run(seconds)
+            if not finished:
+                return Result("interrupted" if interrupted else "stopped")
         else:
             highs.run()
         status, info = _STATUS.get(highs.getModelStatus(), "stopped"), highs.getInfo()
@@ -76,8 +81,11 @@ class HighsSession:
         work = 0.005 + max(info.simplex_iteration_count, 0) * (3e-5 + 1e-8 * highs.getNumNz())
         return Result("interrupted" if interrupted else status, point, bound, work)
 
-    def _run(self) -> bool:
-        """Solve in a thread, so that Ctrl-C is heard at once. Returns whether it was."""
+    def _run(self, seconds: float) -> tuple[bool, bool]:
+        """Solve in a thread, and return whether Ctrl-C was heard and whether HiGHS has stopped.
+
+        Some of its steps look at no clock for seconds. The thread is then left to end by itself.
+        """
         highs, stop, done = self._highs, threading.Event(), threading.Event()
 
         def poll(event: Any) -> None:
@@ -93,11 +101,14 @@ class HighsSession:
         callback = highs.cbMipInterrupt if len(self._whole) else highs.cbSimplexInterrupt
         callback.subscribe(poll)
         threading.Thread(target=run).start()
+        deadline, interrupted = time.perf_counter() + seconds, False
         try:
-            while not done.wait(0.1):  # On Windows, only a wait with a timeout hears Ctrl-C.
+            while not done.wait(0.1) and time.perf_counter() < deadline:
                 pass
         except KeyboardInterrupt:
+            interrupted = True
+        if interrupted or not done.wait(_GRACE / 2):
             stop.set()
-            done.wait()
-        callback.unsubscribe(poll)
-        return stop.is_set()
+        if done.wait(_GRACE / 2):
+            callback.unsubscribe(poll)
+        return interrupted, done.is_set()

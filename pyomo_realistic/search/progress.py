@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,12 +62,20 @@ class Progress:
         self._logged = -math.inf, "", math.nan
         total = clock.limit if math.isfinite(clock.limit) else None
         self._bar = progress_bar(show, total=total, bar_format="{desc} |{bar}| {elapsed}")
+        self._done = threading.Event()
+        self._ticker = threading.Thread(target=self._tick, daemon=True)
+        if not self._bar.disable:
+            self._ticker.start()
+
+    def _tick(self) -> None:
+        """Keep the bar moving while a solver runs."""
+        while not self._done.wait(0.25):
+            self._bar.update(min(self._clock.elapsed, self._bar.total or math.inf) - self._bar.n)
 
     def note(self, step: str, value: float, bound: float) -> None:
         now, value, bound = self._clock.elapsed, self._sense * value, self._sense * bound
         line = f"{step:<9} incumbent {value:<13.7g} bound {bound:<13.7g}"
         self._bar.set_description_str(line, refresh=False)
-        self._bar.update(min(now, self._clock.limit) - self._bar.n)
         if self.history and self.history[-1][1:] == (step, value, bound):
             return
         self.history.append((now, step, value, bound))
@@ -77,4 +86,7 @@ class Progress:
                 sys.stdout.write(f"{now:8.2f} s  {line}\n")
 
     def close(self) -> None:
+        self._done.set()
+        if self._ticker.is_alive():
+            self._ticker.join()
         self._bar.close()

@@ -32,11 +32,12 @@ class Proof:
         self._dropped = -np.inf
         self.can_solve = space.encodable and search.solver.family.proves
         self.dimension = int(space.splittable.sum())
-        # Batched bounds see only the box of a hull or an ellipsoid.
-        self.can_split = (self.dimension <= _MOST_SPLIT and not space.shaped) or not self.can_solve
+        self.can_split = self.dimension <= _MOST_SPLIT or not self.can_solve
+        # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
+        splitting_leads = self.dimension <= FEW_DIMENSIONS and not space.shaped
         # Seconds of solver work earned by each second of splitting.
-        self._exchange = 0.3 if self.dimension <= FEW_DIMENSIONS else 4.0
-        self._slice = 2.0 if self.dimension <= FEW_DIMENSIONS else 8.0
+        self._exchange = 0.3 if splitting_leads else 4.0
+        self._slice = 2.0 if splitting_leads else 8.0
         self._credit, self._rejected, self._next_look, self._split_work = 0.03, 0, 0.0, 0.0
         self._rounds = 24 if len(graph.limits) else 1 if graph.stepwise else 6
         width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
