@@ -33,6 +33,8 @@ THOROUGH = (
     Round(4, 1, 60, 0.1, 0.001),
 )
 QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
+#: The most regions whose pieces are changed in turn.
+_MOST_SWEPT = 32
 
 
 class LocalSearch:
@@ -49,6 +51,8 @@ class LocalSearch:
         sample = self.starter.jittered(starts.take(search.rng.integers(len(starts.points), size=min(64, counts[0]))))
         self.graph.evaluate(sample)
         spreads = Spreads.around(self.graph, sample)
+        if 1 < len(self.space.unions) <= _MOST_SWEPT and not self.space.shaped:
+            starts = self._swept(spreads, starts, counts[0] // 2, rounds[0])
         # A hull's rows are in it, and climbing would leave it.
         for each, count in zip([Round(0, 1, 0, 1, 1)] if self.space.shaped else rounds, counts, strict=False):
             tries = self.starter.varied(self.starter.chosen(starts, count), max(round(each.tries * thinning), 1))
@@ -70,6 +74,14 @@ class LocalSearch:
                 if search.closed or k >= walks * (1 if search.incumbent.point is not None else 4):
                     break
                 walk(search, point.astype(float), self.starter.unions(pieces[None]), steps=3 * walks)
+        return starts
+
+    def _swept(self, spreads: Spreads, starts: Starts, count: int, each: Round) -> Starts:
+        """Several regions have too many combinations of pieces, so change one region's piece at a time."""
+        strides = np.geomspace(each.first, each.last, each.steps)
+        starts = self._climb(spreads, starts, strides)
+        for r in np.tile(np.arange(len(self.space.unions)), 3):
+            starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(8)), r, count), strides)
         return starts
 
     def _climb(self, spreads: Spreads, starts: Starts, strides: Array, scale: float = 1.0) -> Starts:

@@ -90,6 +90,15 @@ class Starter:
         points = goals + share * (self.jittered(others) - centres)
         return Starts(np.vstack([starts.points, points.astype(self.kind)]), np.vstack([starts.pieces, others.pieces]))
 
+    def reassigned(self, starts: Starts, r: int, count: int) -> Starts:
+        """The starts, and copies of them at the centres of up to `count` other pieces of region `r`."""
+        union, rng = self.space.unions[r], self.search.rng
+        pieces = rng.permutation(len(union))[:count]
+        others = starts.take(rng.integers(len(starts.points), size=len(pieces)) // 2)
+        others.pieces[:, r], columns = pieces, np.append(union.balls.columns, union.held)
+        others.points[:, columns] = self.centres(others.pieces)[:, columns]
+        return Starts(np.vstack([starts.points, others.points]), np.vstack([starts.pieces, others.pieces]))
+
     def first(self, count: int) -> Starts:
         space, rng = self.space, self.search.rng
         sizes = [len(union) for union in space.unions]

@@ -137,7 +137,7 @@ def test_coupled_constraints_on_indexed_blocks(kind):
     for model in m, m.clone(), pickle.loads(pickle.dumps(m)):
         assert_best(solve(model), values)
         assert all(block.score() <= 1.5 + 1e-8 for block in model.real.values())
-    assert solve(coupled(kind), method="local").problem.lower_bound >= values.max() - 0.1
+    assert solve(coupled(kind), method="local").problem.lower_bound >= values.max() - 0.05
 
 
 def test_two_predictors_in_a_sub_block_and_one_feeding_another():
