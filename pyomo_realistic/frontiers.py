@@ -15,7 +15,7 @@ from .search.translation import active_blocks
 
 
 def frontier(model: Any, thresholds: Iterable[float] = (1.1, 1.2, 1.3, 1.5, 1.75, 2.0), **options: Any) -> pd.DataFrame:
-    """Solve a copy of the model at each threshold of its `LOFRegion`s, without a new neighbour search.
+    """Solve a copy of the model at each threshold of its LOF regions, without a new neighbour search.
 
     `options` go to each solve. The result has a row for each threshold: `threshold`, `objective`, `bound`,
     `status`, the answer's largest `lof`, and the decisions. `plots.plot_frontier` draws it.

@@ -31,6 +31,8 @@ class Attribute:
     immutable: bool = False
     direction: int = 0
     weight: float = 1.0
+    #: The levels that the model knows and the data lacks. Only a query may have one.
+    unseen: tuple[Any, ...] = ()
 
     @property
     def feature(self) -> Feature:
@@ -41,7 +43,7 @@ class Attribute:
         if self.immutable:
             return columns, columns
         if self.levels is not None and self.positions is None:
-            return np.zeros_like(columns), np.ones_like(columns)
+            return np.zeros_like(columns), np.maximum(columns, [level not in self.unseen for level in self.levels])
         value = columns[0] if self.positions is None else columns @ self.positions
         low = max(min(self.low, value), self.limits[0], value if self.direction > 0 else -math.inf)
         high = min(max(self.high, value), self.limits[1], value if self.direction < 0 else math.inf)
@@ -124,7 +126,8 @@ def _kind(
             return Attribute(name, integer=True, low=ranks[0], high=ranks[-1])
         return Attribute(name, readable(ranks), tuple(map(ranks.index, readable(ranks))), high=len(ranks) - 1)
     if categorical or feature.categories is not None:
-        return Attribute(name, known or tuple(sorted(seen, key=str)))
+        levels = known or tuple(sorted(seen, key=str))
+        return Attribute(name, levels, unseen=tuple(level for level in levels if level not in seen))
     values = feature.encode(column)[:, 0]
     if known is not None:
         return Attribute(name, known, tuple(map(float, known)), low=values.min(), high=values.max())

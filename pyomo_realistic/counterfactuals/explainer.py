@@ -105,8 +105,12 @@ class CounterfactualExplainer:
 
     def _frame(self, points: Array) -> pd.DataFrame:
         """Encoded points with the data's columns and dtypes."""
-        frame = self._setting.features.decode(points)
-        return pd.DataFrame({name: frame[name].astype(kind) for name, kind in self._dtypes.items()})
+        frame, columns = self._setting.features.decode(points), {}
+        for name, kind in self._dtypes.items():
+            if isinstance(kind, pd.CategoricalDtype) and not frame[name].isin(kind.categories).all():
+                kind = pd.CategoricalDtype(pd.unique(pd.Series([*kind.categories, *frame[name]])), kind.ordered)
+            columns[name] = frame[name].astype(kind)
+        return pd.DataFrame(columns)
 
     def explain(
         self,

@@ -19,7 +19,8 @@ def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cut
     Updates, in place, the bounds, the boxes (to hold just those pieces) and the points (to lie in the best).
     """
     columns = np.append(union.balls.columns, union.held)
-    if not len(columns):
+    # One box says little about very many wide balls. They are bounded one by one instead.
+    if not len(columns) or (len(columns) > 10 and max(map(len, pieces)) * len(columns) > 10 * _PAIR_ENTRIES):
         return pieces
     count = len(union.balls.columns)
     local = Union(replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values)

@@ -32,7 +32,7 @@ _DEFAULTS: dict[str, Any] = {"targets": None, "quadratic": False, "tolerance": 1
 
 @pyo.TransformationFactory.register("realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows")
 class RealisticToMIP(Transformation):
-    """Bounds, fixed variables and `Param`s count as they are when it is applied.
+    """Bounds, fixed variables and parameters count as they are when it is applied.
 
     Keyword Args:
         targets: Blocks whose predictors and constraints are to be written. The default is all.

@@ -235,6 +235,15 @@ def test_a_hull_as_the_region():
     assert region.contains(e.counterfactuals)[0]
 
 
+def test_only_a_query_has_a_category_that_the_data_lacks():
+    model, X = lender()
+    X = X[X.job != "pilot"].astype({"job": "category"})
+    explainer = CounterfactualExplainer(model, X, immutable=["age", "loans"])
+    row = {"age": 27, "loans": 3, "job": "cook", "grade": "low", "owner": False}
+    assert "pilot" not in explainer.explain(row, count=5).counterfactuals.job.tolist()
+    assert explainer.explain(row | {"job": "pilot"}).counterfactuals.job[0] == "pilot"
+
+
 def test_queries_at_the_edges():
     model, X = lender()
     explainer, accepted = CounterfactualExplainer(model, X), X[model.predict(X) == 1].iloc[[0]]
