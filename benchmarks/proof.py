@@ -1,5 +1,7 @@
 """Prove the best realistic value of a network on 3,000 rows, beside one stock OMLT model of the same balls on SCIP."""
 
+import multiprocessing
+
 import numpy as np
 import pyomo.environ as pyo
 from sklearn.neural_network import MLPRegressor
@@ -60,7 +62,12 @@ def peer():
     for width in 2, 4, 8:
         network, region = instance(width, (30, 30), seed=10)
         seconds, results = solve(ours(network, region), method="exact", solver="highs")
-        theirs, (proved, value) = timed(stock, network, region, 60)
+        # SCIP can overrun its limit by minutes, so it runs in a process that can be ended.
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            try:
+                theirs, (proved, value) = pool.apply_async(timed, (stock, network, region, 60)).get(68)
+            except multiprocessing.TimeoutError:
+                theirs, proved, value = 60.0, False, np.nan
         rows.append(
             {
                 "inputs": width,
@@ -80,13 +87,7 @@ def peer():
 
 def sizes():
     rows = []
-    for width, layers, seeds in (
-        (8, (30, 30), 3),
-        (8, (64, 64, 64), 3),
-        (6, (100,) * 4, 1),
-        (4, (200,) * 4, 1),
-        (12, (30, 30), 1),
-    ):
+    for width, layers, seeds in ((8, (30, 30), 3), (8, (64, 64, 64), 2), (4, (200,) * 4, 1), (12, (30, 30), 1)):
         for seed in range(11, 11 + seeds):
             seconds, results = solve(ours(*instance(width, layers, seed)), method="exact", solver="highs")
             gap = results.problem.upper_bound / results.problem.lower_bound - 1

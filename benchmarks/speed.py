@@ -57,9 +57,11 @@ def fitted(kind, size=1):
 def model(predictor, region=None, width=6, copies=1, bounds=(-1, 1)):
     m = pyo.ConcreteModel()
     m.x = pyo.Var(range(copies), range(width), bounds=bounds)
-    m.f = PredictorBlock(range(copies), predictor=predictor, inputs=lambda m, i: m.x[i, :])
+    m.f = PredictorBlock(range(copies), predictor=predictor, inputs=lambda m, i: [m.x[i, j] for j in range(width)])
     if region is not None:
-        m.real = RealisticConstraint(range(copies), region=region, inputs=lambda m, i: m.x[i, :])
+        m.real = RealisticConstraint(
+            range(copies), region=region, inputs=lambda m, i: [m.x[i, j] for j in range(width)]
+        )
     m.best = pyo.Objective(expr=sum(block.outputs[0] for block in m.f.values()), sense=pyo.maximize)
     return m
 

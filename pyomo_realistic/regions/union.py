@@ -71,24 +71,29 @@ class Union:
         if not free[columns].all():
             balls = balls.keeping(free[columns], balls.gaps(lower, upper))
         union = Union(balls, union.held[free[union.held]], union.held_values[:, free[union.held]])
-        return union._merged() if len(union) and len(balls.columns) <= 1 and not len(union.held) else union
+        if len(union) and not len(balls.columns) and not len(union.held):
+            return union.take([0])
+        return union.as_intervals(*union.intervals()) if union.is_line else union
 
-    def _merged(self) -> "Union":
-        balls = self.balls
-        if not len(balls.columns):
-            return self.take([0])
-        reach = balls.radii / balls.weights
-        order = np.argsort(balls.centres[:, 0] - reach)
-        starts, ends = (
-            (balls.centres[:, 0] - reach)[order],
-            np.maximum.accumulate((balls.centres[:, 0] + reach)[order]),
-        )
-        gap = starts[1:] > ends[:-1]
-        starts, ends = starts[np.append(True, gap)], ends[np.append(gap, True)]
-        merged = Balls(
-            balls.columns, balls.weights, np.inf, ((starts + ends) / 2)[:, None], (ends - starts) / 2 * balls.weights
-        )
-        return Union(merged, self.held, np.empty((len(starts), 0)))
+    @property
+    def is_line(self) -> bool:
+        """Whether the pieces are intervals of one variable."""
+        return len(self) > 0 and len(self.balls.columns) == 1 and not len(self.held)
+
+    def intervals(self) -> tuple[Array, Array]:
+        reach = self.balls.radii / self.balls.weights
+        return self.balls.centres[:, 0] - reach, self.balls.centres[:, 0] + reach
+
+    def as_intervals(self, starts: Array, ends: Array) -> "Union":
+        """Pieces on the same line that cover these intervals, merged where they overlap."""
+        if len(starts):
+            order = np.argsort(starts)
+            starts, ends = starts[order], np.maximum.accumulate(ends[order])
+            gap = starts[1:] > ends[:-1]
+            starts, ends = starts[np.append(True, gap)], ends[np.append(gap, True)]
+        centres, radii = ((starts + ends) / 2)[:, None], (ends - starts) / 2 * self.balls.weights
+        balls = replace(self.balls, norm=np.inf, centres=centres, radii=radii)
+        return Union(balls, self.held, np.empty((len(starts), 0)))
 
     def span(self) -> tuple[Array, Array, Array]:
         """The variables, and a box over them that holds every piece."""

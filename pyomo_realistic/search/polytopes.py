@@ -14,7 +14,7 @@ from .subproblems import Solution, Subproblem, confined, solve, with_box
 #: Answers keep this far inside a ball, in radii, so that rounding leaves them in it.
 _INSIDE = 1 - 1e-7
 #: Radii to fall back on, when the true LOF rejects the best point of a ball.
-_SHRUNK = (0.98, 0.93, 0.85, 0.7, 0.5, 0.25)
+_SHRUNK = (1, 1 - 1e-5, 0.98, 0.93, 0.85, 0.7, 0.5, 0.25)
 
 
 def witnesses_at(search: Search, point: Array) -> list[Array]:
@@ -25,14 +25,14 @@ def witnesses_at(search: Search, point: Array) -> list[Array]:
 
 
 def polytope(
-    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], *, scale: float = 1.0, trust: float = 1.0
+    search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float = 1.0
 ) -> Subproblem | None:
-    """The cells of the witnesses within one piece of each region, whose radii are multiplied by `scale`.
+    """The cells of the witnesses within one piece of each region.
 
     A cell that is only a tangent is trusted for `trust` times the neighbourhood's width.
     """
     space, embeddings = search.space, search.space.problem.embeddings
-    pieces = [piece.scaled(scale * _INSIDE) for piece in pieces]
+    pieces = [piece.scaled(_INSIDE) for piece in pieces]
     where = confined(space.within(search.incumbent.value), pieces)
     if where is None:
         return None
@@ -51,22 +51,38 @@ def settle(
     search: Search, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float = 1.0
 ) -> tuple[Solution | None, Check]:
     """Solve one polytope and offer its answer, repairing it where a check fails."""
-    subproblem = polytope(search, witnesses, pieces, trust=trust)
+    subproblem = polytope(search, witnesses, pieces, trust)
     if subproblem is None:
         return None, Check.BREAKS_ROWS
     margins = _margins(search)
     subproblem = replace(subproblem, margin=next(margins))
     first, check = _try(search, subproblem)
-    outcome = check
+    latest, outcome = first, check
     while outcome is Check.WRONG_CLASS and (margin := next(margins, None)):
         subproblem = replace(subproblem, margin=margin)
         solution, outcome = _try(search, subproblem)
         check = check if solution is None else outcome
-    for scale in _SHRUNK if outcome is Check.UNREALISTIC and any(len(p.balls.columns) for p in pieces) else ():
-        smaller = polytope(search, witnesses, pieces, scale=scale, trust=trust)
-        if smaller is None or _try(search, replace(smaller, margin=subproblem.margin))[1] is not Check.UNREALISTIC:
-            break
+        latest = solution or latest
+    if outcome is Check.UNREALISTIC and latest is not None:
+        _retreat(search, latest, witnesses, pieces, trust, subproblem.margin)
     return first, check
+
+
+def _retreat(
+    search: Search, solution: Solution, witnesses: Sequence[Array], pieces: Sequence[Union], trust: float, margin: float
+) -> None:
+    """Shrink the balls in which the true LOF rejects the answer, until it passes or gains nothing."""
+    memberships, level = search.space.problem.memberships, np.zeros(len(pieces), dtype=int)
+    while solution.point is not None:
+        failing = [not m.region.holds(solution.point[None, m.columns])[0] for m in memberships]
+        level += np.array([fails and len(p.balls.columns) > 0 for fails, p in zip(failing, pieces, strict=True)])
+        if not any(failing) or not level[failing].all() or level.max() >= len(_SHRUNK):
+            return
+        smaller = polytope(search, witnesses, [p.scaled(_SHRUNK[k]) for p, k in zip(pieces, level, strict=True)], trust)
+        again, check = _try(search, replace(smaller, margin=margin)) if smaller else (None, None)
+        if again is None or check is not Check.UNREALISTIC:
+            return
+        solution = again
 
 
 def _margins(search: Search) -> Iterator[float]:

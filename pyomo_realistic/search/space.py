@@ -10,6 +10,7 @@ from ..features import Array, listing, plain
 from ..neighbourhoods import Neighbourhoods
 from ..predictors.formula import Formula
 from ..predictors.function import Relaxation
+from ..regions.lines import trimmed
 from ..regions.union import Union
 from .graph import Graph
 from .problem import Membership, Problem
@@ -41,6 +42,8 @@ class Space:
             lower, upper = self._propagated(lower, upper)
             if not ((lower == upper) & (before[0] < before[1])).any():
                 break
+        for r, membership in enumerate(problem.memberships):
+            self._trim(r, membership, lower[0], upper[0])
         preferred = [np.empty(0, dtype=int), *(union.balls.columns for union in self.unions)]
         if (focus := problem.focus(-1.0)) is not None:
             preferred.append(focus.columns)
@@ -79,6 +82,16 @@ class Space:
             box = lower[variables], upper[variables]
             lower[variables], upper[variables] = np.clip(low, *box), np.clip(high, *box)
         self.unions[r] = union
+
+    def _trim(self, r: int, membership: Membership, lower: Array, upper: Array) -> None:
+        """Where one real variable is free, drop the values that the true LOF rejects."""
+        union, columns = self.unions[r], membership.columns
+        free = np.flatnonzero(lower[columns] < upper[columns])
+        if union.is_line and len(free) == 1 and not self.integer[j := columns[free[0]]]:
+            starts, ends = np.clip(union.intervals(), lower[j], upper[j])
+            self.unions[r] = union.as_intervals(*trimmed(membership.region, lower[columns], free[0], starts, ends))
+            if not len(self.unions[r]):
+                raise Infeasible(_explain(membership, lower, upper))
 
     def _bound_outputs(self) -> None:
         for step in self.graph.steps:

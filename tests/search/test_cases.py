@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pyomo_realistic import LOFRegion, RealisticError
+from pyomo_realistic import LOFRegion, RealisticConstraint, RealisticError
 from tests.support import (
     assert_best,
     band,
@@ -202,3 +202,11 @@ def test_scikit_learns_default_lof_accepts_the_answer(seed):
 def test_a_small_mlp_regressor_as_it_is():
     model = MLPRegressor(hidden_layer_sizes=(3, 2), random_state=1).fit(*cloud())
     assert_best(solve(model_over(model)), model.predict(grid()))
+
+
+def test_coupled_one_variable_regions_are_proved_under_the_true_lof():
+    region, m = LOFRegion([[0], [1], [3], [10], [16]], n_neighbors=1, threshold=1.2, scale=None), pyo.ConcreteModel()
+    m.x = pyo.Var(range(8), bounds=(0, 6))
+    m.real = RealisticConstraint(range(8), inputs=lambda m, i: [m.x[i]], region=region)
+    m.obj = pyo.Objective(expr=sum(m.x.values()), sense=pyo.maximize)
+    assert_best(solve(m), np.array([8 * 5.4]), slack=1e-6)
