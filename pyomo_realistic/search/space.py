@@ -158,9 +158,11 @@ def _explain(membership: Membership, lower: Array, upper: Array) -> str:
     faulty = [j for j in np.argsort(-blame)[:8] if blame[j] > 0.05 * blame.max()]
     table, asked = (features.decode(points[nearest]), features.decode(np.clip(points[nearest[:1]], lower, upper)))
 
+    prefix = "" if features.named else "column "
+
     def shown(row: np.ndarray) -> str:
         values = (f"{row[j]:.6g}" if isinstance(row[j], float) else repr(plain(row[j])) for j in faulty)
-        return ", ".join(f"{features.names[j]}={value}" for j, value in zip(faulty, values, strict=True))
+        return ", ".join(f"{prefix}{features.names[j]}={value}" for j, value in zip(faulty, values, strict=True))
 
     neighbours = "; ".join(
         f"row {i} has {shown(row)}" for i, row in zip(rows[nearest], table.to_numpy(object), strict=True)

@@ -51,6 +51,8 @@ class Translation:
         translation.read_links()
         translation.refuse_loose_outputs()
         translation.problem.embed_formulas()
+        if not len(translation.problem.program):
+            raise InputError("The model has no active predictor, and no free variable in a constraint or an objective.")
         return translation
 
     def read_blocks(self, blocks: Iterable[Any]) -> None:

@@ -114,6 +114,8 @@ def test_a_wrong_option_is_named(option):
 
 
 def test_wrong_models_are_named():
+    with pytest.raises(RealisticError, match="no free variable"):
+        solve(pyo.ConcreteModel())
     m = model_over(fitted(), band())
     m.second = pyo.Objective(expr=m.x[0])
     with pytest.raises(RealisticError, match="obj and second"):
