@@ -108,7 +108,7 @@ class _Written:
         result = search.solver.solve(self.compact, self.program.separators, search.clock.left)
         if result.status == "optimal":
             raise Unbounded
-        return "stopped" if result.status == "stopped" else "infeasible"
+        return result.status if result.status in ("stopped", "interrupted") else "infeasible"
 
 
 def solve(

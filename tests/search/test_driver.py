@@ -9,6 +9,8 @@ import pytest
 
 from pyomo_realistic import LOFRegion, RealisticError
 from pyomo_realistic.search import proof
+from pyomo_realistic.search.compact import Result
+from pyomo_realistic.search.solvers import Solver
 from tests.support import band, cloud, fitted, grid, model_over, point, random_network, snapshot, solve, status
 
 
@@ -140,3 +142,12 @@ def test_a_model_trained_again_is_noticed():
     with pytest.raises(RealisticError, match="trained again"):
         solve(m)
     assert m.x[0].value is None
+
+
+def test_ctrl_c_while_telling_unbounded_from_infeasible_proves_nothing(monkeypatch):
+    statuses = iter(["undecided", "interrupted"])
+    monkeypatch.setattr(Solver, "solve", lambda *arguments: Result(next(statuses)))
+    m = model_over(fitted(), band())
+    m.free = pyo.Var()
+    m.obj.expr += m.free
+    assert "Interrupted" in solve(m).solver.message
