@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .errors import InputError
-from .readers import read_predictor, takes_input_shape
+from .readers import read_for_inputs
 
 
 def error_margin(
@@ -30,7 +30,7 @@ def error_margin(
         raise InputError(f"side must be 'lower', 'upper' or 'both', not {side!r}.")
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level must be above 0 and below 1, not {level!r}.")
-    model = read_predictor(predictor, input_shape=np.shape(X)[1:] if takes_input_shape(predictor) else None)
+    model = read_for_inputs(predictor, np.shape(X)[1:])
     if model.shows_probabilities:
         raise InputError("error_margin needs a regressor. For a classifier, use predicts(label, probability).")
     if output not in range(model.function.n_outputs):

@@ -12,7 +12,7 @@ from ..encodings.verdicts import IsClass, Verdict
 from ..encodings.writing import write
 from ..errors import InputError
 from ..predictors.predictor import Predictor
-from ..readers import read_predictor, takes_input_shape
+from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
 from .inputs import check_constants, entries_of, match, present, present_point, shape_of
 
@@ -134,7 +134,7 @@ class PredictorBlock(Declarative):
         shared = self.arguments["predictor"]
         model = per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = (model, read_predictor(model, input_shape=shape if takes_input_shape(model) else None))
+            shared.last = (model, read_for_inputs(model, shape))
         return shared.last[1]
 
     def predicts(self, label: Any, probability: Any = None) -> Any:

@@ -13,7 +13,7 @@ from ..components.inputs import match
 from ..encodings.verdicts import InRange, IsClass, Verdict
 from ..errors import InputError, InputTypeError
 from ..features import Array, Features, listing
-from ..readers import read_predictor, takes_input_shape
+from ..readers import read_for_inputs
 from ..regions import Region
 from ..search.options import OPTIONS, configured
 from ..search.progress import Clock, progress_bar
@@ -73,7 +73,7 @@ class CounterfactualExplainer:
             raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
         self._columns = Features.of(X)
         data = self._columns.frame(X)
-        predictor = read_predictor(model, input_shape=(data.shape[1],) if takes_input_shape(model) else None)
+        predictor = read_for_inputs(model, (data.shape[1],))
         names = {name: name for name in data.columns}
         #: The data's column for each of the predictor's features.
         self._sources = list(match(names, predictor.features, "The model", spare=False).values())

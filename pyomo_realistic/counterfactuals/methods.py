@@ -10,7 +10,7 @@ from ..features import Array
 from ..search.incumbent import Check
 from ..search.leaves import Leaf, leaf, posed, realise, solve_leaves
 from ..search.nodes import root_node
-from ..search.polytopes import walk
+from ..search.polytopes import polish
 from ..search.proof import Proof
 from ..search.state import Search
 from ..search.subproblems import Subproblem, confined, solve, with_box
@@ -28,14 +28,9 @@ def auto(guesser: Guesser, rows: Array) -> None:
     guesser.guess(rows)
     if search.closed or guesser.list_all():
         return
-    point = search.incumbent.point
-    if point is not None and not search.space.graph.stepwise:
-        walk(
-            search,
-            point,
-            [union.take([union.depth(point).argmin()]) for union in search.space.unions],
-            steps=1 + 4 * (_whole(search).effort > 0.05 if search.space.encodable else 1),
-        )
+    if search.incumbent.point is not None and not search.space.graph.stepwise:
+        proof_is_cheap = search.space.encodable and _whole(search).effort <= 0.05
+        polish(search, steps=1 if proof_is_cheap else 5)
     Proof(search).run(give_up=not search.space.encodable)
 
 
@@ -77,7 +72,7 @@ def _by_piece(search: Search, shell: Leaf) -> Iterator[Subproblem]:
         for piece in (union.take([k]) for k in np.argsort(union.depth(near), kind="stable")):
             within = search.space.within(max(shell.subproblem.cutoff, search.incumbent.cutoff))
             if (inside := confined(with_box(within, where.lower, where.upper), [piece])) is not None:
-                forms = [e.function.restrict(inside.select(e.inputs)) for e in search.space.problem.embeddings]
+                forms = search.space.restricted(inside)
                 if part := tightened(
                     search, replace(posed(search, shell.subproblem), where=inside, unions=[piece], forms=forms)
                 ):
@@ -97,7 +92,7 @@ def _finds_point(search: Search, z3: Z3, subproblem: Subproblem) -> bool:
 
 
 def _needs_rows(search: Search) -> Search:
-    if not search.space.encodable or not search.solver.family.proves:
+    if not search.can_solve:
         raise UnsupportedError(
             "This method needs a piecewise-linear model and a mixed-integer solver. Use method='auto'."
         )

@@ -1,5 +1,5 @@
 """From a fitted model to a `Predictor`. The only part that knows a framework, and imports it lazily."""
 
-from .registry import read_predictor, register_reader, takes_input_shape
+from .registry import read_for_inputs, read_predictor, register_reader
 
-__all__ = ["read_predictor", "register_reader", "takes_input_shape"]
+__all__ = ["read_for_inputs", "read_predictor", "register_reader"]

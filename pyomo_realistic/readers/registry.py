@@ -66,9 +66,9 @@ def read_predictor(
     return predictor
 
 
-def takes_input_shape(model: Any) -> bool:
-    """Whether the model cannot say what shape its input has."""
-    return _derives_from(_unwrap(model), "torch", "Module")
+def read_for_inputs(model: Any, shape: tuple[int, ...]) -> Predictor:
+    """`read_predictor`, given the inputs' shape if the model cannot say its own."""
+    return read_predictor(model, input_shape=shape if _derives_from(_unwrap(model), "torch", "Module") else None)
 
 
 def _unwrap(model: Any) -> Any:

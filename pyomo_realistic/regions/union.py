@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import norms
 from ..features import Array
 from ..neighbourhoods import ROUNDING, Balls, Neighbourhoods
 from .base import Pieces
@@ -109,8 +110,6 @@ class Union:
 
     def depth(self, point: Array) -> Array:
         """For each piece, the point's distance from the centre in radii; huge where held values differ."""
-        from_centre = (
-            np.linalg.norm(self.balls.offsets(point[None]), self.balls.norm, axis=1) if len(self.balls.columns) else 0
-        )
+        from_centre = norms.length(self.balls.offsets(point[None]), self.balls.norm)
         differs = ~np.isclose(self.held_values, point[self.held], rtol=ROUNDING, atol=1e-6).all(axis=1)
         return from_centre / (self.balls.radii + 1e-300) + 1e30 * differs

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..predictors.function import Form
 from .incumbent import Check
 from .nodes import Node
 from .polytopes import settle
@@ -41,7 +40,7 @@ def leaf(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> Leaf:
     where = confined(with_box(space.within(cutoff), node.lower[None], node.upper[None]), unions)
     if where is None:
         return Leaf(nodes, None, 0.0)
-    forms: list[Form] = [e.function.restrict(where.select(e.inputs)) for e in space.problem.embeddings]
+    forms = space.restricted(where)
     choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
     effort = (0.01 + sum(form.effort if form.sound else np.inf for form in forms)) * (1 + choices / 50)
     tolerance = float(np.clip(search.config.gap / 10, 1e-7, 1e-3))

@@ -106,7 +106,7 @@ def _try(search: Search, subproblem: Subproblem) -> tuple[Solution | None, Check
 def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> None:
     """Settle the polytope of `start`, then those beyond its binding facets while the objective rises."""
     space, graph = search.space, search.space.graph
-    if not all(embedding.function.exact_cells for embedding in space.problem.embeddings):
+    if not space.exact_cells:
         _follow_tangents(search, start, pieces)
         return
     point, best = start, -np.inf
@@ -119,6 +119,13 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
             return
         # A little farther on the same line lies the polytope across every facet that stopped the step.
         point, best = solution.point + 1e-3 * (solution.point - point), value
+
+
+def polish(search: Search, steps: int) -> None:
+    """Walk from the incumbent, within the pieces that hold it most deeply."""
+    point = search.incumbent.point
+    assert point is not None
+    walk(search, point, [union.take([union.depth(point).argmin()]) for union in search.space.unions], steps)
 
 
 def _follow_tangents(search: Search, point: Array, pieces: Sequence[Union]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from .leaves import Leaf, leaf, solve_leaves
 from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Node, assess, has_own_ball, root_node, split
 from .outlook import Outlook
-from .polytopes import walk
+from .polytopes import polish
 from .state import Search
 
 #: With more free inputs than this, halving boxes gains nothing.
@@ -30,7 +30,7 @@ class Proof:
         self._serial = itertools.count()
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
-        self.can_solve = space.encodable and search.solver.family.proves
+        self.can_solve = search.can_solve
         self.dimension = int(space.splittable.sum())
         self.can_split = self.dimension <= _MOST_SPLIT or not self.can_solve
         # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
@@ -124,11 +124,8 @@ class Proof:
                 self._polish()
 
     def _polish(self) -> None:
-        point = self.search.incumbent.point
-        if point is not None and not self.space.graph.stepwise and self._credit > 0:
-            walk(
-                self.search, point, [union.take([union.depth(point).argmin()]) for union in self.space.unions], steps=4
-            )
+        if not self.space.graph.stepwise and self._credit > 0:
+            polish(self.search, steps=4)
             self._credit -= 0.02
 
     def _affordable(self, forced: bool) -> list[Leaf]:

@@ -86,7 +86,7 @@ def _local(search: Search) -> None:
         return
     starts = LocalSearch(search).run(THOROUGH, walks=6)
     space = search.space
-    if search.incumbent.point is not None or not (space.encodable and search.solver.family.proves):
+    if search.incumbent.point is not None or not search.can_solve:
         return
     # No polytope that was tried meets the constraints, so let the solver cross polytopes, ball by ball.
     search.begin("solve")

@@ -12,10 +12,10 @@ from .state import Search
 from .subproblems import solve
 
 
-def polytopes_of_rows(search: Search) -> tuple[Array, Array, Array]:
+def polytopes_of_rows(search: Search, starter: Starter) -> tuple[Array, Array, Array]:
     """Lines 3 to 8: for each polytope that holds an anchor, its best anchor's piece, value and bound."""
-    starter, graph, (union,) = Starter(search), search.space.graph, search.space.unions
-    starter.kind, balls = np.float64, union.balls
+    graph, (union,) = search.space.graph, search.space.unions
+    balls = union.balls
     values, bounds, patterns = [], [], []
     for start in range(0, len(union), 4 * starter.chunk):
         pieces = np.arange(start, min(start + 4 * starter.chunk, len(union)))
@@ -41,19 +41,18 @@ def sample(search: Search) -> None:
     search.begin("sample")
     starter, (union,) = Starter(search), space.unions
     starter.kind = np.float64
-    pieces, values, bounds = polytopes_of_rows(search)
+    pieces, values, bounds = polytopes_of_rows(search, starter)
     incumbent.offer(starter.centres(pieces[np.argsort(-values)[:512], None]))
     # Line 9 prunes by the best valid row. A tree's bound is its value, so that would leave one polytope.
     kept = (bounds >= incumbent.value) | space.graph.stepwise
     # Lines 10 and 11: sorting by the bound plus Gumbel noise draws from its softmax without replacement.
     drawn = pieces[kept][np.argsort(-(bounds[kept] + search.rng.gumbel(size=kept.sum())))][: search.config.samples]
-    exact = all(embedding.function.exact_cells for embedding in space.problem.embeddings)
     for start in range(0, len(drawn), search.workers.count):
         batch = drawn[start : start + search.workers.count]
         draws = [
             (point, [union.take([piece])]) for point, piece in zip(starter.centres(batch[:, None]), batch, strict=True)
         ]
-        if not exact:
+        if not space.exact_cells:
             for point, ball in draws:
                 walk(search, point, ball, steps=1)
             continue

@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..features import Array, listing, plain
 from ..neighbourhoods import Neighbourhoods
 from ..predictors.formula import Formula
-from ..predictors.function import Relaxation
+from ..predictors.function import Form, Relaxation
 from ..regions.lines import trimmed
 from ..regions.union import Union
 from .graph import Graph
@@ -52,6 +52,7 @@ class Space:
         self._bound_outputs()
         #: Whether a region has a shape of its own, not balls.
         self.shaped = any(not m.region.pieces.weights.any() for m in problem.memberships)
+        self.exact_cells = all(e.function.exact_cells for e in problem.embeddings)
         self.encodable = all(e.function.linear_rows or isinstance(e.function, Formula) for e in problem.embeddings)
         # A split of a variable helps only if a function or a region depends on it.
         feeds = np.zeros(len(self.integer), dtype=bool)
@@ -112,6 +113,10 @@ class Space:
                     f"The input {names} of {use.name} is unbounded. "
                     "Give its variable bounds, or put it under a RealisticConstraint."
                 )
+
+    def restricted(self, where: Neighbourhoods) -> list[Form]:
+        """Each embedding's exact form within one neighbourhood."""
+        return [e.function.restrict(where.select(e.inputs)) for e in self.problem.embeddings]
 
     def within(self, least: float) -> Neighbourhoods:
         """The root, with the ball that holds all points better than `least` where there is one."""

@@ -34,6 +34,11 @@ class Search:
         self.note()
 
     @property
+    def can_solve(self) -> bool:
+        """Whether the solver can take a restricted model, and prove its optimum."""
+        return self.space.encodable and self.solver.family.proves
+
+    @property
     def closed(self) -> bool:
         """Whether the bound proves the incumbent optimal, or that there is none."""
         return self.bound <= self.incumbent.value + self.incumbent.tolerance

@@ -122,7 +122,7 @@ def _encoding(pending: list[Any], rows: list[Any], roundness: Roundness, margin:
     for membership, union in zip(problem.memberships, space.unions, strict=True):
         encode_union(program, union, roundness)
         encode_shape(membership.region, program, membership.columns, roundness)
-    forms = [(e, e.function.restrict(space.root.select(e.inputs))) for e in problem.embeddings]
+    forms = list(zip(problem.embeddings, space.restricted(space.root), strict=True))
     for embedding, form in forms:
         if isinstance(form, Cell):
             encode(form, program, embedding.inputs, embedding.outputs, roundness)
