@@ -4,16 +4,16 @@ Importing the package registers `SolverFactory("realistic")` and `Transformation
 """
 
 from . import plots
+from .analysis.frontiers import frontier
+from .analysis.margins import error_margin
 from .components import PredictorBlock, RealisticConstraint
+from .components.solver import RealisticSolver
+from .components.transformation import RealisticToMIP
 from .counterfactuals import CounterfactualExplainer, Explanation
 from .errors import RealisticError
-from .frontiers import frontier
-from .margins import error_margin
 from .predictors.predictor import Predictor
 from .readers import read_predictor, register_reader
 from .regions import EllipsoidRegion, HullRegion, LOFRegion
-from .search.driver import RealisticSolver
-from .search.transformation import RealisticToMIP
 from .version import __version__
 
 __all__ = [

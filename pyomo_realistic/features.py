@@ -9,15 +9,13 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from .errors import InputError, InputTypeError
-
-Array: TypeAlias = NDArray[Any]
+from .numerics import Array
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from pyomo_realistic import norms
+from pyomo_realistic.geometry import norms
 
 
 def sets(norm, seed, count=12, width=4):

@@ -9,9 +9,10 @@ import pandas as pd
 import pyomo.environ as pyo
 
 from ..errors import InputError, InputTypeError
-from ..features import Array, Feature, Features
+from ..features import Feature, Features
+from ..geometry.unions import Union
+from ..numerics import Array
 from ..regions import Region
-from ..regions.union import Union
 from .declarative import Declarative, DeclarativeData, per_index
 from .inputs import check_constants, entries_of, match, present_point
 from .report import Report, report_on

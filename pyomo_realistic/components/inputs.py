@@ -11,7 +11,8 @@ import pyomo.environ as pyo
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 
 from ..errors import InputError, InputTypeError
-from ..features import Array, Feature, Features, listing, plain
+from ..features import Feature, Features, listing, plain
+from ..numerics import Array
 
 
 def entries_of(inputs: Any) -> dict[Hashable, Any]:

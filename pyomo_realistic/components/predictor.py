@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from ..encodings.program import Program
-from ..encodings.verdicts import IsClass, Verdict
-from ..encodings.writing import write
 from ..errors import InputError
 from ..predictors.predictor import Predictor
+from ..problem.requirements import IsClass, Verdict
+from ..programs.program import Program
+from ..programs.to_pyomo import write
 from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
 from .inputs import check_constants, entries_of, match, present, present_point, shape_of

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..features import Array, listing
+from ..features import listing
+from ..numerics import Array
 from ..regions import LOFRegion
 from .inputs import is_symbolic, present
 from .predictor import PredictorBlockData

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..features import Array, Feature, Features, listing, plain
+from ..features import Feature, Features, listing, plain
+from ..numerics import Array
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .. import norms
 from ..encodings.cones import Roundness, cone
 from ..encodings.forms import Locator, encode
-from ..encodings.program import Program
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry import norms
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..numerics import Array
 from ..predictors.function import Form, Function, Relaxation
+from ..programs.program import Program
 
 #: Under the l0 distance, a real feature must move this share of its range to make two answers differ.
 LEAST_CHANGE = 1e-4

@@ -10,16 +10,17 @@ import pandas as pd
 from pyomo.opt import TerminationCondition
 
 from ..components.inputs import match
-from ..encodings.verdicts import InRange, IsClass, Verdict
 from ..errors import InputError, InputTypeError
-from ..features import Array, Features, listing
+from ..features import Features, listing
+from ..numerics import Array
+from ..problem.requirements import InRange, IsClass, Verdict
+from ..progress import Clock, progress_bar
 from ..readers import read_for_inputs
 from ..regions import Region
+from ..search.methods import Answer, run
 from ..search.options import OPTIONS, configured
-from ..search.progress import Clock, progress_bar
-from ..search.run import Answer, run
 from ..search.state import Search
-from ..search.workers import Workers
+from ..workers import Workers
 from .attributes import describe
 from .explanation import Explanation
 from .guessing import Guesser

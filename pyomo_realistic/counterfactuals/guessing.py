@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..features import Array
+from ..numerics import Array
 from ..search.incumbent import Check, least_lead
 from ..search.state import Search
 from .posing import Posed, Setting

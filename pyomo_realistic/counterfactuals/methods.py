@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..features import Array
+from ..numerics import Array
 from ..search.incumbent import Check
-from ..search.leaves import Leaf, leaf, posed, realise, solve_leaves
-from ..search.nodes import root_node
-from ..search.polytopes import polish
-from ..search.proof import Proof
+from ..search.local.polytopes import polish
+from ..search.proof.branching import Proof
+from ..search.proof.leaves import Leaf, leaf, posed, realise, solve_leaves
+from ..search.proof.nodes import root_node
 from ..search.state import Search
 from ..search.subproblems import Subproblem, confined, solve, with_box
+from ..solvers.z3 import Z3
 from .guessing import Guesser
-from .smt import Z3
 from .tightening import tightened
 
 #: The first shell's radius, as a share of the largest distance.

@@ -9,14 +9,15 @@ import numpy as np
 import pyomo.environ as pyo
 
 from ..components import PredictorBlock, RealisticConstraint
-from ..encodings.verdicts import Verdict
+from ..components.translation import Translation
 from ..errors import InputError
-from ..features import Array, Features
-from ..neighbourhoods import Balls
+from ..features import Features
+from ..geometry.neighbourhoods import Balls
+from ..numerics import Array
 from ..predictors.predictor import Predictor
+from ..problem.problem import Problem
+from ..problem.requirements import Verdict
 from ..regions import Region
-from ..search.problem import Problem
-from ..search.translation import Translation
 from .attributes import Attribute
 from .distance import Distance
 

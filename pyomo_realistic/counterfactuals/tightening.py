@@ -6,10 +6,10 @@ import numpy as np
 
 from ..encodings.cones import Roundness
 from ..encodings.forms import encode
-from ..features import Array
-from ..predictors.folding import fold
+from ..numerics import Array
 from ..predictors.network import Network
-from ..search.compact import Compact
+from ..predictors.network.folding import fold
+from ..programs.scaling import Compact
 from ..search.state import Search
 from ..search.subproblems import Subproblem
 

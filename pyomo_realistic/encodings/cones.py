@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from ..features import Array
+from ..numerics import Array
 from ..predictors.formula import Formula
-from .program import Nonlinear, Program
+from ..programs.program import Nonlinear, Program
 
 
 @dataclass(frozen=True)

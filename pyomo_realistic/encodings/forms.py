@@ -8,15 +8,15 @@ import numpy as np
 import pyomo.environ as pyo
 from omlt import OmltBlock
 
-from ..features import Array
-from ..predictors.folding import FoldedNetwork
+from ..numerics import Array
 from ..predictors.formula import Clamped, Exact
 from ..predictors.function import Cell, Form
-from ..predictors.trees import ReachableTrees
+from ..predictors.network.folding import FoldedNetwork
+from ..predictors.trees.ensemble import ReachableTrees
+from ..programs.from_pyomo import Reader
+from ..programs.program import Nonlinear, Program
 from .cones import Roundness
 from .networks import build_network
-from .program import Nonlinear, Program
-from .reading import Reader
 from .trees import TreeFormulation, tree_rows
 
 #: Maps a solution to inputs in the cell that it chose, where the inputs alone do not tell.

@@ -9,10 +9,10 @@ from omlt.neuralnet.layer import DenseLayer, InputLayer
 from scipy import sparse
 
 from ..errors import UnsupportedError
-from ..features import Array
-from ..predictors.folding import LARGEST_BIG_M, FoldedLayer, FoldedNetwork
-from .program import Rows
-from .writing import write_rows
+from ..numerics import Array
+from ..predictors.network.folding import LARGEST_BIG_M, FoldedLayer, FoldedNetwork
+from ..programs.program import Rows
+from ..programs.to_pyomo import write_rows
 
 
 class _Layer(DenseLayer):

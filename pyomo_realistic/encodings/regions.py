@@ -4,12 +4,12 @@ from functools import singledispatch
 
 import numpy as np
 
-from .. import norms
-from ..features import Array
+from ..geometry import norms
+from ..geometry.unions import Union
+from ..numerics import Array
+from ..programs.program import Program
 from ..regions import EllipsoidRegion, HullRegion, Region
-from ..regions.union import Union
 from .cones import Roundness, cone
-from .program import Program
 
 
 def encode_union(program: Program, union: Union, roundness: Roundness) -> Array:

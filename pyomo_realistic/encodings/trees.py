@@ -10,11 +10,11 @@ from omlt.formulation import _setup_scaled_inputs_outputs
 from omlt.gbt import GBTBigMFormulation
 from scipy import sparse
 
-from ..features import Array
-from ..predictors.tree_bounds import inside, right_of
-from ..predictors.trees import ReachableTrees
-from .program import Program
-from .writing import write
+from ..numerics import Array
+from ..predictors.trees.bounds import inside, right_of
+from ..predictors.trees.ensemble import ReachableTrees
+from ..programs.program import Program
+from ..programs.to_pyomo import write
 
 
 def tree_rows(

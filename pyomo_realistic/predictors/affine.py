@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..numerics import Array
 from .function import Form, Function, Pullback, Relaxation
 
 

@@ -4,10 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from .. import norms
 from ..errors import UnsupportedError
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry import norms
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..numerics import Array
 from .function import Form, Function, Pullback, Relaxation
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..numerics import Array
 from .function import Cell, Form, Function, Pullback, Relaxation
 
 #: SCIP calls feasible models infeasible once an exponent passes about 35.

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..numerics import Array
 
 Pullback: TypeAlias = Callable[[Array], Array]
 

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.special import expit, log_softmax, softmax
 
 from ..errors import InputError, UnsupportedError
-from ..features import Array, Features, listing, plain
+from ..features import Features, listing, plain
+from ..numerics import Array
 from .function import Function
 
 Link = Literal["identity", "exp", "sigmoid", "softmax", "log_softmax"]
@@ -63,6 +64,8 @@ class Predictor:
     shows_probabilities: bool = False
     precision: float = 1e-9
     shape: tuple[int, ...] | None = None
+    #: Whether a single score of exactly zero gives the second class.
+    second_wins_ties: bool = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Predictor":
         return self  # Immutable, and large: clones of a model share it.

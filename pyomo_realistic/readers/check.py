@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..features import Array
+from ..numerics import Array
 from ..predictors.differentiable import Differentiable
 from ..predictors.predictor import Predictor
 from ..predictors.trees import TreeEnsemble

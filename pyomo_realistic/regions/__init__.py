@@ -1,6 +1,7 @@
 """Regions: the sets of points that count as realistic."""
 
-from .base import Pieces, Region
+from ..geometry.unions import Pieces
+from .base import Region
 from .ellipsoid import EllipsoidRegion
 from .hull import HullRegion
 from .lof import DEFAULT_THRESHOLD, LOFRegion

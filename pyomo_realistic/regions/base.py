@@ -4,38 +4,21 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import InputError
-from ..features import Array, Features
+from ..features import Features
+from ..geometry.unions import Pieces
+from ..numerics import Array
 from .distinct import distinct_rows
 
 # How far, in ranges of the data, a point may lie outside a convex region: solvers meet rows to about 1e-7.
 FEASIBILITY = 1e-6
 
 AnyRegion = TypeVar("AnyRegion", bound="Region")
-
-
-@dataclass(frozen=True, eq=False)
-class Pieces:
-    """A neighbourhood around each piece, in encoded columns and the user's units.
-
-    Piece `i` lies in the box and in the ball `norm(weights * (x - centres[i])) <= radii[i]`. A column of
-    infinite weight is held at the centre's value, and a column of zero weight is outside the ball. Each
-    centre is a point of its piece. `anchors[i]` is the position in the data of the row at the centre.
-    """
-
-    centres: Array
-    radii: Array
-    weights: Array
-    norm: float
-    lower: Array
-    upper: Array
-    anchors: Array | None = None
 
 
 class Region(ABC):

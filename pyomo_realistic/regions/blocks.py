@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from ..features import Array
+from ..numerics import Array
 
 # Float64 cells that stay in a core's cache between two passes.
 CACHE_CELLS = 2**15

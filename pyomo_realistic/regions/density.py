@@ -8,7 +8,7 @@ With `d_k(o)` the distance from row `o` to its k-th neighbour and `N` the `k` ro
 
 import numpy as np
 
-from ..features import Array
+from ..numerics import Array
 from .blocks import CACHE_CELLS, blocks
 from .neighbours import index_rows, lengths
 

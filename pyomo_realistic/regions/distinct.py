@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..features import Array
+from ..numerics import Array
 from .blocks import CACHE_CELLS, blocks
 
 

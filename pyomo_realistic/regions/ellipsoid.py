@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..features import Array
+from ..numerics import Array
 from .base import FEASIBILITY, Region, checked_coverage, ranges, require_distinct
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..features import Array, Features, listing
+from ..features import Features, listing
+from ..numerics import Array
 from .base import FEASIBILITY, Region, ranges, require_distinct
 from .distinct import distinct_rows, grouped_rows
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..features import Array
+from ..numerics import Array
 from .base import Region
 
 _CELLS, _PARTS, _LEVELS, _MOST_DOUBTFUL = 512, 8, 7, 2000

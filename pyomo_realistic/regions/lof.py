@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..features import Array, listing
-from .base import Pieces, Region, checked_coverage, is_number
+from ..features import listing
+from ..geometry.unions import Pieces
+from ..numerics import Array
+from .base import Region, checked_coverage, is_number
 from .density import TOLERANCE, Density
 from .distinct import distinct_rows, grouped_rows, positions_by_label
 from .neighbours import TreeIndex, lengths
@@ -172,7 +174,8 @@ class LOFRegion(Region):
         one_hot = self._one_hot()
         lower, upper = np.where(one_hot, 0.0, -np.inf), np.where(one_hot, 1.0, np.inf)
         centres = _take(self.points, self.anchors)
-        self.pieces = Pieces(centres, self.radii, self._scaling.weights, self.norm, lower, upper, self.anchors)
+        weights, tolerances = self._scaling.weights, self._scaling.tolerances
+        self.pieces = Pieces(centres, self.radii, weights, self.norm, lower, upper, self.anchors, tolerances)
 
     def _by_row(self, values: list[Array], default: float) -> Array:
         """Each group's values at the positions of its rows in the data."""

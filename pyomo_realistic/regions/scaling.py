@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..features import Array, Features, listing
+from ..features import Features, listing
+from ..numerics import Array, held_tolerances
 from .blocks import sample
 
 
@@ -34,9 +35,7 @@ class Scaling:
         # Subtracting a middle value of the data before scaling keeps the digits that an offset would take.
         some = np.sort(sample(points, 101)[:, self.free], axis=0)
         self._origin = some[len(some) // 2]
-        # A held value may differ by a float32 cast, but never by enough to confuse two whole numbers.
-        sizes = np.abs(points[:, self.held]).max(axis=0)
-        self._tolerances = np.clip(1e-7 * sizes, 1e-9, 1e-3) + np.spacing(sizes)
+        self.tolerances = held_tolerances(points[:, self.held])
 
     def coordinates(self, points: Array) -> Array:
         """The free columns, in scaled units."""
@@ -47,7 +46,7 @@ class Scaling:
 
     def keys(self, points: Array) -> Array:
         """The held columns, in units in which values within 1 of each other are equal."""
-        return points.take(self.held, axis=1) / self._tolerances
+        return points.take(self.held, axis=1) / self.tolerances
 
 
 def checked_match(match: Any, features: Features) -> list[int]:

@@ -5,12 +5,12 @@ from enum import Enum, auto
 
 import numpy as np
 
-from .. import norms
 from ..errors import UnsupportedError
-from ..features import Array
+from ..geometry import norms
+from ..numerics import Array
 from ..predictors.predictor import Predictor
-from .problem import Demand
-from .space import Space
+from ..problem.presolve import Space
+from ..problem.problem import Demand
 
 #: The least gap that counts as closed, whatever the objective's size.
 ABSOLUTE_GAP = 1e-6

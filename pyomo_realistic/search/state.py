@@ -3,11 +3,11 @@
 import numpy as np
 from pyomo.common.config import ConfigDict
 
+from ..problem.presolve import Space
+from ..progress import Clock, Progress
+from ..solvers.pyomo import Solver
+from ..workers import Workers
 from .incumbent import Incumbent
-from .progress import Clock, Progress
-from .solvers import Solver
-from .space import Space
-from .workers import Workers
 
 
 class Search:

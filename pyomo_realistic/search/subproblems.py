@@ -9,11 +9,11 @@ import numpy as np
 from ..encodings.cones import Roundness
 from ..encodings.forms import Locator, encode
 from ..encodings.regions import encode_shape, encode_union
-from ..features import Array
-from ..neighbourhoods import Neighbourhoods
+from ..geometry.neighbourhoods import Neighbourhoods
+from ..geometry.unions import Union
+from ..numerics import Array
 from ..predictors.function import Form
-from ..regions.union import Union
-from .compact import Compact, Result
+from ..programs.scaling import Compact, Result
 from .state import Search
 
 #: With more columns than this, an l2 ball in a linear program is written with cuts.

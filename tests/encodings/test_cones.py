@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from pyomo_realistic.encodings.cones import Roundness, cone
-from pyomo_realistic.encodings.program import Program
+from pyomo_realistic.programs.program import Program
 
 
 @pytest.mark.parametrize("width", [2, 3, 7, 20])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pyomo_realistic import read_predictor
-from pyomo_realistic.neighbourhoods import Balls, Neighbourhoods
+from pyomo_realistic.geometry.neighbourhoods import Balls, Neighbourhoods
 from pyomo_realistic.predictors.formula import Formula
 from pyomo_realistic.predictors.network import Layer, Network
 from tests.support import fitted

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pyomo_realistic.errors import UnsupportedError
-from pyomo_realistic.readers import tree_tables
-from pyomo_realistic.readers.thresholds import Scaling, largest_left, unscale
-from pyomo_realistic.readers.tree_tables import Nodes, divert, tree_ensemble
+from pyomo_realistic.readers.trees import tables as tree_tables
+from pyomo_realistic.readers.trees.tables import Nodes, divert, tree_ensemble
+from pyomo_realistic.readers.trees.thresholds import Scaling, largest_left, unscale
 
 RNG = np.random.default_rng(0)
 SPREAD = RNG.normal(size=200) * 10.0 ** RNG.integers(-12, 12, 200)

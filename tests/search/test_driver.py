@@ -8,9 +8,9 @@ import pyomo.environ as pyo
 import pytest
 
 from pyomo_realistic import LOFRegion, RealisticError
-from pyomo_realistic.search import proof
-from pyomo_realistic.search.compact import Result
-from pyomo_realistic.search.solvers import Solver
+from pyomo_realistic.programs.scaling import Result
+from pyomo_realistic.search.proof import branching as proof
+from pyomo_realistic.solvers.pyomo import Solver
 from tests.support import band, cloud, fitted, grid, model_over, point, random_network, snapshot, solve, status
 
 

@@ -9,7 +9,7 @@ from pyomo.contrib.solver.common.factory import SolverFactory as NewFactory
 from scipy.special import expit
 
 from pyomo_realistic import LOFRegion, PredictorBlock, RealisticError
-from pyomo_realistic.search import proof
+from pyomo_realistic.search.proof import branching as proof
 from tests.support import (
     assert_best,
     band,

@@ -7,7 +7,7 @@ from pyomo.util.infeasible import find_infeasible_constraints
 from sklearn.linear_model import PoissonRegressor
 
 from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, RealisticError
-from pyomo_realistic.search import transformation
+from pyomo_realistic.components import transformation
 from tests.support import band, cloud, fitted, model_over, need_solver, point, snapshot, solve
 
 transform = pyo.TransformationFactory("realistic.mip")

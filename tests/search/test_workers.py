@@ -9,7 +9,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from pyomo_realistic import CounterfactualExplainer, LOFRegion
-from pyomo_realistic.search.workers import Workers
+from pyomo_realistic.workers import Workers
 from tests.support import cloud, model_over, point, random_network, solve
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from ...errors import UnsupportedError
-from ...features import Array
-from ...predictors.activations import ACTIVATIONS
-from ...predictors.layers import Layer, dense
+from ...numerics import Array
 from ...predictors.network import Network
+from ...predictors.network.activations import ACTIVATIONS
+from ...predictors.network.layers import Layer, dense
 from .tensors import Node, Tensor
 
 _DENSE_FROM = 0.2

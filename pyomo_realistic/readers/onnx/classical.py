@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import UnsupportedError
-from ...features import Array
+from ...numerics import Array
 from .arithmetic import matmul
 from .operation import Labels, Operation, operator
 from .tensors import Tensor, activate, add, cast, concatenate, scale

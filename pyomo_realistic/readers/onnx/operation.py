@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedError
-from ...features import Array
+from ...numerics import Array
 from .tensors import Tensor
 
 

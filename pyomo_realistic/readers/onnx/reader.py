@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from ...errors import InputError, InputTypeError, MissingFileError, UnsupportedError
 from ...predictors.function import Function
-from ...predictors.layers import dense
+from ...predictors.network.layers import dense
 from ...predictors.predictor import Link, Predictor
 from .assembly import affine, assemble
 from .interpreter import Interpreter

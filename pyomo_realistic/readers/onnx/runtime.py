@@ -9,7 +9,7 @@ import onnx
 import pandas as pd
 
 from ...errors import InputError
-from ...features import Array
+from ...numerics import Array
 from ...predictors.predictor import Link
 from .signature import Signature
 from .unlabelled import winners

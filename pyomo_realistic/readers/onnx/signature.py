@@ -9,7 +9,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from ...errors import InputError, UnsupportedError
-from ...features import Array, Feature, Features
+from ...features import Feature, Features
+from ...numerics import Array
 from .tensors import Node, Tensor
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import UnsupportedError
-from ...features import Array
-from ...predictors.layers import dense
-from ..thresholds import Scaling, largest_left, unscale
-from ..tree_tables import Nodes
+from ...numerics import Array
+from ...predictors.network.layers import dense
+from ..trees.tables import Nodes
+from ..trees.thresholds import Scaling, largest_left, unscale
 from .tensors import Node, Tensor
 
 # In the order of their codes in the TreeEnsemble operator.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ...errors import UnsupportedError
-from ...features import Array
+from ...numerics import Array
 
 MOST_WEIGHTS = 50_000_000
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedError
-from ...features import Array
-from ...predictors.layers import dense
+from ...numerics import Array
+from ...predictors.network.layers import dense
 from ...predictors.trees import TreeEnsemble
-from ..tree_tables import tree_ensemble
+from ..trees.tables import tree_ensemble
 from .assembly import Affine
 from .classical import binary_probabilities, class_labels, transformed
 from .operation import Labels, Operation, operator

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ...errors import UnsupportedError
-from ...features import Array
+from ...numerics import Array
 from .arithmetic import reduce_last
 from .operation import Operation, operator
 from .tensors import Tensor, add, blockwise, check_weights, largest

@@ -6,7 +6,7 @@ to rounding are tied and the earlier row wins, so neither the method nor the ord
 
 import math
 
-from ...features import Array
+from ...numerics import Array
 from .index import Index, lengths
 from .scan import MaximumScanIndex, ScanIndex
 from .tree import TreeIndex

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ...features import Array
+from ...numerics import Array
 from ..blocks import for_each_block
 
 TIE = 1e-12

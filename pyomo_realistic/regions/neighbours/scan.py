@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...features import Array
+from ...numerics import Array
 from ..blocks import CACHE_CELLS, blocks, for_each_block
 from .index import TIE, Index, break_ties, lengths
 from .screens import GridScreen, ProductScreen, Screen

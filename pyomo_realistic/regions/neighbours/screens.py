@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ...features import Array
+from ...numerics import Array
 from ..blocks import CACHE_CELLS, blocks, sample
 
 EPSILON = float(np.finfo(np.float32).eps)

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from ...features import Array
+from ...numerics import Array
 from ..blocks import CACHE_CELLS, blocks
 from .index import TIE, Index, break_ties
 

@@ -1,0 +1,1 @@
+"""What realism costs, and how far to trust a prediction."""

@@ -1,0 +1,1 @@
+"""Boxes, norm balls and unions of balls, in batches."""

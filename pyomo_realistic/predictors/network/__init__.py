@@ -1,0 +1,6 @@
+"""Feed-forward networks."""
+
+from .layers import Layer
+from .network import Network
+
+__all__ = ["Layer", "Network"]

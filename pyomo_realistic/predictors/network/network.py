@@ -1,0 +1,91 @@
+"""Feed-forward networks: a chain of hidden layers, then a linear map to the scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import Array
+from ..function import Cell, Form, Function, Pullback
+from .bounds import NetworkRelaxation
+from .folding import fold
+from .layers import Layer, dense
+
+
+class Network(Function):
+    """Hidden layers, then `scores = h @ weights + bias`. With no hidden layer it is a linear model."""
+
+    def __init__(self, hidden: Sequence[Layer], weights: Any, bias: Array) -> None:
+        self.hidden, self.weights, self.bias = tuple(hidden), weights, bias
+        self.layers = (*hidden, Layer(weights, bias, np.ones(len(bias))))
+        self.n_inputs, self.n_outputs = self.layers[0].weights.shape[0], len(bias)
+        self.linear_rows = all(layer.activation == "relu" for layer in hidden)
+        self.cost = sum(layer.weights.size for layer in self.layers)
+
+    def predict(self, points: Array) -> Array:
+        return self._forward(points)[0]
+
+    def linearise(self, points: Array) -> tuple[Array, Pullback]:
+        scores, layers, values = self._forward(points)
+
+        def pullback(weights: Array) -> Array:
+            gradient = weights @ layers[-1].weights.T
+            for layer, value in zip(layers[-2::-1], values[::-1], strict=True):
+                gradient *= layer.mix(1, layer.rule.derivative(value))
+                gradient = gradient @ layer.weights.T
+            return gradient
+
+        return scores, pullback
+
+    def pattern(self, points: Array) -> Array:
+        if not self.linear_rows:
+            return points
+        signs = [value > 0 for value in self._forward(points)[2]]
+        return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
+
+    def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Network":
+        first = self.layers[0]
+        weights, bias = dense(first.weights).copy(), first.bias.copy()
+        for columns, base in groups:
+            bias += weights[base]
+            weights[columns] -= weights[base].copy()
+        if not self.hidden:
+            return Network((), weights, bias)
+        return Network((replace(first, weights=weights, bias=bias), *self.hidden[1:]), self.weights, self.bias)
+
+    def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
+        return NetworkRelaxation(self.layers, where)
+
+    def restrict(self, where: Neighbourhoods) -> Form:
+        return fold(self.layers, NetworkRelaxation(self.layers, where))
+
+    def cell(self, point: Array, where: Neighbourhoods) -> Form:
+        if not self.linear_rows:
+            return super().cell(point, where)
+        facets, offsets = [np.empty((self.n_inputs, 0))], [np.empty(0)]
+        slope, intercept = dense(self.layers[0].weights), self.layers[0].bias
+        for layer, following in zip(self.layers, self.layers[1:], strict=False):
+            active = point @ slope + intercept > 0
+            sign = np.where(active, 1.0, -1.0)
+            # Only a facet that the neighbourhood reaches can bind.
+            beyond = where.support(-(slope * sign).T, np.zeros(len(sign), dtype=int)) - sign * intercept
+            reached = (beyond > 0) & (layer.leak != 1)
+            facets.append(slope[:, reached] * sign[reached])
+            offsets.append(intercept[reached] * sign[reached])
+            gain = layer.mix(1, active)
+            slope = (slope * gain) @ following.weights
+            intercept = (intercept * gain) @ following.weights + following.bias
+        return Cell(where.lower[0], where.upper[0], slope, intercept, np.hstack(facets), np.hstack(offsets))
+
+    def _forward(self, points: Array) -> tuple[Array, Sequence[Layer], list[Array]]:
+        """The scores, the layers in the precision of `points`, and each activation's values."""
+        layers = [layer.single for layer in self.layers] if points.dtype == np.float32 else self.layers
+        values = []
+        for layer in layers[:-1]:
+            z = points @ layer.weights
+            z += layer.bias
+            values.append(layer.rule.value(z))
+            points = layer.mix(z, values[-1])
+        return points @ layers[-1].weights + layers[-1].bias, layers, values

@@ -1,0 +1,5 @@
+"""Tree ensembles."""
+
+from .ensemble import TreeEnsemble
+
+__all__ = ["TreeEnsemble"]

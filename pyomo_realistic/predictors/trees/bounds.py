@@ -1,0 +1,159 @@
+"""Which nodes of a tree ensemble a neighbourhood reaches, and the bounds that follow."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...geometry import norms
+from ...geometry.neighbourhoods import ROUNDING, Neighbourhoods
+from ...numerics import Array
+from ..function import Relaxation
+
+
+def right_of(threshold: Array) -> Array:
+    """The least value that goes right."""
+    return np.nextafter(threshold, np.inf)
+
+
+def inside(
+    lower: Array, upper: Array, box_lower: Array, box_upper: Array, integer: Array, share: float
+) -> tuple[Array, Array]:
+    """Cells cut by a box, with each side that is a threshold moved inwards, so that rounding cannot cross it.
+
+    The margin is `share` of the box's width plus one float32 step, and never over a third of the cell.
+    """
+    low, high = np.maximum(lower, box_lower), np.minimum(upper, box_upper)
+    room, width = np.maximum(high - low, 0) / 3, share * (box_upper - box_lower)
+    raised = low + (lower >= box_lower) * np.minimum(width + 1.2e-7 * np.abs(low), room)
+    lowered = high - (upper < box_upper) * np.minimum(width + 1.2e-7 * np.abs(high), room)
+    return np.where(integer, np.ceil(low), raised), np.where(integer, np.floor(high), lowered)
+
+
+class Nodes:
+    """An ensemble's nodes, arranged for batched descent. A leaf is its own child."""
+
+    def __init__(self, roots: Array, column: Array, threshold: Array, left: Array, right: Array, value: Array):
+        self.roots, self.is_leaf = roots, column < 0
+        self.column, self.threshold = np.maximum(column, 0).astype(np.intp), threshold
+        own = np.arange(len(column))
+        self.children = np.where(self.is_leaf[:, None], own[:, None], np.column_stack([left, right]))
+        self.values = np.ascontiguousarray(value.T)
+
+        #: For each node, its tree and the range that its ancestors leave to its own column.
+        self.tree, parent = np.zeros(len(column), dtype=int), own.copy()
+        self.low, self.high = np.full((2, len(column)), [[-np.inf], [np.inf]])
+        self.tree[roots] = np.arange(len(roots))
+        levels, level = [], roots[~self.is_leaf[roots]]
+        while len(level):
+            levels.append(level)
+            child = level
+            for _ in levels[1:]:
+                above = parent[child]
+                same, went_left = self.column[above] == self.column[level], self.children[above, 0] == child
+                cut = threshold[above]
+                self.high[level] = np.minimum(self.high[level], np.where(same & went_left, cut, np.inf))
+                self.low[level] = np.maximum(self.low[level], np.where(same & ~went_left, right_of(cut), -np.inf))
+                child = above
+            below = self.children[level]
+            parent[below], self.tree[below] = level[:, None], self.tree[level, None]
+            level = below[~self.is_leaf[below]]
+        self.depth = len(levels)
+
+        #: How far apart the values on the two sides of each split are, roughly.
+        self.effect, mean = np.zeros(len(column)), value.copy()
+        for level in reversed(levels):
+            on_left, on_right = mean[self.children[level, 0]], mean[self.children[level, 1]]
+            mean[level], self.effect[level] = (on_left + on_right) / 2, np.abs(on_left - on_right).sum(axis=1)
+
+    def descend(self, points: Array, node: Array) -> list[Array]:
+        """The nodes that each point visits from its row of `node`, level by level."""
+        flat, rows = points.ravel(), np.arange(len(points))[:, None] * points.shape[1]
+        children, path = self.children.ravel(), [node]
+        for _ in range(self.depth):
+            goes_right = flat.take(rows + self.column.take(node)) > self.threshold.take(node)
+            node = children.take(2 * node + goes_right)
+            path.append(node)
+        return path
+
+
+class Level(NamedTuple):
+    """Pairs of a neighbourhood and a node that it reaches, and whether it reaches both of its children."""
+
+    owner: Array
+    node: Array
+    straddles: Array
+
+
+def walk(nodes: Nodes, where: Neighbourhoods) -> Iterator[Level]:
+    """Descend all trees with all neighbourhoods, tracking how much of the last ball each path has spent."""
+    owner, node = np.repeat(np.arange(len(where)), len(nodes.roots)), np.tile(nodes.roots, len(where))
+    width = where.lower.shape[1]
+    ball = next((ball for ball in reversed(where.balls) if ball.norm != np.inf), None)
+    budget = np.zeros(len(owner))
+    if ball is not None:
+        centres, weights = np.zeros_like(where.lower), np.zeros(width)
+        centres[:, ball.columns], weights[ball.columns] = ball.centres, ball.weights
+        used = norms.length(ball.gaps(where.lower, where.upper), ball.norm)
+        budget = (norms.remainder(ball.radii * (1 + ROUNDING), used, ball.norm) ** ball.norm)[owner]
+    while len(node):
+        column, threshold, inner = nodes.column[node], nodes.threshold[node], ~nodes.is_leaf[node]
+        entry = owner * width + column
+        low = np.maximum(where.lower.take(entry), nodes.low[node])
+        high = np.minimum(where.upper.take(entry), nodes.high[node])
+        whole = where.integer[column]
+        low, high = np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
+        last, first = np.where(whole, np.floor(threshold), threshold), right_of(threshold)
+        first = np.where(whole, last + 1, first)
+        left, right = inner & (low <= threshold), inner & (high > threshold)
+        left_budget = right_budget = budget
+        if ball is not None:
+            centre, weight = centres.take(entry), weights[column]
+            nearest = norms.clip(centre, low, high)
+            spent = np.abs(weight * (nearest - centre)) ** ball.norm
+            # The side that holds the nearest point costs nothing more.
+            is_left = nearest <= threshold
+            other = budget + spent - np.abs(weight * (np.where(is_left, first, last) - centre)) ** ball.norm
+            left_budget, right_budget = np.where(is_left, budget, other), np.where(is_left, other, budget)
+            left, right = left & (left_budget >= 0), right & (right_budget >= 0)
+        yield Level(owner, node, left & right)
+        owner = np.concatenate([owner[left], owner[right]])
+        budget = np.concatenate([left_budget[left], right_budget[right]])
+        node = np.concatenate([nodes.children[node[left], 0], nodes.children[node[right], 1]])
+
+
+class TreeRelaxation(Relaxation):
+    """Each tree at its best and at its worst reachable leaf."""
+
+    def __init__(self, nodes: Nodes, base: Array, where: Neighbourhoods) -> None:
+        count, width = where.lower.shape
+        best = np.full((2, len(base), count * len(nodes.roots)), -np.inf)
+        self._blame, top = np.zeros((2, count * width))
+        self._position: Array = where.middle.ravel().copy()
+        for depth, (owner, node, straddles) in enumerate(walk(nodes, where)):
+            leaf = nodes.is_leaf[node]
+            slot = owner[leaf] * len(nodes.roots) + nodes.tree[node[leaf]]
+            for j, values in enumerate(nodes.values):
+                np.maximum.at(best[0, j], slot, -values[node[leaf]])
+                np.maximum.at(best[1, j], slot, values[node[leaf]])
+            node = node[straddles]
+            entry, effect = (owner[straddles] * width + nodes.column[node], nodes.effect[node] / (1 + depth) + 1e-300)
+            np.add.at(self._blame, entry, effect)
+            # Prefer a strong split that is near the middle of the range.
+            off = np.abs(nodes.threshold[node] - where.middle.take(entry)) / (where.half.take(entry) + 1e-300)
+            merit = effect * (1.1 - np.minimum(off, 1))
+            np.maximum.at(top, entry, merit)
+            chosen = merit == top[entry]
+            self._position[entry[chosen]] = nodes.threshold[node[chosen]]
+        self._blame, self._position = self._blame.reshape(count, width), self._position.reshape(count, width)
+        total = best.reshape(2, len(base), count, -1).sum(axis=3)
+        super().__init__(where, base - total[0].T, base + total[1].T)
+
+    def blame(self, weights: Array) -> tuple[Array, Array]:
+        return self._blame * np.abs(weights).max(axis=1, keepdims=True), self._position
+
+    def take(self, rows: Array) -> "TreeRelaxation":
+        taken = super().take(rows)
+        assert isinstance(taken, TreeRelaxation)
+        taken._blame, taken._position = self._blame[rows], self._position[rows]
+        return taken

@@ -1,0 +1,137 @@
+"""Tree ensembles: `scores = base + the sum over trees of the value at the leaf reached`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import Array
+from ..function import Cell, Form, Function
+from .bounds import Nodes, TreeRelaxation, inside, right_of, walk
+
+#: Point-tree pairs that descend at once: few enough to stay in cache.
+_CHUNK_PAIRS = 40_000
+
+
+@dataclass(eq=False)
+class ReachableTrees(Form):
+    """The splits and leaves that a neighbourhood reaches, with the leaves numbered from left to right.
+
+    Tree t owns the leaves from `starts[t]` to `starts[t + 1]`. Split s leads to the leaves from `first[s]`
+    to `middle[s]` when `x[column[s]] <= threshold[s]`, and else to those from `middle[s]` to `last[s]`.
+    """
+
+    lower: Array
+    upper: Array
+    integer: Array
+    base: Array
+    value: Array
+    starts: Array
+    column: Array
+    threshold: Array
+    first: Array
+    middle: Array
+    last: Array
+
+    def __post_init__(self) -> None:
+        #: The distinct (column, threshold) pairs in order, and the pair of each split.
+        self.cuts, self.cut_of_split = np.unique(self.column + 1j * self.threshold, return_inverse=True)
+        self.effort = 2e-4 * len(self.value) * (1 + len(self.value) / 1000)
+
+
+class TreeEnsemble(Function):
+    """All trees' nodes in flat arrays. A point goes left exactly when `point[column] <= threshold`.
+
+    The comparison is in float64: readers move each threshold to the largest float64 that the original
+    model sends left. `column` is -1 at a leaf, where `left`, `right` and `threshold` mean nothing. `value`
+    has shape (nodes, outputs), is already divided or shrunk as the model does it, and counts at leaves only.
+    """
+
+    stepwise = True
+
+    def __init__(
+        self,
+        *,
+        n_inputs: int,
+        roots: Array,
+        column: Array,
+        threshold: Array,
+        left: Array,
+        right: Array,
+        value: Array,
+        base: Array,
+    ) -> None:
+        self.n_inputs, self.n_outputs = n_inputs, len(base)
+        self.roots, self.column, self.threshold = roots, column, threshold
+        self.left, self.right, self.value, self.base = left, right, value, base
+        # A step down a tree costs about as much as 200 multiplications within a matrix product.
+        self.cost = int(200 * len(roots) * np.log2(len(column) / max(len(roots), 1) + 1)) + 1
+
+    @cached_property
+    def _nodes(self) -> Nodes:
+        return Nodes(self.roots, self.column, self.threshold, self.left, self.right, self.value)
+
+    def predict(self, points: Array) -> Array:
+        step = max(1, _CHUNK_PAIRS // max(len(self.roots), 1))
+        scores = np.tile(self.base, (len(points), 1))
+        for start in range(0, len(points), step):
+            leaves = self.pattern(points[start : start + step])
+            for j, values in enumerate(self._nodes.values):
+                scores[start : start + step, j] += values.take(leaves).sum(axis=1)
+        return scores
+
+    def pattern(self, points: Array) -> Array:
+        return self._nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
+
+    def propose(self, points: Array, rng: np.random.Generator) -> Array:
+        nodes, rows = self._nodes, np.arange(len(points))
+        path = np.hstack(nodes.descend(points, rng.choice(self.roots, (len(points), 1))))
+        splits = (self.column[path] >= 0).sum(axis=1)
+        node = path[rows, (rng.random(len(points)) * splits).astype(int)]
+        rows, node = rows[splits > 0], node[splits > 0]
+        column, threshold = self.column[node], self.threshold[node]
+        moved = points.copy()
+        side = np.where(points[rows, column] <= threshold, 1, -1)
+        moved[rows, column] = threshold + side * 3e-7 * (np.abs(threshold) + 1e-9)
+        return moved
+
+    def relax(self, where: Neighbourhoods) -> TreeRelaxation:
+        return TreeRelaxation(self._nodes, self.base, where)
+
+    def restrict(self, where: Neighbourhoods) -> Form:
+        levels = [level.node for level in walk(self._nodes, where)]
+        count, first = np.zeros((2, len(self.column)), dtype=int)
+        for level in reversed(levels):
+            below = count[self._nodes.children[level]].sum(axis=1)
+            count[level] = np.where(self.column[level] < 0, 1, below)
+        # A tree that is down to one leaf is a constant: it goes last, and then into the base.
+        roots = self.roots[np.argsort(count[self.roots] == 1, kind="stable")]
+        starts = np.cumsum([0, *count[roots]])
+        first[roots] = starts[:-1]
+        for level in levels:
+            inner = level[self.column[level] >= 0]
+            first[self.left[inner]], first[self.right[inner]] = (first[inner], first[inner] + count[self.left[inner]])
+        reached = np.concatenate(levels)
+        leaves, inner = reached[self.column[reached] < 0], reached[self.column[reached] >= 0]
+        value = self.value[leaves[np.argsort(first[leaves])]]
+        starts = starts[: (count[roots] > 1).sum() + 1]
+        base, box = self.base + value[starts[-1] :].sum(axis=0), (where.lower[0], where.upper[0])
+        splits = inner[(count[self.left[inner]] > 0) & (count[self.right[inner]] > 0)]
+        if not len(splits):
+            return Cell(*box, np.zeros((self.n_inputs, self.n_outputs)), base)
+        column, threshold = self.column[splits], self.threshold[splits]
+        threshold = np.where(where.integer[column], np.floor(threshold), threshold)
+        spans = first[splits], first[self.right[splits]], first[splits] + count[splits]
+        return ReachableTrees(*box, where.integer, base, value[: starts[-1]], starts, column, threshold, *spans)
+
+    def cell(self, point: Array, where: Neighbourhoods) -> Cell:
+        path = np.hstack(self._nodes.descend(point[None], self.roots[None]))[0]
+        path = path[self.column[path] >= 0]
+        column, threshold = self.column[path], self.threshold[path]
+        left = point[column] <= threshold
+        lower, upper = np.full((2, self.n_inputs), [[-np.inf], [np.inf]])
+        np.minimum.at(upper, column[left], threshold[left])
+        np.maximum.at(lower, column[~left], right_of(threshold[~left]))
+        box = inside(lower, upper, where.lower[0], where.upper[0], where.integer, share=1e-9)
+        return Cell(*box, np.zeros((self.n_inputs, self.n_outputs)), self.predict(point[None])[0])

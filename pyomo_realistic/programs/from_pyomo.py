@@ -1,0 +1,182 @@
+"""Pyomo variables, expressions and constraints as a `Program`. `writing` is the inverse."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core import expr as nodes
+from pyomo.core.base.var import VarData
+from pyomo.repn import generate_standard_repn
+
+from ..errors import InputError, RealisticError, UnsupportedError
+from ..numerics import Array
+from ..predictors.formula import UNARY, Formula
+from .program import Nonlinear, Program, SpecialOrderedSet
+
+Linear = tuple[list[int], list[float], float]
+
+
+class Reader:
+    """Numbers Pyomo's variables as it meets them. Fixed variables and `Param`s count as their present values."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.variables: dict[int, Any] = {}
+        self._numbers: dict[int, int] = {}
+        self._formulas: dict[Any, int] = {}
+        self._waiting: list[tuple[float, float, bool]] = []
+
+    def knows(self, variable: Any) -> bool:
+        return id(variable) in self._numbers
+
+    def identify(self, variables: Iterable[Any], numbers: Iterable[int]) -> None:
+        """Declare that Pyomo variables are existing variables of the program."""
+        self._numbers.update(zip(map(id, variables), numbers, strict=True))
+
+    def numbers(self, variables: Iterable[Any]) -> Array:
+        numbers = np.array([self._number(variable) for variable in variables], dtype=int)
+        self._flush()
+        return numbers
+
+    def linear(self, expression: Any, owner: Any) -> Linear:
+        """Variables, coefficients and a constant. Each nonlinear term becomes a variable of its own."""
+        result = self._linear(expression, owner)
+        self._flush()
+        return result
+
+    def constraints(self, constraints: Iterable[Any]) -> None:
+        rows: list[int] = []
+        lower: list[float] = []
+        variables, values, upper = [], [], []
+        for constraint in constraints:
+            try:
+                low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
+            except ValueError as error:
+                raise InputError(f"Cannot evaluate the bounds of {constraint.name}: {error}") from error
+            numbers, coefficients, constant = self._linear(body, constraint)
+            rows += [len(lower)] * len(numbers)
+            variables += numbers
+            values += coefficients
+            lower.append(-math.inf if low is None else low - constant)
+            upper.append(math.inf if high is None else high - constant)
+        self._flush()
+        self.program.entries(len(lower), rows, variables, np.array(values, dtype=float), lower, upper)
+
+    def ordered_set(self, constraint: Any) -> None:
+        variables, weights = zip(*constraint.get_items(), strict=True)
+        members = SpecialOrderedSet(constraint.level, self.numbers(variables), np.array(weights, dtype=float))
+        self.program.ordered_sets.append(members)
+
+    def _reserve(self, lower: float, upper: float, integer: bool) -> int:
+        self._waiting.append((lower, upper, integer))
+        return len(self.program) + len(self._waiting) - 1
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self.program.variables(len(self._waiting), *zip(*self._waiting, strict=True))
+            self._waiting = []
+
+    def _number(self, variable: Any) -> int:
+        number = self._numbers.get(id(variable))
+        if number is None:
+            number = self._numbers[id(variable)] = self._reserve(*_domain(variable))
+            self.variables[number] = variable
+        return number
+
+    def _linear(self, expression: Any, owner: Any) -> Linear:
+        if isinstance(expression, VarData) and not expression.fixed:
+            return [self._number(expression)], [1.0], 0.0
+        try:
+            parts = generate_standard_repn(expression, compute_values=True, quadratic=False)
+            numbers = [self._number(variable) for variable in parts.linear_vars]
+            coefficients, constant = list(parts.linear_coefs), parts.constant
+            for factor, term in _terms(parts.nonlinear_expr) if parts.nonlinear_expr is not None else ():
+                if pyo.is_fixed(term):
+                    constant += factor * pyo.value(term)
+                else:
+                    numbers.append(self._number(term) if term.is_variable_type() else self._formula(term, owner))
+                    coefficients.append(factor)
+        except RealisticError:
+            raise
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise InputError(f"Cannot evaluate {owner.name}: {error}") from error
+        if not math.isfinite(constant + sum(coefficients)):
+            raise InputError(f"{owner.name} holds a NaN or an infinite number.")
+        return numbers, coefficients, constant
+
+    def _formula(self, term: Any, owner: Any) -> int:
+        inputs: dict[int, int] = {}
+
+        def tree(node: Any) -> tuple[Any, ...]:
+            if pyo.is_fixed(node):
+                return "constant", float(pyo.value(node))
+            if node.is_variable_type():
+                return "input", inputs.setdefault(self._number(node), len(inputs))
+            if node.is_named_expression_type():
+                return tree(node.expr)
+            if isinstance(node, nodes.PowExpression):
+                base, exponent = node.args
+                if pyo.is_fixed(exponent):
+                    return "power", tree(base), pyo.value(exponent)
+                return "exp", ("product", tree(exponent), tree(pyo.log(base)))
+            operands = [tree(argument) for argument in node.args]
+            if isinstance(node, nodes.SumExpression | nodes.ProductExpression):
+                return "sum" if isinstance(node, nodes.SumExpression) else "product", *operands
+            if isinstance(node, nodes.DivisionExpression):
+                return "product", operands[0], ("power", operands[1], -1)
+            if isinstance(node, nodes.NegationExpression):
+                return "product", ("constant", -1.0), operands[0]
+            name = node.getname()
+            if name == "sqrt":
+                return "power", operands[0], 0.5
+            if name == "log10":
+                return "product", ("constant", 1 / math.log(10)), ("log", operands[0])
+            if isinstance(node, nodes.UnaryFunctionExpression) and name in UNARY:
+                return name, operands[0]
+            raise UnsupportedError(
+                f"{owner.name} uses {name!r}. Nonlinear expressions may use arithmetic, powers, sqrt, log10, "
+                f"{', '.join(UNARY)}."
+            )
+
+        key = tree(term), tuple(inputs)
+        if key not in self._formulas:
+            output = self._formulas[key] = self._reserve(-math.inf, math.inf, False)
+            self.program.nonlinear.append(Nonlinear(Formula(key[0], len(inputs)), np.array(key[1]), output))
+        return self._formulas[key]
+
+
+def _domain(variable: Any) -> tuple[float, float, bool]:
+    if variable.fixed:
+        if variable.value is None or not math.isfinite(variable.value):
+            raise InputError(f"The variable {variable.name} is fixed at {variable.value}. Give it a number.")
+        return variable.value, variable.value, False
+    integer = variable.is_integer()
+    if not integer and not variable.is_continuous():
+        raise UnsupportedError(f"The domain of {variable.name} is neither real nor integer.")
+    try:
+        lower, upper = variable.bounds
+    except ValueError as error:
+        raise InputError(f"Cannot evaluate the bounds of {variable.name}: {error}") from error
+    return -math.inf if lower is None else lower, math.inf if upper is None else upper, integer
+
+
+def _terms(node: Any, factor: float = 1.0) -> Iterator[tuple[float, Any]]:
+    """Split a sum into terms and their constant factors, so that each term has few variables."""
+    if pyo.is_fixed(node) or node.is_variable_type():
+        yield factor, node
+    elif node.is_named_expression_type():
+        yield from _terms(node.expr, factor)
+    elif isinstance(node, nodes.SumExpression):
+        for argument in node.args:
+            yield from _terms(argument, factor)
+    elif isinstance(node, nodes.NegationExpression):
+        yield from _terms(node.arg(0), -factor)
+    elif isinstance(node, nodes.ProductExpression) and any(map(pyo.is_fixed, node.args)):
+        constant, other = sorted(node.args, key=pyo.is_fixed, reverse=True)
+        yield from _terms(other, factor * pyo.value(constant))
+    elif isinstance(node, nodes.DivisionExpression) and pyo.is_fixed(node.arg(1)):
+        yield from _terms(node.arg(0), factor / pyo.value(node.arg(1)))
+    else:
+        yield factor, node

@@ -1,0 +1,110 @@
+"""Variables and rows as arrays: the form in which subproblems are put together."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..numerics import Array
+from ..predictors.formula import Formula
+
+
+class Nonlinear(NamedTuple):
+    """`formula(x[inputs]) == x[output]`, or `formula(x[inputs]) <= 0` when there is no output."""
+
+    formula: Formula
+    inputs: Array
+    output: int | None
+
+
+class SpecialOrderedSet(NamedTuple):
+    level: int
+    variables: Array
+    weights: Array
+
+
+class Rows(NamedTuple):
+    """`lower <= matrix @ x <= upper`."""
+
+    matrix: Any
+    lower: Array
+    upper: Array
+
+
+class Program:
+    """A growing set of variables, numbered from 0, and of constraints on them."""
+
+    def __init__(self) -> None:
+        self.lower, self.upper, self.integer = np.empty(0), np.empty(0), np.empty(0, dtype=bool)
+        self.n_rows = 0
+        self._blocks: list[tuple[Array, ...]] = []
+        self.nonlinear: list[Nonlinear] = []
+        self.ordered_sets: list[SpecialOrderedSet] = []
+        #: Each takes a solution, adds rows that cut it off if it must go, and says whether it added any.
+        self.separators: list[Callable[[Array], bool]] = []
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def copy(self) -> "Program":
+        twin = copy(self)
+        twin.__dict__ = {name: copy(value) for name, value in vars(self).items()}
+        return twin
+
+    def variables(self, count: int, lower: Any = -np.inf, upper: Any = np.inf, integer: Any = False) -> Array:
+        """Add variables and return their numbers."""
+        first = len(self)
+        self.lower = np.concatenate([self.lower, np.full(count, lower, dtype=float)])
+        self.upper = np.concatenate([self.upper, np.full(count, upper, dtype=float)])
+        self.integer = np.concatenate([self.integer, np.full(count, integer, dtype=bool)])
+        return np.arange(first, first + count)
+
+    def narrow(self, variables: Array, lower: Any, upper: Any) -> None:
+        self.lower[variables] = np.maximum(self.lower[variables], lower)
+        self.upper[variables] = np.minimum(self.upper[variables], upper)
+
+    def entries(
+        self, count: int, rows: Any, variables: Any, values: Any, lower: Any = -np.inf, upper: Any = np.inf
+    ) -> Array:
+        """Add `count` rows from their entries, with `rows` counting from 0, and return their numbers."""
+        first = self.n_rows
+        sides = np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)
+        self._blocks.append((np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides))
+        self.n_rows += count
+        return np.arange(first, self.n_rows)
+
+    def rows(self, *terms: tuple[Any, Any], lower: Any = -np.inf, upper: Any = np.inf) -> Array:
+        """Add rows `lower <= sum of terms <= upper`.
+
+        A term is `(coefficients, variables)`. Coefficients of two dimensions are a matrix that multiplies the
+        variables; otherwise row i gets coefficient i times variable i, and single ones are repeated.
+        """
+        count = max(c.shape[0] if np.ndim(c) == 2 else max(np.size(c), np.size(v)) for c, v in terms)
+        if any(np.ndim(c) < 2 and not np.size(v) for c, v in terms):
+            count = 0
+        parts = []
+        for coefficients, numbers in terms:
+            if np.ndim(coefficients) < 2:
+                row, number, value = (np.arange(count), np.full(count, numbers), np.full(count, coefficients, float))
+            elif sparse.issparse(coefficients):
+                matrix = coefficients.tocoo()
+                row, number, value = matrix.row, numbers[matrix.col], matrix.data
+            else:
+                row, column = np.nonzero(coefficients)
+                number, value = numbers[column], coefficients[row, column]
+            parts.append((row, number, value))
+        rows, variables, values = map(np.concatenate, zip(*parts, strict=True))
+        return self.entries(count, rows, variables, values, lower, upper)
+
+    def equal(self, *terms: tuple[Any, Any], to: Any = 0.0) -> Array:
+        return self.rows(*terms, lower=to, upper=to)
+
+    def matrix(self, first: int = 0) -> Rows:
+        """The linear rows from number `first` on."""
+        empty = (np.empty(0, dtype=int),) * 2 + (np.empty(0),) * 3
+        rows, variables, values, lower, upper = map(np.concatenate, zip(empty, *self._blocks, strict=True))
+        matrix = sparse.csr_array((values, (rows, variables)), shape=(self.n_rows, len(self)))
+        matrix.eliminate_zeros()
+        return Rows(matrix[first:], lower[first:], upper[first:]) if first else Rows(matrix, lower, upper)

@@ -1,0 +1,156 @@
+"""LightGBM's estimators and boosters, read from the text form of the model, which holds every bit."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...numerics import Array
+from ...predictors.predictor import Link
+from ..trees.tables import Nodes, divert, in_output, join, set_bits
+from .columns import Table, category_index, entering
+from .kinds import kind_of, refusal
+from .reading import Forest, Reading, classes_of
+
+KINDS = ("Booster", "LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor")
+
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
+    **dict.fromkeys(["custom", "lambdarank", "rank_xendcg"], "identity"),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
+    **dict.fromkeys(["binary", "cross_entropy"], "sigmoid"),
+    "multiclass": "softmax",
+}
+_ZERO = float(np.float32(1e-35))  # LightGBM reads any value of at most this size as zero.
+_BELOW_ZERO = float(np.nextafter(-_ZERO, -1))
+_INFINITY = 1e300
+_ON_SET, _DEFAULT_LEFT, _MISSING_ZERO, _MISSING_NAN = 1, 2, 4, 8  # The bits of `decision_type`.
+
+
+@dataclass(frozen=True, eq=False)
+class BoosterClassifier:
+    """A `Booster` that predicts probabilities, with the methods of a classifier."""
+
+    booster: Any
+
+    def predict_proba(self, table: Any) -> Array:
+        shares = self.booster.predict(table)
+        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares])
+
+    def predict(self, table: Any) -> Array:
+        return self.predict_proba(table).argmax(axis=1)
+
+
+def as_estimator(booster: Any, reading: Reading) -> Any:
+    return booster if reading.classes is None else BoosterClassifier(booster)
+
+
+def read(model: Any, table: Table | None) -> Reading:
+    is_booster = kind_of(model) == "Booster"
+    booster = model if is_booster else model.booster_
+    # Like `predict`, this stops at the best iteration.
+    text, _, footer = booster.model_to_string().partition("\nend of trees")
+    header, *trees = map(_fields, text.split("\nTree="))
+    if not trees:
+        raise refusal(model, "no trees", "Train it first.")
+    if any(tree.get("is_linear") == "1" for tree in trees):
+        raise refusal(model, "linear_tree=True")
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in _LINKS or "sqrt" in options:
+        raise refusal(model, f"the objective {header['objective']!r}")
+
+    names = header["feature_names"].split(" ")
+    invented = names == [f"Column_{j}" for j in range(len(names))]
+    table = entering(table, model, len(names), None if invented else names)
+    table = table.with_codes(_codes(model, header, footer), model)
+    n_outputs, link = int(header["num_tree_per_iteration"]), _LINKS[objective]
+    reading = Reading(table, Forest(_nodes(trees, n_outputs), np.zeros(n_outputs)), link)
+    steepness = float(dict(option.split(":") for option in options).get("sigmoid", 1))
+    reading = reading.scaled(steepness * (n_outputs / len(trees) if "average_output" in header else 1))
+
+    classes = classes_of(model)
+    if is_booster and objective in ("binary", "multiclass"):
+        classes = tuple(range(max(2, n_outputs)))
+    if classes is None:
+        return reading
+    if link not in ("sigmoid", "softmax"):
+        raise refusal(model, f"the objective {objective!r}", "Use 'binary' or 'multiclass'.")
+    return replace(reading, link="identity", classes=classes, probability="logits")
+
+
+def _fields(section: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in section.split("\n"))}
+
+
+def _codes(model: Any, header: dict[str, str], footer: str) -> dict[int, pd.Index]:
+    """The categories of each categorical column.
+
+    The model lists the labels of the pandas `category` columns in order, but not which columns those were.
+    """
+    infos = header["feature_infos"].split(" ")
+    seen = {
+        j: sorted({int(code) for code in info.split(":")} - {-1})
+        for j, info in enumerate(infos)
+        if info != "none" and not info.startswith("[")
+    }
+    stored = json.loads(footer.rpartition("pandas_categorical:")[2])
+    if not stored:
+        return {j: pd.Index(codes) for j, codes in seen.items()}
+    declared = re.search(r"\[categorical_feature: ([\d,]+)\]", footer)
+    positions = sorted({*seen, *(map(int, declared[1].split(",")) if declared else ())})
+    if len(positions) != len(stored) or any(
+        max(seen.get(j, [0])) >= len(labels) for j, labels in zip(positions, stored, strict=True)
+    ):
+        raise refusal(
+            model,
+            "categorical features that are not exactly its pandas `category` columns",
+            "Give each categorical feature that dtype, and give ordered categories as numbers.",
+        )
+    return {j: category_index(labels) for j, labels in zip(positions, stored, strict=True)}
+
+
+def _nodes(trees: list[dict[str, str]], n_outputs: int) -> Nodes:
+    parts = [_tree(tree, t % n_outputs, n_outputs) for t, tree in enumerate(trees)]
+    nodes, zero_is_missing = join([part for part, _ in parts]), np.concatenate([mask for _, mask in parts])
+    threshold = np.select(
+        [nodes.threshold >= _INFINITY, nodes.threshold <= -_INFINITY, np.abs(nodes.threshold) <= _ZERO],
+        [np.inf, -np.inf, np.where(nodes.threshold < 0, _BELOW_ZERO, _ZERO)],
+        nodes.threshold,
+    )
+    return divert(replace(nodes, threshold=threshold), _BELOW_ZERO, _ZERO, zero_is_missing)
+
+
+def _tree(tree: dict[str, str], output: int, n_outputs: int) -> tuple[Nodes, Array]:
+    """The splits, then the leaves; and the splits at which zero counts as missing."""
+
+    def numbers(key: str, dtype: type = int) -> Array:
+        return np.fromstring(tree.get(key, ""), dtype=dtype, sep=" ")
+
+    leaves = numbers("leaf_value", float)
+    splits = len(leaves) - 1
+
+    def padded(array: Array, filler: int = 0) -> Array:
+        return np.concatenate([array[:splits], np.full(len(leaves), filler)])
+
+    left, right = (padded(numbers(key)) for key in ("left_child", "right_child"))
+    flags, threshold = padded(numbers("decision_type")), padded(numbers("threshold", float))
+    on_set = np.flatnonzero(flags & _ON_SET)
+    members = np.empty((0, 2), dtype=int)
+    if len(on_set):  # The threshold of such a split is the index of its bit set.
+        owners = on_set[np.argsort(threshold[on_set])]
+        members = set_bits(numbers("cat_threshold"), np.diff(numbers("cat_boundaries")), owners)
+        threshold[on_set], flags[on_set] = np.nan, 0
+    nodes = Nodes(
+        roots=np.zeros(1, int),
+        column=padded(numbers("split_feature"), -1),
+        threshold=threshold,
+        left=np.where(left < 0, splits + ~left, left),
+        right=np.where(right < 0, splits + ~right, right),
+        value=in_output(np.concatenate([np.zeros(splits), leaves]), output, n_outputs),
+        missing_left=np.where(flags & (_MISSING_ZERO | _MISSING_NAN), flags & _DEFAULT_LEFT, threshold >= 0) > 0,
+        members=members,
+    )
+    return nodes, flags & _MISSING_ZERO > 0

@@ -1,0 +1,164 @@
+"""What each of scikit-learn's transformers does to a table of columns."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ...errors import UnsupportedError
+from ...features import plain
+from ...numerics import Array
+from ..trees.thresholds import Scaling
+from .columns import Column, Mixture, Table, entering
+from .kinds import kind_of, refusal, require_fitted
+from .original import call
+
+
+def steps_of(step: Any) -> list[Any]:
+    """A transformer as a flat list of the steps that do something."""
+    kind = kind_of(step)
+    if step is None or step == "passthrough" or (kind == "FunctionTransformer" and step.func is None):
+        return []
+    if kind == "Pipeline":
+        return [inner for _, part in step.steps for inner in steps_of(part)]
+    return steps_of(step.estimator) if kind == "FrozenEstimator" else [step]
+
+
+def transform(step: Any, table: Table | None) -> Table:
+    """The output of one of `steps_of`."""
+    rule = _RULES.get(kind_of(step) or "")
+    if rule is None:
+        raise UnsupportedError(
+            f"The step {type(step).__name__} cannot be read. Supported steps are affine scalers, PCA, "
+            "category encoders, SimpleImputer, feature selectors, ColumnTransformer and FeatureUnion. "
+            "Apply it outside the pipeline, and give its outputs as the inputs."
+        )
+    require_fitted(step)
+    return rule(step, entering(table, step))
+
+
+def _scale(table: Table, centre: Array | None, scale: Array | None) -> Table:
+    centre_, scale_ = 0.0 if centre is None else centre, 1.0 if scale is None else scale
+    # On sparse input scikit-learn multiplies by the reciprocal, which rounds differently.
+    return table.scaled(Scaling(multiply=1 / scale_) if table.sparse else Scaling(centre_, scale_))
+
+
+def _unclipped(step: Any, table: Table) -> Table:
+    if getattr(step, "clip", False):
+        raise refusal(step, "clip=True", "Set clip=False, and bound the inputs instead.")
+    return table
+
+
+def _pca(step: Any, table: Table) -> Table:
+    mixed = table.mixed(step.components_.T, -(step.mean_[None] @ step.components_.T)[0])
+    if not step.whiten:
+        return mixed
+    scale = np.sqrt(step.explained_variance_)
+    return mixed.scaled(Scaling(divide=np.maximum(scale, np.finfo(scale.dtype).eps)))
+
+
+def _encoder(step: Any, table: Table) -> Table:
+    """Any encoder of categories, as the table that its own `transform` gives for them."""
+    categories = [pd.Index(known, dtype=known.dtype).dropna() for known in step.categories_]
+    rows = max(map(len, categories))
+    if not all(map(len, categories)):
+        raise refusal(step, "a column that is always missing", "Drop that column.")
+    frame = pd.DataFrame({k: known[np.arange(rows) % len(known)] for k, known in enumerate(categories)})
+    coded = call(step.transform, frame.set_axis(getattr(step, "feature_names_in_", frame.columns), axis=1))
+    is_sparse = sparse.issparse(coded)
+    coded = coded.toarray() if is_sparse else np.asarray(coded, dtype=float)
+    widths = _one_hot_widths(step) if kind_of(step) == "OneHotEncoder" else None
+    blocks = np.split(coded, len(categories) if widths is None else np.cumsum(widths)[:-1], axis=1)
+    columns: list[Column | Mixture] = []
+    for column, known, block in zip(table.columns, categories, blocks, strict=True):
+        columns += table.schema.recode(column, known, block[: len(known)], step)
+    return table.holding(columns, sparse=is_sparse)
+
+
+def _one_hot_widths(step: Any) -> list[int]:
+    nothing = [None] * len(step.categories_)
+    rare = getattr(step, "infrequent_categories_", nothing)
+    dropped = nothing if step.drop_idx_ is None else step.drop_idx_
+    return [
+        len(known) - (0 if merged is None else len(merged) - 1) - (drop is not None)
+        for known, merged, drop in zip(step.categories_, rare, dropped, strict=True)
+    ]
+
+
+def _imputer(step: Any, table: Table) -> Table:
+    flagged = [] if step.indicator_ is None else list(step.indicator_.features_)
+    columns: list[Column | Mixture] = []
+    for k, (column, fill) in enumerate(zip(table.columns, step.statistics_, strict=True)):
+        if pd.isna(fill):
+            continue  # The imputer drops a column that was always missing.
+        if not pd.isna(step.missing_values):
+            flaw = refusal(step, f"missing_values={step.missing_values!r} on numbers", "Mark them with NaN.")
+            if isinstance(column, Mixture) or column.labels is not None:
+                raise flaw
+            column = replace(column, flaw=str(flaw))
+        # With an indicator, a missing value is not the same input as its fill.
+        elif isinstance(column, Column) and column.labels is None and column.fill is None and k not in flagged:
+            if column.scalings:
+                slope, intercept = column.line()
+                fill = (fill - intercept) / slope
+            column = replace(column, fill=plain(fill))
+        columns.append(column)
+    return table.holding([*columns, *(Mixture((), np.empty(0), 0.0) for _ in flagged)])
+
+
+def _branch(step: Any, name: str, inner: Any, table: Table) -> Table:
+    for part in steps_of(inner):
+        table = transform(part, table)
+    weight = (step.transformer_weights or {}).get(name)
+    return table if weight is None else table.scaled(Scaling(multiply=weight))
+
+
+def _stack(table: Table, parts: Iterable[Table], is_sparse: bool) -> Table:
+    return table.holding((column for part in parts for column in part.columns), sparse=is_sparse)
+
+
+def _column_transformer(step: Any, table: Table) -> Table:
+    parts = [
+        _branch(step, name, inner, table.take(positions))
+        for name, inner, selection in step.transformers_
+        if inner != "drop" and len(positions := _positions(step, selection))
+    ]
+    return _stack(table, parts, step.sparse_output_)
+
+
+def _positions(step: Any, selection: Any) -> Array:
+    """The columns that a ColumnTransformer picks by names, positions, a mask or a slice."""
+    positions = np.arange(step.n_features_in_)
+    keys = [selection.start, selection.stop] if isinstance(selection, slice) else np.ravel(selection).tolist()
+    if any(isinstance(key, str) for key in keys):
+        by_name = pd.Series(positions, index=step.feature_names_in_)
+        return by_name.loc[selection if isinstance(selection, slice) else keys].to_numpy()
+    return positions[selection if isinstance(selection, slice) else keys]
+
+
+def _feature_union(step: Any, table: Table) -> Table:
+    parts = [_branch(step, name, inner, table) for name, inner in step.transformer_list if inner != "drop"]
+    return _stack(table, parts, any(part.sparse for part in parts))
+
+
+_SELECTORS = [
+    *("GenericUnivariateSelect", "RFE", "RFECV", "SelectFdr", "SelectFpr", "SelectFromModel", "SelectFwe"),
+    *("SelectKBest", "SelectPercentile", "SequentialFeatureSelector", "VarianceThreshold"),
+]
+
+_RULES: dict[str, Callable[[Any, Table], Table]] = {
+    "StandardScaler": lambda step, table: _scale(table, step.mean_ if step.with_mean else None, step.scale_),
+    "RobustScaler": lambda step, table: _scale(table, step.center_, step.scale_),
+    "MaxAbsScaler": lambda step, table: _scale(_unclipped(step, table), None, step.scale_),
+    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(Scaling(multiply=step.scale_, add=step.min_)),
+    "PCA": _pca,
+    "TruncatedSVD": lambda step, table: table.mixed(step.components_.T, np.zeros(len(step.components_))),
+    "SimpleImputer": _imputer,
+    "ColumnTransformer": _column_transformer,
+    "FeatureUnion": _feature_union,
+    **dict.fromkeys(["OneHotEncoder", "OrdinalEncoder", "TargetEncoder"], _encoder),
+    **dict.fromkeys(_SELECTORS, lambda step, table: table.take(step.get_support(indices=True))),
+}

@@ -1,0 +1,91 @@
+"""Move a forest's splits from the columns of a pipeline to the encoded features.
+
+Scalers go into the thresholds. A split on a categorical feature becomes `sum of the 0/1 columns of one
+side <= 0.5`. That sum, like an output of PCA, is a column of the predictor's projection.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ...features import Features
+from ...numerics import Array
+from ...predictors.predictor import Projection
+from ...predictors.trees import TreeEnsemble
+from ..trees.tables import Nodes, tree_ensemble, unscaled
+from ..trees.thresholds import Scaling
+from .columns import Column, Mixture
+from .folding import Columns, affine
+from .reading import Forest
+
+
+def fold_forest(forest: Forest, columns: Columns, features: Features) -> tuple[TreeEnsemble, Projection | None]:
+    nodes, columns = _split_on_sets(forest.nodes, columns, features)
+    nodes, columns = _split_before_scalers(nodes, columns, features)
+
+    # Columns that are the same function share a place, and the encoded columns keep theirs if they suffice.
+    used = np.unique(nodes.column[(nodes.column >= 0) & np.isfinite(nodes.threshold)])
+    matrix, offset = affine([columns[k] for k in used], features)
+    single = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (offset == 0)
+    identity = features.width + np.arange(len(used))
+    identity[single] = matrix.indices[matrix.indptr[:-1][single]]
+    place, projection, n_inputs = np.zeros(len(columns), dtype=int), None, features.width
+    if single.all():
+        place[used] = identity
+    else:
+        _, first, place[used] = np.unique(identity, return_index=True, return_inverse=True)
+        projection, n_inputs = Projection(sparse.csr_array(matrix[:, first]), offset[first]), len(first)
+    nodes = replace(nodes, column=np.where(nodes.column >= 0, place[np.maximum(nodes.column, 0)], -1))
+    return tree_ensemble(nodes, forest.base, n_inputs), projection
+
+
+def _split_on_sets(nodes: Nodes, columns: Columns, features: Features) -> tuple[Nodes, Columns]:
+    """Point each split on a categorical feature at a new column, one for each distinct set."""
+    column, threshold, swap = nodes.column.copy(), nodes.threshold.copy(), np.zeros(len(nodes), dtype=bool)
+    order = np.argsort(column, kind="stable")
+    starts = np.searchsorted(column[order], np.arange(len(columns) + 1))
+    sets: dict[tuple[int, bytes], int] = {}
+    for k, source in enumerate(columns):
+        at = order[starts[k] : starts[k + 1]]
+        if isinstance(source, Mixture):
+            if not source.parts:
+                threshold[at] = np.where(source.offset <= threshold[at], np.inf, -np.inf)
+        elif len(at) and (labels := features[source.feature].categories) is not None:
+            left = _goes_left(nodes, at, source.at(labels))
+            # The smaller side names the set, so that a split and its mirror image share a column.
+            excess = 2 * left.sum(axis=1) - len(labels)
+            swap[at] = (excess < 0) | ((excess == 0) & ~left[:, 0])
+            side = left == swap[at, None]
+            threshold[at] = np.where(side.any(axis=1), 0.5, np.inf)
+            distinct, which = np.unique(side.view(f"V{len(labels)}")[:, 0], return_inverse=True)
+            places = [sets.setdefault((source.feature, bytes(row)), len(sets)) for row in distinct]
+            column[at] = len(columns) + np.array(places)[which]
+    sums = [Column(j, (), features[j].categories, np.frombuffer(row, bool).astype(float)) for j, row in sets]
+    return replace(nodes, column=column, threshold=threshold).swapped(swap), [*columns, *sums]
+
+
+def _goes_left(nodes: Nodes, at: Array, values: Array) -> Array:
+    """Of shape (nodes `at`, which is sorted, values)."""
+    left = values <= nodes.threshold[at, None]
+    if np.isnan(nodes.threshold[at]).any():
+        node, code = nodes.members[np.isin(nodes.members[:, 0], at)].T
+        known, which = np.unique(np.trunc(values), return_inverse=True)
+        position = np.minimum(np.searchsorted(known, code), len(known) - 1)
+        present = known[position] == code
+        in_set = np.zeros((len(at), len(known)), dtype=bool)
+        in_set[np.searchsorted(at, node[present]), position[present]] = True
+        left |= in_set[:, which]
+    return np.ascontiguousarray(np.where(np.isnan(values), nodes.defaults[at, None], left))
+
+
+def _split_before_scalers(nodes: Nodes, columns: Columns, features: Features) -> tuple[Nodes, Columns]:
+    bare, chains = list(columns), {}
+    for k, column in enumerate(columns):
+        if isinstance(column, Column) and features[column.feature].categories is None:
+            bare[k], chains[k] = replace(column, scalings=()), column.scalings
+    operands = np.tile(Scaling().operands, (max(map(len, chains.values()), default=0), len(columns), 1))
+    for k, chain in chains.items():
+        for depth, scaling in enumerate(chain):
+            operands[depth, k] = scaling.operands
+    return unscaled(nodes, [Scaling(*stage.T) for stage in operands]), bare

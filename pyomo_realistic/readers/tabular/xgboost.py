@@ -1,0 +1,160 @@
+"""XGBoost's estimators and boosters, read from the JSON form of the model."""
+
+import json
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit, softmax
+
+from ...numerics import Array
+from ...predictors.network import Network
+from ...predictors.predictor import Link
+from ..trees.tables import Nodes, divert, in_output, join
+from ..trees.thresholds import largest_left
+from .columns import Table, category_index, entering
+from .kinds import kind_of, refusal
+from .reading import FLOAT32_PRECISION, Forest, Reading, classes_of
+
+KINDS = ("Booster", "XGBClassifier", "XGBModel", "XGBRanker", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
+
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
+    **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], "identity"),
+    **dict.fromkeys(["rank:map", "rank:ndcg", "rank:pairwise"], "identity"),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox"], "exp"),
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], "sigmoid"),
+    **dict.fromkeys(["multi:softmax", "multi:softprob"], "softmax"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BoosterEstimator:
+    """A `Booster` with the methods of an estimator."""
+
+    booster: Any
+    classifies: bool
+
+    def predict_proba(self, table: Any) -> Array:
+        margin = self._predict(table, output_margin=True)  # `multi:softmax` predicts labels only.
+        return softmax(margin if margin.shape[1] > 1 else np.hstack([0 * margin, margin]), axis=1)
+
+    def predict(self, table: Any) -> Array:
+        return self.predict_proba(table).argmax(axis=1) if self.classifies else self._predict(table)
+
+    def _predict(self, table: Any, **options: Any) -> Array:
+        import xgboost
+
+        matrix = xgboost.DMatrix(table, enable_categorical=True)
+        return self.booster.predict(matrix, **options).reshape(len(table), -1).astype(float)
+
+
+def as_estimator(booster: Any, reading: Reading) -> Any:
+    return BoosterEstimator(booster, reading.classes is not None)
+
+
+def read(model: Any, table: Table | None) -> Reading:
+    is_booster = kind_of(model) == "Booster"
+    try:
+        saved = (model if is_booster else model.get_booster()).save_raw("json")
+    except ValueError as error:
+        raise refusal(model, "no trained model", "Train it first.") from error
+    learner = json.loads(saved)["learner"]
+    objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
+    if objective not in _LINKS:
+        raise refusal(model, f"the objective {objective!r}")
+    link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), int(sizes["num_target"]))
+    # The base score is stored after the link, except before a softmax.
+    base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
+    base = np.log(base) if link == "exp" else logit(base) if link == "sigmoid" else base
+    table = entering(table, model, int(sizes["num_feature"]), learner["feature_names"] or None)
+    missing = np.nan if is_booster or model.missing is None else model.missing
+
+    booster = learner["gradient_booster"]
+    body: Network | Forest
+    if booster["name"] == "gblinear":
+        if not np.isnan(missing) and missing != 0:
+            raise refusal(model, f"booster='gblinear' and missing={missing}")
+        weights = _floats(booster["model"]["weights"]).reshape(-1, n_outputs)
+        body = Network([], weights[:-1], weights[-1] + base[0])  # One base score serves all outputs.
+    else:
+        forest = booster.get("gbtree", booster)["model"]
+        # An estimator predicts with its best iteration, and a Booster with all.
+        best = None if is_booster else learner["attributes"].get("best_iteration")
+        count = len(forest["trees"]) if best is None else forest["iteration_indptr"][int(best) + 1]
+        if not count:
+            raise refusal(model, "no trees", "Train it first.")
+        nodes = _nodes(forest, booster.get("weight_drop", [1.0] * count)[:count], n_outputs)
+        table = table.with_codes(_codes(model, learner["feature_types"], forest, nodes), model)
+        if table.sparse:  # A zero that is not stored is missing.
+            nodes = divert(nodes, np.nextafter(0, -1), 0.0)
+        if not np.isnan(missing):
+            nodes = divert(nodes, *largest_left(np.float32(missing), strict=[True, False], dtype=np.float32))
+        body = Forest(nodes, base)
+
+    reading, classes = Reading(table, body, link, precision=FLOAT32_PRECISION), classes_of(model)
+    if is_booster and (link == "softmax" or (objective == "binary:logistic" and n_outputs == 1)):
+        classes = tuple(range(max(2, n_outputs)))
+    if classes is None:
+        return reading
+    if link not in ("sigmoid", "softmax"):
+        raise refusal(model, f"the objective {objective!r}", "Use 'binary:logistic' or 'multi:softprob'.")
+    if link == "sigmoid" and n_outputs > 1:
+        raise refusal(model, "several labels for each row", "Fit one classifier for each label.")
+    return replace(reading, link="identity", classes=classes, probability="logits")
+
+
+def _floats(numbers: Any) -> Array:
+    """The text holds just enough digits to tell float32 values apart."""
+    return np.array(numbers, dtype=np.float32).astype(float)
+
+
+def _nodes(forest: dict[str, Any], weights: list[float], n_outputs: int) -> Nodes:
+    trees = zip(forest["trees"], forest["tree_info"], weights, strict=False)
+    nodes = join([_tree(tree, output, weight, n_outputs) for tree, output, weight in trees])
+    nodes = replace(nodes, threshold=largest_left(nodes.threshold, strict=True, dtype=np.float32))
+    return nodes.swapped(np.isnan(nodes.threshold))  # The listed categories go right.
+
+
+def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> Nodes:
+    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+    threshold = _floats(tree["split_conditions"])
+    value, width = weight * threshold, int(tree["tree_param"]["size_leaf_vector"])
+    if width > 1:  # Newer versions keep vector leaves apart, at the index in `right_children`.
+        rows = np.where(left < 0, right, 0) if "leaf_weights" in tree else slice(None)
+        value = weight * _floats(tree.get("leaf_weights", tree["base_weights"])).reshape(-1, width)[rows]
+    on_set = np.array(tree["categories_nodes"], dtype=int)
+    threshold[on_set] = np.nan
+    return Nodes(
+        roots=np.zeros(1, int),
+        column=np.where(left < 0, -1, tree["split_indices"]),
+        threshold=threshold,
+        left=left,
+        right=right,
+        value=in_output(value, output, n_outputs),
+        missing_left=np.array(tree["default_left"], dtype=bool),
+        members=np.column_stack([np.repeat(on_set, tree["categories_sizes"]), tree["categories"]]).astype(int),
+    )
+
+
+def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: Nodes) -> dict[int, pd.Index]:
+    """The categories of each categorical column: the labels where the model stores them, else the codes."""
+    stored, codes = forest.get("cats", {}).get("enc"), {}
+    for j in (j for j, kind in enumerate(types) if kind == "c"):
+        if stored and stored[j]["values"]:
+            codes[j] = category_index(_labels(model, stored[j]))
+        else:
+            listed = nodes.members[nodes.column[nodes.members[:, 0]] == j, 1]
+            codes[j] = pd.RangeIndex(listed.max(initial=0) + 2)  # The last stands for all that no split lists.
+    return codes
+
+
+def _labels(model: Any, stored: dict[str, Any]) -> list[Any]:
+    if "offsets" not in stored:
+        return stored["values"]
+    if not all(0 <= byte < 128 for byte in stored["values"]):
+        raise refusal(model, "category labels that are not ASCII, which XGBoost stores cut short,", "Rename them.")
+    text = bytes(stored["values"]).decode()
+    return [text[start:stop] for start, stop in pairwise(stored["offsets"])]

@@ -1,0 +1,96 @@
+"""torch modules: a `Network` where the ONNX reader can write one, and otherwise values and gradients."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...errors import InputError, RealisticError, UnsupportedError
+from ...features import Features
+from ...predictors.predictor import Predictor
+from ..onnx import read_onnx
+from ..onnx.shapes import candidate_shapes, checked_shape
+from ..onnx.unlabelled import positions
+from .function import TorchFunction
+
+logger = logging.getLogger(__package__)
+
+_MOST_WEIGHTS = 20_000_000
+_MOST_ACTIVATIONS = 2_000_000
+
+
+def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschitz: float | None = None) -> Predictor:
+    """Read a module as it behaves in evaluation mode, and leave it as it is.
+
+    `input_shape` is the shape of one input, without the batch axis. `lipschitz` bounds the change of each
+    output by that multiple of the l2 distance; a `Network` has tighter bounds of its own and needs none.
+    """
+    if lipschitz is not None and not (isinstance(lipschitz, Real) and 0 < float(lipschitz) < inf):
+        raise InputError(f"`lipschitz` must be a positive number, not {lipschitz!r}.")
+    if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+        raise InputError(f"The {type(module).__name__} has uninitialised lazy layers. Train it first.")
+    function = _probed(module, checked_shape(input_shape))
+    try:
+        return _as_network(function)
+    except RealisticError as reason:
+        logger.info("The %s is read as a differentiable model. %s", type(module).__name__, reason)
+    if lipschitz is not None and function.link != "identity":
+        raise InputError(
+            f"`lipschitz` must bound the scores, but the module ends in {function.link}. Remove that step."
+        )
+    function.lipschitz = lipschitz
+    function.require_gradients()
+    return Predictor(
+        Features.positional(function.n_inputs),
+        function,
+        function,
+        link=function.link,
+        classes=positions(function.n_outputs),
+        probability="logits",
+        precision=function.precision,
+        shape=function.shape,
+    )
+
+
+def _probed(module: Any, shape: tuple[int, ...] | None) -> TorchFunction:
+    """The module on the first shape that it accepts in batches, or else one row at a time."""
+    name, layers = type(module).__name__, list(module.modules())
+    features = next((layer.in_features for layer in layers if hasattr(layer, "in_features")), None)
+    convolutions = (layer for layer in layers if hasattr(layer, "in_channels") and hasattr(layer, "kernel_size"))
+    convolution = next(((layer.in_channels, np.size(layer.kernel_size)) for layer in convolutions), None)
+    failures, row_by_row = [], []
+    for candidate in candidate_shapes(shape, features, convolution):
+        try:
+            function = TorchFunction(module, candidate)
+        except RealisticError:
+            raise
+        except Exception as error:  # The user's own `forward` may raise anything.
+            failures.append(f" With shape {candidate}: {type(error).__name__}: {error}")
+            continue
+        if function.takes_batches:
+            return function
+        row_by_row.append(function)  # A convolution can mistake a batch of one for a single channel.
+    if row_by_row:
+        return row_by_row[0]
+    raise InputError(
+        f"Pass `input_shape` with the shape of one input of the {name}, without the batch axis." + "".join(failures[:1])
+    )
+
+
+def _as_network(function: TorchFunction) -> Predictor:
+    if function.cost > _MOST_WEIGHTS or function.activations > _MOST_ACTIVATIONS:
+        raise UnsupportedError("It is too large to hold as matrices.")
+    if function.branches:
+        raise UnsupportedError("Its Python code reads the values of tensors, so one trace does not describe it.")
+    try:
+        model = function.exported()
+    except RuntimeError as error:
+        raise UnsupportedError(f"It cannot be exported to ONNX: {error}") from error
+    predictor = read_onnx(model)
+    function.link = predictor.link
+    return replace(predictor, original=function, precision=function.precision)

@@ -1,0 +1,1 @@
+"""From any library's node arrays to a `TreeEnsemble` with exact thresholds."""

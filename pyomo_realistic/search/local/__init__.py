@@ -1,0 +1,1 @@
+"""Good answers, without a proof."""

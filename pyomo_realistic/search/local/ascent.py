@@ -1,0 +1,128 @@
+"""Steps 1 to 3: rank the balls, climb in ever fewer of them for ever longer, and finish with the solver."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...numerics import Array
+from ..incumbent import Check
+from ..state import Search
+from .climbing import Spreads, climb
+from .polytopes import walk
+from .starts import STEP_WORK, WIDE, Starter, Starts
+
+
+class Round(NamedTuple):
+    """Climb in the `size` best balls, from `tries` points each, in steps that shrink from `first` to `last` radii."""
+
+    size: int
+    tries: int
+    steps: int
+    first: float
+    last: float
+
+
+#: For an answer that must stand alone, and for one that a proof will follow and may improve.
+THOROUGH = (
+    Round(2048, 1, 5, 0.35, 0.25),
+    Round(512, 1, 10, 0.35, 0.15),
+    Round(96, 4, 20, 0.4, 0.05),
+    Round(16, 10, 35, 0.5, 0.03),
+    Round(6, 14, 40, 0.5, 0.02),
+    Round(4, 1, 60, 0.1, 0.001),
+)
+QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
+#: The most regions whose pieces are changed in turn.
+_MOST_SWEPT = 32
+
+
+class LocalSearch:
+    def __init__(self, search: Search) -> None:
+        self.search, self.space, self.graph, self.starter = search, search.space, search.space.graph, Starter(search)
+
+    def run(self, rounds: Sequence[Round], walks: int) -> Starts:
+        """Returns the best points found, best first, whether or not they are valid."""
+        search = self.search
+        search.begin("ascend")
+        thinning = min(1.0, STEP_WORK / (self.graph.work + 1) / rounds[0].size)
+        counts = [max(int(each.size * thinning), 2) for each in rounds]
+        starts = self.starter.first(counts[0])
+        sample = self.starter.jittered(starts.take(search.rng.integers(len(starts.points), size=min(64, counts[0]))))
+        self.graph.evaluate(sample)
+        spreads = Spreads.around(self.graph, sample)
+        if 1 < len(self.space.unions) <= _MOST_SWEPT and not self.space.shaped:
+            starts = self._swept(spreads, starts, counts[0] // 2, rounds[0])
+        # A hull's rows are in it, and climbing would leave it.
+        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.space.shaped else rounds, counts, strict=False):
+            tries = self.starter.varied(self.starter.chosen(starts, count), max(round(each.tries * thinning), 1))
+            starts = self._climb(spreads, tries, np.geomspace(each.first, each.last, each.steps))
+            if any(len(union) > count for union in self.space.unions):
+                starts = starts.take(np.sort(np.unique(starts.pieces, axis=0, return_index=True)[1]))
+            self._offer(starts.take(slice(8)))
+        check = self._offer(starts)
+        if check is Check.UNREALISTIC and not self.space.shaped:
+            self._retreat(spreads, starts.take(slice(4)), rounds[-1])
+        if (
+            self.starter.moving.sum() <= WIDE
+            or len(self.graph.limits)
+            or search.incumbent.point is None
+            or self.space.shaped
+        ):
+            search.begin("polytopes")
+            for k, (point, pieces) in enumerate(zip(*starts, strict=True)):
+                if search.closed or k >= walks * (1 if search.incumbent.point is not None else 4):
+                    break
+                walk(search, point.astype(float), self.starter.unions(pieces[None]), steps=3 * walks)
+        return starts
+
+    def _swept(self, spreads: Spreads, starts: Starts, count: int, each: Round) -> Starts:
+        """Several regions have too many combinations of pieces, so change one region's piece at a time."""
+        strides = np.geomspace(each.first, each.last, each.steps)
+        starts = self._climb(spreads, starts, strides)
+        for r in np.tile(np.arange(len(self.space.unions)), 3):
+            starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(8)), r, count), strides)
+        return starts
+
+    def _climb(self, spreads: Spreads, starts: Starts, strides: Array, scale: float = 1.0) -> Starts:
+        search, results = self.search, []
+        chunks = [
+            starts.take(slice(k, k + self.starter.chunk)) for k in range(0, len(starts.points), self.starter.chunk)
+        ]
+        seeds = search.rng.integers(2**32, size=len(chunks))
+        # Costly models take few steps between looks at the clock.
+        burst = max(1, int(STEP_WORK / (self.graph.work + 1) / min(self.starter.chunk, len(starts.points))))
+        for k in range(0, len(chunks), search.workers.count):
+            batch = chunks[k : k + search.workers.count]
+            wheres = [self.starter.within(chunk.pieces, scale).astype(self.starter.kind) for chunk in batch]
+            points = [where.project(chunk.points) for where, chunk in zip(wheres, batch, strict=True)]
+            for first in range(0, max(len(strides), 1), burst):
+                tasks = [
+                    (self.graph, spreads, *task, strides[first : first + burst], seed)
+                    for *task, seed in zip(wheres, points, seeds[k:], strict=False)
+                ]
+                climbed = search.workers.map(climb, tasks)
+                points = [each for each, _ in climbed]
+                if search.clock.elapsed > 0.9 * search.clock.limit:
+                    break
+            results += climbed
+            if search.clock.elapsed > 0.7 * search.clock.limit:
+                break
+        tops, merits = map(np.concatenate, zip(*results, strict=True))
+        return Starts(tops, starts.pieces[: len(tops)]).take(np.argsort(-merits, kind="stable"))
+
+    def _offer(self, starts: Starts) -> Check:
+        """Offer the points in float64, inside their balls."""
+        points = starts.points.astype(float)
+        if not self.space.shaped:
+            points = self.starter.within(starts.pieces, 1 - 1e-9).project(points)
+        check = self.search.incumbent.offer(points)
+        self.search.clock.check()
+        return check
+
+    def _retreat(self, spreads: Spreads, starts: Starts, each: Round) -> None:
+        """The true LOF rejects the best point: climb again in smaller balls, until it passes or gains nothing."""
+        for scale in (0.99, 0.975, 0.95, 0.92, 0.88, 0.8, 0.7, 0.5):
+            starts = self._climb(spreads, starts, np.geomspace(each.first, each.last, each.steps // 2), scale)
+            if self._offer(starts) is not Check.UNREALISTIC:
+                return

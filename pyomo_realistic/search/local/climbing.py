@@ -1,0 +1,129 @@
+"""Step 2: improve many points at once, each within its own neighbourhood."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...geometry import norms
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import Array
+from ...problem.graph import Graph
+
+#: A row's excess, in its own spread, costs this many spreads of the objective.
+_PENALTY = 10.0
+
+
+class Spreads(NamedTuple):
+    """The typical spread of the objective and of each row, to weigh one against the other."""
+
+    objective: float
+    rows: Array
+
+    @classmethod
+    def around(cls, graph: Graph, points: Array) -> "Spreads":
+        """From points whose defined variables are filled in."""
+
+        def spread(values: Array) -> Array:
+            sizes = np.nan_to_num(values, posinf=0, neginf=0).std(axis=0)
+            return np.where(sizes > 0, sizes, 1.0)
+
+        return cls(float(spread(graph.objective(points))), spread(graph.excess(points)))
+
+    def merit(self, graph: Graph, values: Array, points: Array) -> tuple[Array, Array]:
+        """The objective less a penalty, and each row's excess in spreads."""
+        excess = graph.excess(points) / self.rows
+        merit = values - _PENALTY * self.objective * np.maximum(excess, 0).sum(axis=1)
+        return np.fmax(merit, -np.inf), excess
+
+
+def reaches(graph: Graph, where: Neighbourhoods) -> Array:
+    """For each variable, the length of a unit step: a ball's radius, else half the box."""
+    reach = where.half * graph.free
+    for ball in where.balls:
+        reach[:, ball.index] = (ball.radii[:, None] / ball.weights) * (reach[:, ball.index] > 0)
+    return reach
+
+
+def unblocked(slope: Array, points: Array, lower: Array, upper: Array) -> Array:
+    """The slope without the parts that push against the box."""
+    return slope * ((slope > 0) & (points < upper) | (slope < 0) & (points > lower))
+
+
+def climb(
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, seed: int
+) -> tuple[Array, Array]:
+    """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
+    with np.errstate(all="ignore"):
+        method = _hop if graph.stepwise else _ascend
+        return method(graph, spreads, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
+
+
+def _ascend(
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Projected gradient ascent with momentum, on an augmented Lagrangian."""
+    reach = reaches(graph, where)
+    best, top = points.copy(), np.full(len(points), -np.inf)
+    multipliers, heading = np.zeros((len(points), len(graph.limits))), np.zeros_like(points)
+    # Outside a ball the unit step reaches a corner of the box, not a face.
+    round_ = np.zeros(points.shape[1], dtype=bool)
+    for ball in where.balls:
+        round_[ball.columns] = True
+    size = np.sqrt(max(len(where.balls) + int(np.count_nonzero(reach[0, ~round_])), 1), dtype=points.dtype)
+    for stride in (*strides, None):
+        values, gradient = graph.linearise(points)
+        merit, excess = spreads.merit(graph, values, points)
+        improved = merit > top
+        best[improved], top[improved] = points[improved], merit[improved]
+        if stride is None:
+            break
+        pressure = np.maximum(multipliers + 4 * excess, 0)
+        multipliers = np.maximum(multipliers + excess, 0)
+        slope = gradient(graph.lagrangian(pressure * spreads.objective / spreads.rows, points.dtype))
+        slope *= reach
+        # Only the part that the box lets through counts towards the step's length.
+        through = unblocked(slope, points, where.lower, where.upper)
+        heading *= 0.5
+        heading += slope / (norms.length(through, 2)[:, None] + 1e-30)
+        points = where.project(points + (stride * size) * heading * reach)
+    return best, top
+
+
+def _hop(
+    graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
+    reach = reaches(graph, where)
+    top, excess = spreads.merit(graph, graph.evaluate(points), points)
+    moving = max(int(np.count_nonzero(reach[0])), 1)
+    for stride in np.repeat(strides, 3):
+        # The rest of the model may be smooth, so random steps lean along its gradient.
+        pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.rows)
+        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if _has_slopes(graph) else 0 * reach
+        lean /= norms.length(lean, 2)[:, None] + 1e-30
+        noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
+        kind = rng.random((len(points), 1))
+        trial = points + stride * reach * (kind > 0.4) * (
+            lean * rng.random((len(points), 1)) + noise * (kind > 0.6) / 2
+        )
+        for step in graph.steps:
+            if step.function.stepwise:
+                inputs = step.read_inputs(trial)
+                chosen = np.repeat(kind <= 0.4, len(step.inputs), axis=0) & (
+                    rng.random((len(inputs), 1)) < 2 / len(step.inputs)
+                )
+                step.write_inputs(trial, np.where(chosen, step.function.propose(inputs, rng), inputs))
+        change = (trial - points)[:, where.integer]
+        trial[:, where.integer] = points[:, where.integer] + np.sign(change) * np.ceil(np.abs(change))
+        trial = where.project(trial)
+        trial[:, where.integer] = np.round(trial[:, where.integer])
+        merit, trial_excess = spreads.merit(graph, graph.evaluate(trial), trial)
+        kept = merit >= top
+        points[kept], top[kept], excess[kept] = trial[kept], merit[kept], trial_excess[kept]
+    return points, top
+
+
+def _has_slopes(graph: Graph) -> bool:
+    """Whether anything but stepwise functions depends on the free variables."""
+    direct = graph.cost[graph.free].any() or abs(graph.matrix).sum(axis=0)[graph.free].any()
+    return bool(direct) or not all(step.function.stepwise for step in graph.steps)

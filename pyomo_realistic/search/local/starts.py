@@ -1,0 +1,155 @@
+"""Where the ascent starts: in which pieces, and where in them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...geometry import norms
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...geometry.unions import Union
+from ...numerics import Array
+from ..state import Search
+from .climbing import reaches, unblocked
+
+#: Multiplications that one step of the ascent may spend. Costlier models climb from fewer points.
+STEP_WORK = 2e10
+#: With more free inputs than this, a problem is wide: float32 pays, and a polytope adds little to an ascent.
+WIDE = 100
+#: Entries in one batch of points: few enough to stay in cache.
+_CHUNK_ENTRIES = 200_000
+
+
+class Starts(NamedTuple):
+    """Points, each with the number of its piece in every region."""
+
+    points: Array
+    pieces: Array
+
+    def take(self, rows: Array | slice) -> "Starts":
+        return Starts(self.points[rows], self.pieces[rows])
+
+
+class Starter:
+    def __init__(self, search: Search) -> None:
+        self.search, self.space, self.graph = search, search.space, search.space.graph
+        root = self.space.root
+        # Variables without bounds climb within a box as wide as the widest other.
+        width = (root.upper - root.lower)[np.isfinite(root.upper - root.lower)].max(initial=1.0)
+        lower = np.where(np.isfinite(root.lower), root.lower, np.minimum(root.upper, 0) - width)
+        upper = np.where(np.isfinite(root.upper), root.upper, np.maximum(lower, 0) + width)
+        self.box = Neighbourhoods(lower, upper, root.integer)
+        self.moving = (lower < upper)[0] & self.graph.free
+        # float32 halves the time of wide problems, unless an offset leaves it too few digits.
+        offset = np.maximum(np.abs(lower), np.abs(upper))[0] > 100 * (upper - lower)[0]
+        wide = self.moving.sum() > WIDE and not (offset & self.moving).any() and not self.graph.stepwise
+        self.kind: Any = np.float32 if wide else np.float64
+        self.chunk = int(np.clip(min(_CHUNK_ENTRIES / lower.size, STEP_WORK / 10 / (self.graph.work + 1)), 2, 4096))
+
+    def unions(self, pieces: Array) -> list[Union]:
+        return [union.take(pieces[:, r]) for r, union in enumerate(self.space.unions)]
+
+    def within(self, pieces: Array, scale: float | Array = 1.0) -> Neighbourhoods:
+        where = self.box.take(np.zeros(len(pieces), dtype=int))
+        for union in self.unions(pieces):
+            where = union.scaled(scale).cut(where)
+        return where
+
+    def centres(self, pieces: Array) -> Array:
+        points = np.repeat(self.box.middle.astype(self.kind), len(pieces), axis=0)
+        for r, union in enumerate(self.space.unions):
+            points[:, union.balls.index] = union.balls.centres[pieces[:, r]]
+            points[:, union.held] = union.held_values[pieces[:, r]]
+        return norms.clip(points, self.box.lower.astype(self.kind), self.box.upper.astype(self.kind))
+
+    def jittered(self, starts: Starts) -> Array:
+        where = self.within(starts.pieces)
+        return where.project(
+            starts.points + reaches(self.graph, where) * self.search.rng.uniform(-1, 1, starts.points.shape)
+        )
+
+    def chosen(self, starts: Starts, count: int) -> Starts:
+        """The best starts, and a few in the largest balls, which climb for longest."""
+        if len(self.space.unions) != 1 or count < 8:
+            return starts.take(slice(count))
+        largest = np.argsort(-self.space.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[: count // 4]
+        return starts.take(np.union1d(np.arange(min(count, len(starts.points))), largest))
+
+    def varied(self, starts: Starts, tries: int) -> Starts:
+        """The starts, and others in the same pieces: moved as one of the best points was, or at random."""
+        if tries == 1:
+            return starts
+        rng, others = self.search.rng, starts.take(np.tile(np.arange(len(starts.points)), tries - 1))
+        count, centres = len(others.points), self.centres(others.pieces)
+        leaders = starts.take(rng.integers(min(4, len(starts.points)), size=count))
+        goals = np.select(
+            [np.arange(count)[:, None] // len(starts.points) % 4 == k for k in range(3)],
+            [centres + leaders.points - self.centres(leaders.pieces), centres, leaders.points],
+            others.points,
+        )
+        share = rng.random((count, 1)) * (np.arange(count) >= len(starts.points))[:, None]
+        points = goals + share * (self.jittered(others) - centres)
+        return Starts(np.vstack([starts.points, points.astype(self.kind)]), np.vstack([starts.pieces, others.pieces]))
+
+    def reassigned(self, starts: Starts, r: int, count: int) -> Starts:
+        """The starts, and copies of them at the centres of up to `count` other pieces of region `r`."""
+        union, rng = self.space.unions[r], self.search.rng
+        pieces = rng.permutation(len(union))[:count]
+        others = starts.take(rng.integers(len(starts.points), size=len(pieces)) // 2)
+        others.pieces[:, r], columns = pieces, np.append(union.balls.columns, union.held)
+        others.points[:, columns] = self.centres(others.pieces)[:, columns]
+        return Starts(np.vstack([starts.points, others.points]), np.vstack([starts.pieces, others.pieces]))
+
+    def first(self, count: int) -> Starts:
+        space, rng = self.space, self.search.rng
+        sizes = [len(union) for union in space.unions]
+        if len(sizes) == 1 and sizes[0] > count:
+            pieces = self._ranked(count)[:, None]
+        elif len(sizes) == 1:
+            pieces = (np.arange(min(count, max(sizes[0], count // 8))) % sizes[0])[:, None]
+        else:
+            count = min(count, max(32, _CHUNK_ENTRIES // self.box.lower.size))
+            pieces = rng.integers(sizes, size=(count, len(sizes))) if sizes else np.empty((count, 0), dtype=int)
+        starts = Starts(self.centres(pieces), pieces)
+        # Points that share their pieces with an earlier one start elsewhere in them.
+        repeats = np.ones(len(pieces), dtype=bool)
+        repeats[np.unique(pieces, axis=0, return_index=True)[1] if sizes else 0] = False
+        if repeats.any():
+            starts.points[repeats] = self.jittered(starts.take(repeats))
+        for membership in space.problem.memberships:
+            if not membership.region.pieces.weights.any():
+                rows = membership.region.points
+                chosen = rng.permutation(np.resize(rng.permutation(len(rows)), len(pieces)))
+                starts.points[:, membership.columns] = rows[chosen]
+        return starts
+
+    def _ranked(self, count: int) -> Array:
+        """The pieces that look best by any of several estimates, each from one pass forward and back."""
+        (union,), graph, clock = self.space.unions, self.graph, self.search.clock
+        balls, order = union.balls, self.search.rng.permutation(len(union))
+        lower, upper = (end[:, balls.index].astype(self.kind) for end in (self.box.lower, self.box.upper))
+        values, rises, excess = [], [], []
+        for start in range(0, len(union), 4 * self.chunk):
+            pieces = order[start : start + 4 * self.chunk]
+            points = self.centres(pieces[:, None])
+            value, gradient = graph.linearise(points)
+            slope = gradient(np.tile(graph.cost.astype(self.kind), (len(points), 1)))[:, balls.index]
+            slope = unblocked(slope, points[:, balls.index], lower, upper) / balls.weights.astype(self.kind)
+            values.append(value)
+            excess.append(graph.excess(points))
+            rises.append(balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
+            if clock.elapsed > 0.4 * clock.limit:
+                break
+        value, rise, over = map(np.concatenate, (values, rises, excess))
+        order = order[: len(value)]
+        radius = balls.radii[order] / max(balls.radii.mean(), 1e-300)
+        estimates = [value + rise, value + rise / 3, value + radius * np.maximum(rise.mean(), value.std()), radius]
+        if over.shape[1]:
+            # A centre may break the rows and its ball still hold the best point, so this is one ranking among others.
+            shortfall = np.maximum(over / (over.std(axis=0) + 1e-300), 0).sum(axis=1) / np.maximum(radius, 1e-9)
+            estimates += [
+                -shortfall,
+                estimates[0] - 3 * value.std() * shortfall,
+                estimates[2] - value.std() * shortfall,
+            ]
+        places = np.min([np.argsort(np.argsort(-np.fmax(each, -np.inf), kind="stable")) for each in estimates], axis=0)
+        return order[np.argsort(places, kind="stable")[:count]]

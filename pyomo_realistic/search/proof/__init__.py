@@ -1,0 +1,1 @@
+"""Bounds. Nothing else may lower one."""

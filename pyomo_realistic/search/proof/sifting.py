@@ -1,0 +1,64 @@
+"""Which of a node's pieces may still hold a better point."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...geometry import norms
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...geometry.unions import Union
+from ...numerics import Array
+from .bounding import Bounded
+
+_PAIR_ENTRIES = 400_000
+
+
+def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cutoff: float) -> list[Array]:
+    """The pieces in which each node's linear bound beats the cut-off.
+
+    Updates, in place, the bounds, the boxes (to hold just those pieces) and the points (to lie in the best).
+    """
+    columns = np.append(union.balls.columns, union.held)
+    # One box says little about very many wide balls. They are bounded one by one instead.
+    if not len(columns) or (len(columns) > 10 and max(map(len, pieces)) * len(columns) > 10 * _PAIR_ENTRIES):
+        return pieces
+    count = len(union.balls.columns)
+    local = Union(replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values)
+    where, slopes = bounded.where, bounded.slopes[:, columns]
+    boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
+    others = bounded.slopes.copy()
+    others[:, columns] = 0
+    rest = bounded.intercepts + replace(where, balls=()).maximise(others)[0]
+    sizes = np.array([len(each) for each in pieces])
+    sifted: list[Array] = []
+    for rows in np.split(
+        np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1
+    ):
+        owner, piece = np.repeat(rows, sizes[rows]), np.concatenate([pieces[i] for i in rows])
+        meets = local.take(piece).meets(boxes.lower[owner], boxes.upper[owner])
+        owner, piece = owner[meets], piece[meets]
+        pairs = local.take(piece).cut(boxes.take(owner)) if len(owner) else boxes.take(owner)
+        values = np.fmin(rest[owner] + pairs.support(slopes[owner], np.arange(len(owner))), np.inf)
+        good = np.flatnonzero(values > cutoff)
+        pairs, alive = pairs.take(good).tightened()
+        pairs, owner, piece, values = (pairs.take(alive), *(part[good[alive]] for part in (owner, piece, values)))
+        found, starts = np.unique(owner, return_index=True)
+        before, bounds[rows] = bounds[found], -np.inf
+        lists = [piece[:0]] * len(rows)
+        if len(found):
+            bounds[found] = np.minimum(before, np.maximum.reduceat(values, starts))
+            lower, upper = np.minimum.reduceat(pairs.lower, starts), np.maximum.reduceat(pairs.upper, starts)
+            where.lower[np.ix_(found, columns)], where.upper[np.ix_(found, columns)] = lower, upper
+            best = np.lexsort((-values, owner))[starts]
+            bounded.points[np.ix_(found, columns)] = pairs.take(best).maximise(slopes[found])[1]
+            for i, mine in zip(found - rows[0], np.split(piece, starts[1:]), strict=True):
+                lists[i] = mine
+            # One ball that holds the whole box makes the others needless.
+            balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
+            farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
+            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(axis=1)
+            covered, first = np.unique(owner[holds], return_index=True)
+            for i, only in zip(covered - rows[0], piece[holds][first], strict=True):
+                lists[i] = np.array([only])
+        sifted += lists
+    return sifted

@@ -1,0 +1,1 @@
+"""The solvers of subproblems, behind one protocol."""
