@@ -13,8 +13,8 @@ from ..numerics import Array
 from .base import Region, checked_coverage, is_number
 from .density import TOLERANCE, Density
 from .distinct import distinct_rows, grouped_rows, positions_by_label
+from .metric import Metric, checked_match, checked_scale
 from .neighbours import TreeIndex, lengths
-from .scaling import Scaling, checked_match, checked_scale
 
 DEFAULT_THRESHOLD = 1.2
 
@@ -111,8 +111,8 @@ class LOFRegion(Region):
         return verdicts
 
     def excludes(self, lower: Array, upper: Array) -> Array:
-        low, high = self._scaling.coordinates(lower), self._scaling.coordinates(upper)
-        first, last = self._scaling.keys(lower) - 1, self._scaling.keys(upper) + 1
+        low, high = self._metric.coordinates(lower), self._metric.coordinates(upper)
+        first, last = self._metric.keys(lower) - 1, self._metric.keys(upper) + 1
         excluded = _measurable(low) & _measurable(high)
         for key, density in zip(self._keys, self._densities, strict=True):
             boxes = np.flatnonzero(excluded & ((first <= key) & (key <= last)).all(axis=1))
@@ -125,17 +125,17 @@ class LOFRegion(Region):
         for group, members, coordinates in self._by_group(point[None]):
             if len(members) and 0 < count <= len(self._groups[group]):
                 return self._groups[group][self._densities[group].index.query(coordinates, count)[1][0]]
-        gaps = self._scaling.coordinates(self.points)
-        gaps -= self._scaling.coordinates(point[None])
-        held = self._separations(point, self._first, self._scaling.held)
+        gaps = self._metric.coordinates(self.points)
+        gaps -= self._metric.coordinates(point[None])
+        held = self._separations(point, self._first, self._metric.held)
         return self._first[np.lexsort((lengths(gaps, self.norm)[self._first], held))[:count]]
 
     def _fit(self, points: Array) -> None:
         k = self.n_neighbors
         self.points = points
-        self._scaling = scaling = Scaling(self.features, points, self._scale, self._match, self.norm)
-        self.scales = scaling.scales
-        if not _measurable(scaling.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
+        self._metric = metric = Metric(self.features, points, self._scale, self._match, self.norm)
+        self.scales = metric.scales
+        if not _measurable(metric.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
             raise InputError("The scaled data is too large to measure distances in. Use scale='range'.")
         self._first, places = distinct_rows(points)
         self._require_rows(len(self._first), "")
@@ -144,9 +144,9 @@ class LOFRegion(Region):
         self._require_rows(max(map(len, groups)), f" in its largest group of equal {listing(self.match)}")
 
         self._groups = [rows for rows in groups if len(rows) > k]
-        self._keys = scaling.keys(points[[rows[0] for rows in self._groups]])
+        self._keys = metric.keys(points[[rows[0] for rows in self._groups]])
         self._key_index = TreeIndex(self._keys, math.inf) if len(self._groups) > 1 else None
-        self._densities = [Density(scaling.coordinates(_take(points, r)), k, self.norm) for r in self._groups]
+        self._densities = [Density(metric.coordinates(_take(points, r)), k, self.norm) for r in self._groups]
         own_scores = self._by_row([density.own_scores for density in self._densities], np.inf)
         self.own_scores = own_scores[self._first[places]]
         self._set_threshold(self.threshold)
@@ -174,7 +174,7 @@ class LOFRegion(Region):
         one_hot = self._one_hot()
         lower, upper = np.where(one_hot, 0.0, -np.inf), np.where(one_hot, 1.0, np.inf)
         centres = _take(self.points, self.anchors)
-        weights, tolerances = self._scaling.weights, self._scaling.tolerances
+        weights, tolerances = self._metric.weights, self._metric.tolerances
         self.pieces = Pieces(centres, self.radii, weights, self.norm, lower, upper, self.anchors, tolerances)
 
     def _by_row(self, values: list[Array], default: float) -> Array:
@@ -185,7 +185,7 @@ class LOFRegion(Region):
 
     def _by_group(self, points: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each group that some of the points belong to, with their positions and scaled coordinates."""
-        coordinates, keys = self._scaling.coordinates(points), self._scaling.keys(points)
+        coordinates, keys = self._metric.coordinates(points), self._metric.keys(points)
         known = _measurable(coordinates) & _measurable(keys)
         if not self.features.numeric:
             totals = np.add.reduceat(points, self.features.starts[:-1], axis=1)

@@ -5,8 +5,8 @@ import pytest
 
 from pyomo_realistic.errors import UnsupportedError
 from pyomo_realistic.readers.trees import tables as tree_tables
-from pyomo_realistic.readers.trees.tables import Nodes, divert, tree_ensemble
-from pyomo_realistic.readers.trees.thresholds import Scaling, largest_left, unscale
+from pyomo_realistic.readers.trees.tables import NodeTable, divert, tree_ensemble
+from pyomo_realistic.readers.trees.thresholds import Scaler, largest_left, unscale
 
 RNG = np.random.default_rng(0)
 SPREAD = RNG.normal(size=200) * 10.0 ** RNG.integers(-12, 12, 200)
@@ -25,7 +25,7 @@ def test_largest_left(dtype, strict, goes_left):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_unscale(dtype):
     column = np.arange(len(THRESHOLDS)) % 3
-    steps = [Scaling(np.array([1e6, 0.1, 0]), np.array([0.3, 7, 1]), dtype=dtype), Scaling(0, 1, [1, -3, 0.1], 2)]
+    steps = [Scaler(np.array([1e6, 0.1, 0]), np.array([0.3, 7, 1]), dtype=dtype), Scaler(0, 1, [1, -3, 0.1], 2)]
     edge, flipped = unscale(THRESHOLDS, column, steps)
 
     def goes_left(x):
@@ -41,7 +41,7 @@ def chain(*thresholds):
     count = len(thresholds)
     at = np.arange(2 * count + 1)
     value = np.concatenate([np.zeros(count), [-1], np.arange(count)])[:, None]
-    return Nodes(at[:1], np.where(at < count, 0, -1), np.resize(thresholds, len(at)), at + 1, at + count + 1, value)
+    return NodeTable(at[:1], np.where(at < count, 0, -1), np.resize(thresholds, len(at)), at + 1, at + count + 1, value)
 
 
 def test_unreachable_nodes_are_dropped():
@@ -51,7 +51,7 @@ def test_unreachable_nodes_are_dropped():
 
 
 def test_a_scale_of_zero_decides_every_split():
-    trees = tree_ensemble(chain(1.0, -1.0), np.zeros(1), 1, [Scaling(multiply=0.0)])
+    trees = tree_ensemble(chain(1.0, -1.0), np.zeros(1), 1, [Scaler(multiply=0.0)])
     assert trees.value.tolist() == [[1]]
 
 

@@ -11,56 +11,56 @@ from ...numerics import Array
 from ...predictors.network import Network
 from ...predictors.network.activations import ACTIVATIONS
 from ...predictors.network.layers import Layer, dense
-from .tensors import Node, Tensor
+from .tensors import Tensor, Vector
 
 _DENSE_FROM = 0.2
 _FINAL_ONLY = {"exp": "Exp", "softmax": "Softmax", "log_softmax": "LogSoftmax", "trees": "TreeEnsemble"}
 
 
-class Affine(NamedTuple):
+class AffineForm(NamedTuple):
     """`h @ matrix + bias`, where `h` are the neurons of the latest layer. The matrix is dense or sparse."""
 
     matrix: Any
     bias: Array
 
 
-def affine(tensor: Tensor) -> tuple[Node, Affine] | None:
-    """The flattened tensor as an affine function of one input or nonlinear node, if it is one."""
-    steps, sources, stack = set(), set(), [tensor.node]
+def affine(tensor: Tensor) -> tuple[Vector, AffineForm] | None:
+    """The flattened tensor as an affine function of one input or nonlinear vector, if it is one."""
+    steps, sources, stack = set(), set(), [tensor.vector]
     while stack:
-        node = stack.pop()
-        if node.kind != "linear":
-            sources.add(node)
-        elif node not in steps:
-            steps.add(node)
-            stack += node.parents
+        vector = stack.pop()
+        if vector.kind != "linear":
+            sources.add(vector)
+        elif vector not in steps:
+            steps.add(vector)
+            stack += vector.parents
     if len(sources) != 1:
         return None
     source = sources.pop()
     forms = {source: _neurons(source.size, 0, source.size)}
-    for node in sorted(steps, key=lambda node: node.serial):
-        forms[node] = _combine(node, forms)
+    for vector in sorted(steps, key=lambda vector: vector.serial):
+        forms[vector] = _combine(vector, forms)
     return source, _entries(tensor, forms)
 
 
 def assemble(output: Tensor) -> Network:
     """Each activation goes in the first layer that can hold it; what later layers need passes through."""
-    nodes = output.node.ancestry()
-    depth, activations = _schedule(nodes)
-    needed_until = {output.node: len(activations)}
-    for node in nodes:
-        for parent in node.parents:
-            needed_until[parent] = max(needed_until.get(parent, 0), depth[node] - (node.kind != "linear"))
+    vectors = output.vector.ancestry()
+    depth, activations = _schedule(vectors)
+    needed_until = {output.vector: len(activations)}
+    for vector in vectors:
+        for parent in vector.parents:
+            needed_until[parent] = max(needed_until.get(parent, 0), depth[vector] - (vector.kind != "linear"))
 
-    forms = {node: _neurons(node.size, 0, node.size) for node in nodes if node.kind == "input"}
+    forms = {vector: _neurons(vector.size, 0, vector.size) for vector in vectors if vector.kind == "input"}
     layers = []
     for level in range(len(activations) + 1):
-        for node in nodes:
-            if node.kind == "linear" and depth[node] == level:
-                forms[node] = _combine(node, forms)
+        for vector in vectors:
+            if vector.kind == "linear" and depth[vector] == level:
+                forms[vector] = _combine(vector, forms)
         if level < len(activations):
-            active = [node for node in nodes if node.kind != "linear" and depth[node] == level + 1]
-            carried = [node for node in forms if needed_until[node] > level]
+            active = [vector for vector in vectors if vector.kind != "linear" and depth[vector] == level + 1]
+            carried = [vector for vector in forms if needed_until[vector] > level]
             layer, forms = _layer(active, carried, forms)
             layers.append(layer)
     weights, bias = _entries(output, forms)
@@ -68,46 +68,48 @@ def assemble(output: Tensor) -> Network:
     return Network(hidden, last.weights, last.bias)
 
 
-def _schedule(nodes: Sequence[Node]) -> tuple[dict[Node, int], list[str]]:
-    """The layer after which each node is known, and each layer's activation."""
-    depth: dict[Node, int] = {}
+def _schedule(vectors: Sequence[Vector]) -> tuple[dict[Vector, int], list[str]]:
+    """The layer after which each vector is known, and each layer's activation."""
+    depth: dict[Vector, int] = {}
     activations: list[str] = []
-    for node in nodes:
-        if node.kind in _FINAL_ONLY:
+    for vector in vectors:
+        if vector.kind in _FINAL_ONLY:
             raise UnsupportedError(
-                f"The ONNX operator {_FINAL_ONLY[node.kind]} is supported only as the last step of a graph, "
+                f"The ONNX operator {_FINAL_ONLY[vector.kind]} is supported only as the last step of a graph, "
                 "giving its whole output. Export the model up to that step, or pass the model itself."
             )
-        depth[node] = max((depth[parent] for parent in node.parents), default=0)
-        if node.kind in ACTIVATIONS:
-            if node.kind not in activations[depth[node] :]:
-                activations.append(node.kind)
-            depth[node] = activations.index(node.kind, depth[node]) + 1
+        depth[vector] = max((depth[parent] for parent in vector.parents), default=0)
+        if vector.kind in ACTIVATIONS:
+            if vector.kind not in activations[depth[vector] :]:
+                activations.append(vector.kind)
+            depth[vector] = activations.index(vector.kind, depth[vector]) + 1
     return depth, activations
 
 
-def _layer(active: list[Node], carried: list[Node], forms: dict[Node, Affine]) -> tuple[Layer, dict[Node, Affine]]:
+def _layer(
+    active: list[Vector], carried: list[Vector], forms: dict[Vector, AffineForm]
+) -> tuple[Layer, dict[Vector, AffineForm]]:
     """The next layer, and the forms of `active` and `carried` over its neurons."""
-    parts = [_combine(node, forms) for node in active]
-    leaks = [node.detail if node.kind == "relu" else np.zeros(node.size) for node in active]
+    parts = [_combine(vector, forms) for vector in active]
+    leaks = [vector.detail if vector.kind == "relu" else np.zeros(vector.size) for vector in active]
     recover = {}
     if carried:
-        passing = _side_by_side([forms[node].matrix for node in carried])
+        passing = _side_by_side([forms[vector].matrix for vector in carried])
         used = np.flatnonzero(_nonzero(passing, axis=1))
         # Pass the carried values themselves, or the neurons that they are made of: whichever are fewer.
         if len(used) < passing.shape[1]:
             passing, back = sparse.eye_array(passing.shape[0], format="csc")[:, used], passing[used]
         else:
             back = sparse.eye_array(passing.shape[1], format="csc")
-        parts.append(Affine(passing, np.zeros(passing.shape[1])))
+        parts.append(AffineForm(passing, np.zeros(passing.shape[1])))
         leaks.append(np.ones(passing.shape[1]))
-        skipped = sparse.csc_array((sum(node.size for node in active), back.shape[1]))
+        skipped = sparse.csc_array((sum(vector.size for vector in active), back.shape[1]))
         back = sparse.vstack([skipped, sparse.csc_array(back)], format="csc")
-        for node, start in _offsets(carried):
-            recover[node] = Affine(back[:, start : start + node.size], forms[node].bias)
+        for vector, start in _offsets(carried):
+            recover[vector] = AffineForm(back[:, start : start + vector.size], forms[vector].bias)
     bias = np.concatenate([part.bias for part in parts])
     layer = Layer(_side_by_side([part.matrix for part in parts]), bias, np.concatenate(leaks), active[0].kind)
-    return layer, recover | {node: _neurons(len(bias), start, node.size) for node, start in _offsets(active)}
+    return layer, recover | {vector: _neurons(len(bias), start, vector.size) for vector, start in _offsets(active)}
 
 
 def _pruned(layers: list[Layer]) -> list[Layer]:
@@ -145,29 +147,29 @@ def _stored(layer: Layer) -> Layer:
     return Layer(weights, layer.bias, layer.leak, layer.activation)
 
 
-def _combine(node: Node, forms: dict[Node, Affine]) -> Affine:
-    total, bias = None, node.bias
-    for tensor, matrix in node.terms:
+def _combine(vector: Vector, forms: dict[Vector, AffineForm]) -> AffineForm:
+    total, bias = None, vector.bias
+    for tensor, matrix in vector.terms:
         form = _entries(tensor, forms)
         if matrix is not None:
-            form = Affine(form.matrix @ matrix, form.bias @ matrix)
+            form = AffineForm(form.matrix @ matrix, form.bias @ matrix)
         total, bias = form.matrix if total is None else total + form.matrix, bias + form.bias
-    return Affine(total, np.asarray(bias))
+    return AffineForm(total, np.asarray(bias))
 
 
-def _entries(tensor: Tensor, forms: dict[Node, Affine]) -> Affine:
-    form, index = forms[tensor.node], tensor.index.ravel()
-    if np.array_equal(index, np.arange(tensor.node.size)):
+def _entries(tensor: Tensor, forms: dict[Vector, AffineForm]) -> AffineForm:
+    form, index = forms[tensor.vector], tensor.index.ravel()
+    if np.array_equal(index, np.arange(tensor.vector.size)):
         return form
-    return Affine(form.matrix[:, index], form.bias[index])
+    return AffineForm(form.matrix[:, index], form.bias[index])
 
 
-def _neurons(width: int, start: int, size: int) -> Affine:
-    return Affine(sparse.eye_array(width, size, k=-start, format="csc"), np.zeros(size))
+def _neurons(width: int, start: int, size: int) -> AffineForm:
+    return AffineForm(sparse.eye_array(width, size, k=-start, format="csc"), np.zeros(size))
 
 
-def _offsets(nodes: Sequence[Node]) -> list[tuple[Node, int]]:
-    return list(zip(nodes, np.cumsum([0, *(node.size for node in nodes)]).tolist(), strict=False))
+def _offsets(vectors: Sequence[Vector]) -> list[tuple[Vector, int]]:
+    return list(zip(vectors, np.cumsum([0, *(vector.size for vector in vectors)]).tolist(), strict=False))
 
 
 def _side_by_side(matrices: list[Any]) -> Any:

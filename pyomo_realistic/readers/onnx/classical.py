@@ -31,7 +31,7 @@ def _feature_vectorizer(op: Operation) -> Tensor:
 @operator("ai.onnx.ml.Normalizer")
 def _normalizer(op: Operation) -> Tensor:
     x = op.tensor()
-    if op.setting("norm") != "L1" or x.node.kind != "softmax" or x.size != x.node.size:
+    if op.setting("norm") != "L1" or x.vector.kind != "softmax" or x.size != x.vector.size:
         raise UnsupportedError("it divides by a norm that depends on the graph's input.")
     return x
 

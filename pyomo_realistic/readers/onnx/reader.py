@@ -62,7 +62,7 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
         raise UnsupportedError(f"The ONNX graph has {len(others) + 1} label outputs; only one is supported.")
     source, shown = labels.source, labels.scores
     for candidate, value in outputs.items():
-        if isinstance(value, Tensor) and value.size == shown.size and labels.scores.node in value.node.ancestry():
+        if isinstance(value, Tensor) and value.size == shown.size and labels.scores.vector in value.vector.ancestry():
             source, shown = candidate, value
     logits = _logits(shown)
     scores, link = _before_link(shown) if logits is None else (logits, cast(Link, "identity"))
@@ -85,24 +85,24 @@ def _logits(probabilities: Tensor) -> Tensor | None:
     if link == "softmax":
         return add(scores[1:], scale(scores[:1], -1)) if scores.size == 2 else scores
     if (found := affine(probabilities)) and found[0].kind == "sigmoid":
-        node, (matrix, bias) = found
+        vector, (matrix, bias) = found
         if np.array_equal(dense(matrix), [[-1, 1]]) and np.array_equal(bias, [1, 0]):
-            return node.argument
+            return vector.argument
     return None
 
 
 def _before_link(output: Tensor) -> tuple[Tensor, Link]:
-    node, index = output.node, output.index.ravel()
-    whole = np.array_equal(np.sort(index), np.arange(node.size))
-    if node.kind in ("sigmoid", "exp") or (node.kind in ("softmax", "log_softmax") and whole):
-        return node.argument[index], cast(Link, node.kind)
-    if node.kind == "softmax" and (node.size, len(index)) == (2, 1):
-        return add(node.argument[index], scale(node.argument[1 - index], -1)), "sigmoid"
+    vector, index = output.vector, output.index.ravel()
+    whole = np.array_equal(np.sort(index), np.arange(vector.size))
+    if vector.kind in ("sigmoid", "exp") or (vector.kind in ("softmax", "log_softmax") and whole):
+        return vector.argument[index], cast(Link, vector.kind)
+    if vector.kind == "softmax" and (vector.size, len(index)) == (2, 1):
+        return add(vector.argument[index], scale(vector.argument[1 - index], -1)), "sigmoid"
     return output.ravel(), "identity"
 
 
 def _function(scores: Tensor) -> Function:
-    has_trees = any(node.kind == "trees" for node in scores.node.ancestry())
+    has_trees = any(vector.kind == "trees" for vector in scores.vector.ancestry())
     if has_trees and (found := affine(scores)) and found[0].kind == "trees":
         return ensemble(*found)
     return assemble(scores)

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from ...errors import InputError, UnsupportedError
 from ...features import Feature, Features
 from ...numerics import Array
-from .tensors import Node, Tensor
+from .tensors import Tensor, Vector
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Signature:
 
     def symbols(self) -> dict[str, Tensor]:
         """The inputs as symbolic tensors, at batch size 1."""
-        node = Node(self.width, kind="input", dtype=self.ports[0].dtype)
-        return {port.name: Tensor(node, port.fed(part, 1)) for port, part in self._split(np.arange(self.width))}
+        vector = Vector(self.width, kind="input", dtype=self.ports[0].dtype)
+        return {port.name: Tensor(vector, port.fed(part, 1)) for port, part in self._split(np.arange(self.width))}
 
     def feeds(self, point: Array) -> dict[str, Array]:
         """One point as the graph takes it, repeated to fill a batch of fixed size."""

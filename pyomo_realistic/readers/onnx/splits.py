@@ -8,9 +8,9 @@ import numpy as np
 from ...errors import UnsupportedError
 from ...numerics import Array
 from ...predictors.network.layers import dense
-from ..trees.tables import Nodes
-from ..trees.thresholds import Scaling, largest_left, unscale
-from .tensors import Node, Tensor
+from ..trees.tables import NodeTable
+from ..trees.thresholds import Scaler, largest_left, unscale
+from .tensors import Tensor, Vector
 
 # In the order of their codes in the TreeEnsemble operator.
 MODES = (*(f"BRANCH_{test}" for test in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")), "LEAF")
@@ -30,19 +30,19 @@ class Splits(NamedTuple):
     members: dict[int, Array]
 
 
-def on_inputs(splits: Splits, features: Tensor) -> Nodes:
+def on_inputs(splits: Splits, features: Tensor) -> NodeTable:
     """The trees over the graph's inputs, of which each of `features` must be one, possibly scaled."""
-    nodes = _thresholds(splits, _dtype(features.node))
+    nodes = _thresholds(splits, _dtype(features.vector))
     column, threshold, flipped = nodes.column.copy(), nodes.threshold.copy(), np.zeros(len(nodes), dtype=bool)
     for feature in np.unique(column[column >= 0]):
         at = np.flatnonzero(nodes.column == feature)
-        column[at], scalings = _origin(features.node, features.index.item(feature))
-        if scalings:
-            threshold[at], flipped[at] = unscale(threshold[at], column[at], scalings)
+        column[at], scalers = _origin(features.vector, features.index.item(feature))
+        if scalers:
+            threshold[at], flipped[at] = unscale(threshold[at], column[at], scalers)
     return replace(nodes, column=column, threshold=threshold).swapped(flipped)
 
 
-def _thresholds(splits: Splits, dtype: Any) -> Nodes:
+def _thresholds(splits: Splits, dtype: Any) -> NodeTable:
     mode, count = splits.mode, len(splits.mode)
     threshold = largest_left(splits.limit, strict=np.isin(mode, (_LT, _GTE)), dtype=dtype)
     negated = np.isin(mode, (_GTE, _GT, _NEQ))
@@ -62,7 +62,7 @@ def _thresholds(splits: Splits, dtype: Any) -> Nodes:
         threshold[node], right[node] = -np.inf, rest
     owner, edge, below, above = np.reshape(added, (-1, 4)).T
     source = np.append(np.arange(count), owner).astype(int)
-    return Nodes(
+    return NodeTable(
         roots=splits.roots,
         column=np.where(mode == _LEAF, -1, splits.column)[source],
         threshold=np.append(threshold, edge),
@@ -72,35 +72,35 @@ def _thresholds(splits: Splits, dtype: Any) -> Nodes:
     )
 
 
-def _origin(node: Node, entry: int) -> tuple[int, list[Scaling]]:
-    """The input behind one entry of a node, and the arithmetic between them."""
-    if node.kind == "input":
+def _origin(vector: Vector, entry: int) -> tuple[int, list[Scaler]]:
+    """The input behind one entry of a vector, and the arithmetic between them."""
+    if vector.kind == "input":
         return entry, []
     sources = []
-    for tensor, matrix in node.terms:
+    for tensor, matrix in vector.terms:
         if matrix is None:
             sources.append((tensor, entry, 1.0))
         else:
             weights = dense(matrix[:, [entry]]).ravel()
             sources += [(tensor, row, weights[row]) for row in np.flatnonzero(weights).tolist()]
-    if node.kind != "linear" or len(sources) != 1:
+    if vector.kind != "linear" or len(sources) != 1:
         raise UnsupportedError(
             "The ONNX trees split on a mixture or a nonlinear function of the graph's inputs. Only "
             "selecting, casting and scaling of single inputs (as by Scaler) may come before a TreeEnsemble."
         )
     tensor, row, factor = sources[0]
-    column, scalings = _origin(tensor.node, tensor.index.ravel()[row])
-    shift, dtype = np.broadcast_to(node.bias, node.size)[entry], _dtype(node)
-    if node.divisor is not None:
-        scalings.append(Scaling(divide=node.divisor[entry], dtype=dtype))
+    column, scalers = _origin(tensor.vector, tensor.index.ravel()[row])
+    shift, dtype = np.broadcast_to(vector.bias, vector.size)[entry], _dtype(vector)
+    if vector.divisor is not None:
+        scalers.append(Scaler(divide=vector.divisor[entry], dtype=dtype))
     elif factor != 1 or shift != 0:
-        scalings.append(Scaling(multiply=factor, add=shift, dtype=dtype))
-    elif dtype != _dtype(tensor.node):  # Either way, the value is a float32 on one side of the cast.
-        scalings.append(Scaling(dtype=np.float32))
-    return column, scalings
+        scalers.append(Scaler(multiply=factor, add=shift, dtype=dtype))
+    elif dtype != _dtype(tensor.vector):  # Either way, the value is a float32 on one side of the cast.
+        scalers.append(Scaler(dtype=np.float32))
+    return column, scalers
 
 
-def _dtype(node: Node) -> Any:
-    while node.dtype is None:
-        node = next(node.parents)
-    return np.dtype(node.dtype)
+def _dtype(vector: Vector) -> Any:
+    while vector.dtype is None:
+        vector = next(vector.parents)
+    return np.dtype(vector.dtype)

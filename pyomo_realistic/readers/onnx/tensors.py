@@ -18,7 +18,7 @@ _serials = count()
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Vector:
     """`z = bias + the sum of tensor.ravel() @ matrix` over `terms`, then the function named by `kind`.
 
     A matrix of None is the identity. `detail` is the leak of a ReLU, or the tables of a tree ensemble.
@@ -36,32 +36,32 @@ class Node:
     serial: int = field(default_factory=lambda: next(_serials))
 
     @property
-    def parents(self) -> Iterator["Node"]:
-        return (tensor.node for tensor, _ in self.terms)
+    def parents(self) -> Iterator["Vector"]:
+        return (tensor.vector for tensor, _ in self.terms)
 
     @property
     def argument(self) -> "Tensor":
-        """What a nonlinear node is applied to, flattened."""
+        """What a nonlinear vector is applied to, flattened."""
         return self.terms[0][0].ravel()
 
     def tensor(self, shape: Sequence[int]) -> "Tensor":
         return Tensor(self, np.arange(self.size).reshape(shape))
 
-    def ancestry(self) -> list["Node"]:
-        """This node and all that it depends on, parents first."""
+    def ancestry(self) -> list["Vector"]:
+        """This vector and all that it depends on, parents first."""
         found, stack = {self}, [self]
         while stack:
             fresh = set(stack.pop().parents) - found
             found |= fresh
             stack += fresh
-        return sorted(found, key=lambda node: node.serial)
+        return sorted(found, key=lambda vector: vector.serial)
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """The entries `node[index]`. Operators that only move data act on `index` alone."""
+    """The entries `vector[index]`. Operators that only move data act on `index` alone."""
 
-    node: Node
+    vector: Vector
     index: Array
 
     @property
@@ -77,7 +77,7 @@ class Tensor:
         return self.index.size
 
     def view(self, index: Array) -> "Tensor":
-        return Tensor(self.node, np.asarray(index))
+        return Tensor(self.vector, np.asarray(index))
 
     def __getitem__(self, key: Any) -> "Tensor":
         return self.view(self.index[key])
@@ -100,7 +100,7 @@ Value: TypeAlias = Tensor | Array
 
 def check_weights(tensor: Tensor, added: int) -> None:
     """Refuse to apply `added` more weights to the tensor if memory would not hold them all."""
-    matrices = (matrix for node in tensor.node.ancestry() for _, matrix in node.terms if matrix is not None)
+    matrices = (matrix for vector in tensor.vector.ancestry() for _, matrix in vector.terms if matrix is not None)
     if added + sum(matrix.size for matrix in matrices) > MOST_WEIGHTS:
         raise UnsupportedError(
             f"written as matrices, the graph has more than {MOST_WEIGHTS:,} weights. "
@@ -110,7 +110,7 @@ def check_weights(tensor: Tensor, added: int) -> None:
 
 def linear(tensor: Tensor, matrix: Any, shape: Sequence[int]) -> Tensor:
     """`tensor.ravel() @ matrix`, in the given shape."""
-    return Node(prod(shape), [(tensor, matrix)]).tensor(shape)
+    return Vector(prod(shape), [(tensor, matrix)]).tensor(shape)
 
 
 def blockwise(tensor: Tensor, matrix: Any, shape: Sequence[int]) -> Tensor:
@@ -126,7 +126,7 @@ def add(*values: Value | float) -> Tensor:
     shape = np.broadcast_shapes(*(getattr(value, "shape", ()) for value in values))
     terms = [(value.broadcast(shape), None) for value in values if isinstance(value, Tensor)]
     bias = sum((np.asarray(value, float) for value in values if not isinstance(value, Tensor)), np.zeros(shape))
-    return Node(prod(shape), terms, np.ravel(bias)).tensor(shape)
+    return Vector(prod(shape), terms, np.ravel(bias)).tensor(shape)
 
 
 def scale(value: Value, factor: Array | float) -> Any:
@@ -141,19 +141,19 @@ def scale(value: Value, factor: Array | float) -> Any:
 
 def divide(tensor: Tensor, divisor: Array) -> Tensor:
     result = scale(tensor, 1 / divisor)
-    return replace(result.node, divisor=np.broadcast_to(divisor, result.shape).ravel()).tensor(result.shape)
+    return replace(result.vector, divisor=np.broadcast_to(divisor, result.shape).ravel()).tensor(result.shape)
 
 
 def cast(tensor: Tensor, dtype: Any) -> Tensor:
-    if tensor.node.kind not in ("input", "linear"):
+    if tensor.vector.kind not in ("input", "linear"):
         return tensor
-    return Node(tensor.size, [(tensor, None)], dtype=dtype).tensor(tensor.shape)
+    return Vector(tensor.size, [(tensor, None)], dtype=dtype).tensor(tensor.shape)
 
 
 def together(values: Sequence[Value]) -> list[Tensor]:
-    """The same values as views on one node, so that their indices can be mixed."""
-    nodes = {value.node if isinstance(value, Tensor) else None for value in values}
-    if len(nodes) == 1 and None not in nodes:
+    """The same values as views on one vector, so that their indices can be mixed."""
+    vectors = {value.vector if isinstance(value, Tensor) else None for value in values}
+    if len(vectors) == 1 and None not in vectors:
         return [value for value in values if isinstance(value, Tensor)]
     starts = np.cumsum([0, *(value.size for value in values)]).tolist()
     terms, bias = [], np.zeros(starts[-1])
@@ -162,9 +162,9 @@ def together(values: Sequence[Value]) -> list[Tensor]:
             terms.append((value, sparse.eye_array(value.size, len(bias), k=start, format="csc")))
         else:
             bias[start : start + value.size] = value.ravel()
-    node = Node(len(bias), terms, bias)
+    vector = Vector(len(bias), terms, bias)
     return [
-        Tensor(node, np.arange(start, start + value.size).reshape(value.shape))
+        Tensor(vector, np.arange(start, start + value.size).reshape(value.shape))
         for value, start in zip(values, starts, strict=False)
     ]
 
@@ -175,7 +175,7 @@ def concatenate(values: Sequence[Value], axis: int | None = None) -> Tensor:
 
 
 def activate(tensor: Tensor, kind: str, detail: Any = None) -> Tensor:
-    return Node(tensor.size, [(tensor, None)], kind=kind, detail=detail).tensor(tensor.shape)
+    return Vector(tensor.size, [(tensor, None)], kind=kind, detail=detail).tensor(tensor.shape)
 
 
 def relu(tensor: Tensor, leak: Array | float = 0.0) -> Tensor:

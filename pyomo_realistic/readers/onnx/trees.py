@@ -9,18 +9,18 @@ from ...numerics import Array
 from ...predictors.network.layers import dense
 from ...predictors.trees import TreeEnsemble
 from ..trees.tables import tree_ensemble
-from .assembly import Affine
+from .assembly import AffineForm
 from .classical import binary_probabilities, class_labels, transformed
 from .operation import Labels, Operation, operator
 from .splits import MODES, Splits, on_inputs
-from .tensors import Node, Tensor, add, concatenate, scale
+from .tensors import Tensor, Vector, add, concatenate, scale
 
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 
 
-def ensemble(trees: Node, after: Affine) -> TreeEnsemble:
-    """The node's trees, with the affine steps that follow them folded into their leaves."""
+def ensemble(trees: Vector, after: AffineForm) -> TreeEnsemble:
+    """The vector's trees, with the affine steps that follow them folded into their leaves."""
     splits, matrix = trees.detail, dense(after.matrix)
     nodes = on_inputs(splits._replace(value=splits.value @ matrix), trees.argument)
     try:
@@ -116,7 +116,7 @@ def _total(op: Operation, splits: Splits, aggregate: str) -> Tensor:
     x = op.tensor()
     if splits.column[splits.mode != MODES.index("LEAF")].max(initial=0) >= x.size:
         raise ValueError(f"it splits on a feature beyond the {x.size} that it is given")
-    total = Node(splits.value.shape[1], [(x, None)], kind="trees", detail=splits).tensor((1, -1))
+    total = Vector(splits.value.shape[1], [(x, None)], kind="trees", detail=splits).tensor((1, -1))
     return scale(total, 1 / len(splits.roots)) if aggregate == "AVERAGE" else total
 
 

@@ -10,42 +10,42 @@ import pandas as pd
 
 from ...errors import InputError, UnsupportedError
 from ...numerics import Array
-from ..trees.thresholds import Scaling
+from ..trees.thresholds import Scaler
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A function of one feature: its value after `scalings`, or one of `values` for each of `labels`.
+    """A function of one feature: its value after `scalers`, or one of `values` for each of `labels`.
 
     `fill` is what an imputer put for a missing value, in the user's units. `flaw` says why the column is
     not affine in the feature; that matters only if the feature stays a number.
     """
 
     feature: int
-    scalings: tuple[Scaling, ...] = ()
+    scalers: tuple[Scaler, ...] = ()
     labels: tuple[Any, ...] | None = None
     values: Any = None
     fill: Any = None
     flaw: str | None = None
 
-    def scaled(self, scaling: Scaling) -> "Column":
+    def scaled(self, scaler: Scaler) -> "Column":
         if self.labels is not None:
-            return replace(self, values=scaling(self.values))
-        return replace(self, scalings=(*self.scalings, scaling))
+            return replace(self, values=scaler(self.values))
+        return replace(self, scalers=(*self.scalers, scaler))
 
     def line(self) -> tuple[float, float]:
         """The slope and the intercept of a numeric column."""
         if self.flaw:
             raise UnsupportedError(self.flaw)
         slope, intercept = 1.0, 0.0
-        for step in self.scalings:
+        for step in self.scalers:
             slope, intercept = slope * step.slope, (intercept - step.subtract) * step.slope + step.add
         return slope, intercept
 
     def at(self, labels: tuple[Any, ...]) -> Array:
         """The column's value at each category of its feature."""
         if self.labels is None:
-            return reduce(lambda x, step: step(x), self.scalings, np.array(labels, dtype=float))
+            return reduce(lambda x, step: step(x), self.scalers, np.array(labels, dtype=float))
         return self.values if labels == self.labels else self.values[_positions(self.labels, labels)]
 
 
@@ -57,8 +57,8 @@ class Mixture:
     weights: Array
     offset: float
 
-    def scaled(self, scaling: Scaling) -> "Mixture":
-        return Mixture(self.parts, self.weights * scaling.slope, float(scaling(np.array(self.offset))))
+    def scaled(self, scaler: Scaler) -> "Mixture":
+        return Mixture(self.parts, self.weights * scaler.slope, float(scaler(np.array(self.offset))))
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Schema:
 
     def recode(self, column: Column | Mixture, categories: pd.Index, values: Array, step: Any) -> list[Column]:
         """The outputs of a step that maps the i-th of `categories` in `column` to `values[i]`."""
-        if isinstance(column, Mixture) or column.scalings:
+        if isinstance(column, Mixture) or column.scalers:
             raise UnsupportedError(
                 f"{type(step).__name__} takes categories from a column that an earlier step has scaled or "
                 "computed. Give it the categorical columns as they are."
@@ -109,9 +109,9 @@ class Table:
     def take(self, positions: Any) -> "Table":
         return self.holding(self.columns[k] for k in positions)
 
-    def scaled(self, scaling: Scaling) -> "Table":
-        operands = (np.broadcast_to(operand, len(self.columns)).tolist() for operand in scaling.operands)
-        return self.holding(column.scaled(Scaling(*own)) for column, *own in zip(self.columns, *operands, strict=True))
+    def scaled(self, scaler: Scaler) -> "Table":
+        operands = (np.broadcast_to(operand, len(self.columns)).tolist() for operand in scaler.operands)
+        return self.holding(column.scaled(Scaler(*own)) for column, *own in zip(self.columns, *operands, strict=True))
 
     def mixed(self, weights: Array, offset: Array) -> "Table":
         """The columns of `table @ weights + offset`."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...numerics import Array
 from ...predictors.predictor import Link
-from ..trees.tables import Nodes, divert, in_output, join, set_bits
+from ..trees.tables import NodeTable, divert, in_output, join, set_bits
 from .columns import Table, category_index, entering
 from .kinds import kind_of, refusal
 from .reading import Forest, Reading, classes_of
@@ -112,7 +112,7 @@ def _codes(model: Any, header: dict[str, str], footer: str) -> dict[int, pd.Inde
     return {j: category_index(labels) for j, labels in zip(positions, stored, strict=True)}
 
 
-def _nodes(trees: list[dict[str, str]], n_outputs: int) -> Nodes:
+def _nodes(trees: list[dict[str, str]], n_outputs: int) -> NodeTable:
     parts = [_tree(tree, t % n_outputs, n_outputs) for t, tree in enumerate(trees)]
     nodes, zero_is_missing = join([part for part, _ in parts]), np.concatenate([mask for _, mask in parts])
     threshold = np.select(
@@ -123,7 +123,7 @@ def _nodes(trees: list[dict[str, str]], n_outputs: int) -> Nodes:
     return divert(replace(nodes, threshold=threshold), _BELOW_ZERO, _ZERO, zero_is_missing)
 
 
-def _tree(tree: dict[str, str], output: int, n_outputs: int) -> tuple[Nodes, Array]:
+def _tree(tree: dict[str, str], output: int, n_outputs: int) -> tuple[NodeTable, Array]:
     """The splits, then the leaves; and the splits at which zero counts as missing."""
 
     def numbers(key: str, dtype: type = int) -> Array:
@@ -143,7 +143,7 @@ def _tree(tree: dict[str, str], output: int, n_outputs: int) -> tuple[Nodes, Arr
         owners = on_set[np.argsort(threshold[on_set])]
         members = set_bits(numbers("cat_threshold"), np.diff(numbers("cat_boundaries")), owners)
         threshold[on_set], flags[on_set] = np.nan, 0
-    nodes = Nodes(
+    nodes = NodeTable(
         roots=np.zeros(1, int),
         column=padded(numbers("split_feature"), -1),
         threshold=threshold,

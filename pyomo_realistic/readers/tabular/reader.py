@@ -1,4 +1,4 @@
-"""Estimators, pipelines and boosters: walk through the steps, then fold them into the last."""
+"""Estimators, pipelines and boosters: follow the steps, then fold them into the last."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -157,7 +157,7 @@ def _typical(used: list[Column], features: Features) -> tuple[Array, Array]:
     for column in used:
         if features[column.feature].categories is None:
             slope, intercept = column.line()
-            if column.scalings and slope:
+            if column.scalers and slope:
                 at = features.starts[column.feature]
                 centre[at], spread[at] = -intercept / slope, abs(1 / slope)
     return centre, spread

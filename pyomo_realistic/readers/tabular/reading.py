@@ -11,7 +11,7 @@ from ...features import plain
 from ...numerics import Array
 from ...predictors.network import Layer, Network
 from ...predictors.predictor import Link
-from ..trees.tables import Nodes, in_output, join
+from ..trees.tables import NodeTable, in_output, join
 from .columns import Table
 from .kinds import refusal
 
@@ -20,7 +20,7 @@ FLOAT32_PRECISION = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    nodes: Nodes
+    nodes: NodeTable
     base: Array
 
 

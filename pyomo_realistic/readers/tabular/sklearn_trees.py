@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...numerics import Array
-from ..trees.tables import Nodes, in_output, join, set_bits
+from ..trees.tables import NodeTable, in_output, join, set_bits
 from ..trees.thresholds import largest_left
 from .columns import Table
 from .kinds import kind_of, refusal
@@ -15,12 +15,12 @@ from .reading import Forest, Reading, classes_of
 from .transformers import transform
 
 
-def _tree(estimator: Any, value: Array) -> Nodes:
+def _tree(estimator: Any, value: Array) -> NodeTable:
     tree = estimator.tree_
-    return Nodes(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
+    return NodeTable(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
 
 
-def _in_float32(trees: list[Nodes]) -> Nodes:
+def _in_float32(trees: list[NodeTable]) -> NodeTable:
     """These trees cast their inputs to float32, and compare them with float64 thresholds."""
     nodes = join(trees)
     return replace(nodes, threshold=largest_left(nodes.threshold, dtype=np.float32))
@@ -74,13 +74,13 @@ def _histogram_boosting(model: Any, table: Table) -> Reading:
     return Reading(table, forest, link="exp" if model.loss in ("poisson", "gamma") else "identity")
 
 
-def _histogram_tree(tree: Any, output: int, n_outputs: int) -> Nodes:
+def _histogram_tree(tree: Any, output: int, n_outputs: int) -> NodeTable:
     nodes = tree.nodes
     on_set = np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"])
     bitsets = tree.raw_left_cat_bitsets[nodes["bitset_idx"][on_set]]
     threshold = nodes["num_threshold"].copy()
     threshold[on_set] = np.nan
-    return Nodes(
+    return NodeTable(
         roots=np.zeros(1, int),
         column=np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
         threshold=threshold,

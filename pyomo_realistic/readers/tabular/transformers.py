@@ -11,7 +11,7 @@ from scipy import sparse
 from ...errors import UnsupportedError
 from ...features import plain
 from ...numerics import Array
-from ..trees.thresholds import Scaling
+from ..trees.thresholds import Scaler
 from .columns import Column, Mixture, Table, entering
 from .kinds import kind_of, refusal, require_fitted
 from .original import call
@@ -43,7 +43,7 @@ def transform(step: Any, table: Table | None) -> Table:
 def _scale(table: Table, centre: Array | None, scale: Array | None) -> Table:
     centre_, scale_ = 0.0 if centre is None else centre, 1.0 if scale is None else scale
     # On sparse input scikit-learn multiplies by the reciprocal, which rounds differently.
-    return table.scaled(Scaling(multiply=1 / scale_) if table.sparse else Scaling(centre_, scale_))
+    return table.scaled(Scaler(multiply=1 / scale_) if table.sparse else Scaler(centre_, scale_))
 
 
 def _unclipped(step: Any, table: Table) -> Table:
@@ -57,7 +57,7 @@ def _pca(step: Any, table: Table) -> Table:
     if not step.whiten:
         return mixed
     scale = np.sqrt(step.explained_variance_)
-    return mixed.scaled(Scaling(divide=np.maximum(scale, np.finfo(scale.dtype).eps)))
+    return mixed.scaled(Scaler(divide=np.maximum(scale, np.finfo(scale.dtype).eps)))
 
 
 def _encoder(step: Any, table: Table) -> Table:
@@ -101,7 +101,7 @@ def _imputer(step: Any, table: Table) -> Table:
             column = replace(column, flaw=str(flaw))
         # With an indicator, a missing value is not the same input as its fill.
         elif isinstance(column, Column) and column.labels is None and column.fill is None and k not in flagged:
-            if column.scalings:
+            if column.scalers:
                 slope, intercept = column.line()
                 fill = (fill - intercept) / slope
             column = replace(column, fill=plain(fill))
@@ -113,7 +113,7 @@ def _branch(step: Any, name: str, inner: Any, table: Table) -> Table:
     for part in steps_of(inner):
         table = transform(part, table)
     weight = (step.transformer_weights or {}).get(name)
-    return table if weight is None else table.scaled(Scaling(multiply=weight))
+    return table if weight is None else table.scaled(Scaler(multiply=weight))
 
 
 def _stack(table: Table, parts: Iterable[Table], is_sparse: bool) -> Table:
@@ -153,7 +153,7 @@ _RULES: dict[str, Callable[[Any, Table], Table]] = {
     "StandardScaler": lambda step, table: _scale(table, step.mean_ if step.with_mean else None, step.scale_),
     "RobustScaler": lambda step, table: _scale(table, step.center_, step.scale_),
     "MaxAbsScaler": lambda step, table: _scale(_unclipped(step, table), None, step.scale_),
-    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(Scaling(multiply=step.scale_, add=step.min_)),
+    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(Scaler(multiply=step.scale_, add=step.min_)),
     "PCA": _pca,
     "TruncatedSVD": lambda step, table: table.mixed(step.components_.T, np.zeros(len(step.components_))),
     "SimpleImputer": _imputer,

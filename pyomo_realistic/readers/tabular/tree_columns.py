@@ -13,8 +13,8 @@ from ...features import Features
 from ...numerics import Array
 from ...predictors.predictor import Projection
 from ...predictors.trees import TreeEnsemble
-from ..trees.tables import Nodes, tree_ensemble, unscaled
-from ..trees.thresholds import Scaling
+from ..trees.tables import NodeTable, tree_ensemble, unscaled
+from ..trees.thresholds import Scaler
 from .columns import Column, Mixture
 from .folding import Columns, affine
 from .reading import Forest
@@ -40,7 +40,7 @@ def fold_forest(forest: Forest, columns: Columns, features: Features) -> tuple[T
     return tree_ensemble(nodes, forest.base, n_inputs), projection
 
 
-def _split_on_sets(nodes: Nodes, columns: Columns, features: Features) -> tuple[Nodes, Columns]:
+def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
     """Point each split on a categorical feature at a new column, one for each distinct set."""
     column, threshold, swap = nodes.column.copy(), nodes.threshold.copy(), np.zeros(len(nodes), dtype=bool)
     order = np.argsort(column, kind="stable")
@@ -65,7 +65,7 @@ def _split_on_sets(nodes: Nodes, columns: Columns, features: Features) -> tuple[
     return replace(nodes, column=column, threshold=threshold).swapped(swap), [*columns, *sums]
 
 
-def _goes_left(nodes: Nodes, at: Array, values: Array) -> Array:
+def _goes_left(nodes: NodeTable, at: Array, values: Array) -> Array:
     """Of shape (nodes `at`, which is sorted, values)."""
     left = values <= nodes.threshold[at, None]
     if np.isnan(nodes.threshold[at]).any():
@@ -79,13 +79,13 @@ def _goes_left(nodes: Nodes, at: Array, values: Array) -> Array:
     return np.ascontiguousarray(np.where(np.isnan(values), nodes.defaults[at, None], left))
 
 
-def _split_before_scalers(nodes: Nodes, columns: Columns, features: Features) -> tuple[Nodes, Columns]:
+def _split_before_scalers(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
     bare, chains = list(columns), {}
     for k, column in enumerate(columns):
         if isinstance(column, Column) and features[column.feature].categories is None:
-            bare[k], chains[k] = replace(column, scalings=()), column.scalings
-    operands = np.tile(Scaling().operands, (max(map(len, chains.values()), default=0), len(columns), 1))
+            bare[k], chains[k] = replace(column, scalers=()), column.scalers
+    operands = np.tile(Scaler().operands, (max(map(len, chains.values()), default=0), len(columns), 1))
     for k, chain in chains.items():
-        for depth, scaling in enumerate(chain):
-            operands[depth, k] = scaling.operands
-    return unscaled(nodes, [Scaling(*stage.T) for stage in operands]), bare
+        for depth, scaler in enumerate(chain):
+            operands[depth, k] = scaler.operands
+    return unscaled(nodes, [Scaler(*stage.T) for stage in operands]), bare

@@ -12,7 +12,7 @@ from scipy.special import logit, softmax
 from ...numerics import Array
 from ...predictors.network import Network
 from ...predictors.predictor import Link
-from ..trees.tables import Nodes, divert, in_output, join
+from ..trees.tables import NodeTable, divert, in_output, join
 from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
 from .kinds import kind_of, refusal
@@ -111,14 +111,14 @@ def _floats(numbers: Any) -> Array:
     return np.array(numbers, dtype=np.float32).astype(float)
 
 
-def _nodes(forest: dict[str, Any], weights: list[float], n_outputs: int) -> Nodes:
+def _nodes(forest: dict[str, Any], weights: list[float], n_outputs: int) -> NodeTable:
     trees = zip(forest["trees"], forest["tree_info"], weights, strict=False)
     nodes = join([_tree(tree, output, weight, n_outputs) for tree, output, weight in trees])
     nodes = replace(nodes, threshold=largest_left(nodes.threshold, strict=True, dtype=np.float32))
     return nodes.swapped(np.isnan(nodes.threshold))  # The listed categories go right.
 
 
-def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> Nodes:
+def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> NodeTable:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     threshold = _floats(tree["split_conditions"])
     value, width = weight * threshold, int(tree["tree_param"]["size_leaf_vector"])
@@ -127,7 +127,7 @@ def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> N
         value = weight * _floats(tree.get("leaf_weights", tree["base_weights"])).reshape(-1, width)[rows]
     on_set = np.array(tree["categories_nodes"], dtype=int)
     threshold[on_set] = np.nan
-    return Nodes(
+    return NodeTable(
         roots=np.zeros(1, int),
         column=np.where(left < 0, -1, tree["split_indices"]),
         threshold=threshold,
@@ -139,7 +139,7 @@ def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> N
     )
 
 
-def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: Nodes) -> dict[int, pd.Index]:
+def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: NodeTable) -> dict[int, pd.Index]:
     """The categories of each categorical column: the labels where the model stores them, else the codes."""
     stored, codes = forest.get("cats", {}).get("enc"), {}
     for j in (j for j, kind in enumerate(types) if kind == "c"):

@@ -9,16 +9,16 @@ import numpy as np
 from ...errors import UnsupportedError
 from ...numerics import Array
 from ...predictors.trees import TreeEnsemble
-from .thresholds import Scaling, unscale
+from .thresholds import Scaler, unscale
 
 MOST_ADDED_NODES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class NodeTable:
     """Trees in flat arrays. A value goes left when it is at most `threshold` (see `largest_left`).
 
-    `column` is negative at a leaf. `value` has shape (nodes, outputs). Nodes may share a child.
+    `column` is negative at a leaf. `value` has shape (nodes, outputs). NodeTable may share a child.
     A NaN threshold marks a split on a set of codes: `members` has a row (node, code) for each code that
     goes left. `missing_left` says where NaN goes.
     """
@@ -40,13 +40,13 @@ class Nodes:
         """`missing_left`, for each node."""
         return np.broadcast_to(np.asarray(self.missing_left, dtype=bool), len(self))
 
-    def swapped(self, where: Array) -> "Nodes":
+    def swapped(self, where: Array) -> "NodeTable":
         """The same nodes, with the two children exchanged `where` true."""
         left, right = np.where(where, self.right, self.left), np.where(where, self.left, self.right)
         return replace(self, left=left, right=right, missing_left=self.defaults ^ where)
 
 
-def join(parts: Sequence[Nodes]) -> Nodes:
+def join(parts: Sequence[NodeTable]) -> NodeTable:
     """One table from several, each of which counts its nodes from zero."""
     starts = np.cumsum([0, *map(len, parts)])
 
@@ -57,7 +57,7 @@ def join(parts: Sequence[Nodes]) -> Nodes:
             joined += np.multiply.outer(np.repeat(starts[:-1], [len(array) for array in arrays]), shift)
         return joined
 
-    return Nodes(
+    return NodeTable(
         roots=gather("roots", int, 1),
         column=gather("column", int),
         threshold=gather("threshold", float),
@@ -78,13 +78,13 @@ def in_output(values: Array, output: int, n_outputs: int) -> Array:
 
 
 def set_bits(words: Array, lengths: Array, nodes: Array) -> Array:
-    """`Nodes.members` from bit sets, laid end to end: `lengths[i]` 32-bit words belong to `nodes[i]`."""
+    """`NodeTable.members` from bit sets, laid end to end: `lengths[i]` 32-bit words belong to `nodes[i]`."""
     word, bit = np.nonzero((words[:, None] >> np.arange(32, dtype=words.dtype)) & 1)
     owner = np.repeat(np.arange(len(nodes)), lengths)[word]
     return np.column_stack([nodes[owner], 32 * (word - (np.cumsum(lengths) - lengths)[owner]) + bit])
 
 
-def divert(nodes: Nodes, below: float, top: float, where: Array | bool = True) -> Nodes:
+def divert(nodes: NodeTable, below: float, top: float, where: Array | bool = True) -> NodeTable:
     """Send values with `below < value <= top` the way of NaN, at the splits `where` true."""
     inner, to_left = (nodes.column >= 0) & where, nodes.defaults
     touches = inner & (below <= nodes.threshold) & (nodes.threshold <= top)
@@ -102,24 +102,24 @@ def divert(nodes: Nodes, below: float, top: float, where: Array | bool = True) -
     home = np.arange(len(nodes))
     home[at] = moved
     members = np.column_stack([home[nodes.members[:, 0]], nodes.members[:, 1]])
-    return Nodes(
+    return NodeTable(
         nodes.roots, nodes.column[source], threshold, left, right, nodes.value[source], to_left[source], members
     )
 
 
-def unscaled(nodes: Nodes, scalings: Sequence[Scaling]) -> Nodes:
-    """The same splits, on the values before `scalings`."""
-    if not scalings:
+def unscaled(nodes: NodeTable, scalers: Sequence[Scaler]) -> NodeTable:
+    """The same splits, on the values before `scalers`."""
+    if not scalers:
         return nodes
     inner = nodes.column >= 0
     threshold, flipped = nodes.threshold.astype(float), np.zeros(len(nodes), dtype=bool)
-    threshold[inner], flipped[inner] = unscale(threshold[inner], nodes.column[inner], scalings)
+    threshold[inner], flipped[inner] = unscale(threshold[inner], nodes.column[inner], scalers)
     return replace(nodes, threshold=threshold).swapped(flipped)
 
 
-def tree_ensemble(nodes: Nodes, base: Array, n_inputs: int, scalings: Sequence[Scaling] = ()) -> TreeEnsemble:
-    """The ensemble over the inputs of `scalings`, whose outputs `nodes` split. No split may be on a set."""
-    nodes = unscaled(nodes, scalings)
+def tree_ensemble(nodes: NodeTable, base: Array, n_inputs: int, scalers: Sequence[Scaler] = ()) -> TreeEnsemble:
+    """The ensemble over the inputs of `scalers`, whose outputs `nodes` split. No split may be on a set."""
+    nodes = unscaled(nodes, scalers)
     source, left = _reachable(nodes)
     inner = left >= 0
     return TreeEnsemble(
@@ -134,7 +134,7 @@ def tree_ensemble(nodes: Nodes, base: Array, n_inputs: int, scalings: Sequence[S
     )
 
 
-def _reachable(nodes: Nodes) -> tuple[Array, Array]:
+def _reachable(nodes: NodeTable) -> tuple[Array, Array]:
     """Copy the trees level by level, passing over each split that the splits above it already decide.
 
     Returns each new node's source and its left child (-1 at a leaf); the right child follows the left.

@@ -13,7 +13,7 @@ _SIGN = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaler:
     """`(x - subtract) / divide * multiply + add`, in this order, after a cast of `x` to `dtype`.
 
     Each operand is a number, or an array with one for each column. The defaults change no bit, so this
@@ -37,11 +37,11 @@ class Scaling:
     def slope(self) -> Any:
         return self.multiply / self.divide
 
-    def take(self, columns: Any) -> "Scaling":
-        """The scaling of some columns."""
+    def take(self, columns: Any) -> "Scaler":
+        """The scaler of some columns."""
         arrays = (np.asarray(operand, dtype=self.dtype) for operand in self.operands)
         subtract, divide, multiply, add = (array[columns] if array.ndim else array for array in arrays)
-        return Scaling(subtract, divide, multiply, add, self.dtype)
+        return Scaler(subtract, divide, multiply, add, self.dtype)
 
 
 def largest_left(threshold: Any, *, strict: Any = False, dtype: Any = np.float64) -> Array:
@@ -59,12 +59,12 @@ def largest_left(threshold: Any, *, strict: Any = False, dtype: Any = np.float64
     return np.where(np.isinf(middle), middle, edge)
 
 
-def unscale(threshold: Array, column: Array, scalings: Sequence[Scaling]) -> tuple[Array, Array]:
+def unscale(threshold: Array, column: Array, scalers: Sequence[Scaler]) -> tuple[Array, Array]:
     """Turn the tests `scaled(x) <= threshold` into `x <= result`.
 
-    The second array is true where the scaling decreases, so that the new test is the old one's negation.
+    The second array is true where the scaler decreases, so that the new test is the old one's negation.
     """
-    steps = [scaling.take(column) for scaling in scalings]
+    steps = [scaler.take(column) for scaler in scalers]
     flipped = np.zeros(len(threshold), dtype=bool)
     for step in steps:
         flipped ^= step.slope < 0

@@ -12,7 +12,7 @@ from ..numerics import Array, held_tolerances
 from .blocks import sample
 
 
-class Scaling:
+class Metric:
     """`scales` has one divisor for each feature, which is 0 where the feature is held."""
 
     def __init__(self, features: Features, points: Array, scale: Any, match: list[int], norm: float) -> None:
