@@ -173,7 +173,7 @@ def test_refusals(message, build):
 @pytest.mark.parametrize("labels", [None, *LABELS])
 @pytest.mark.parametrize(("library", "prefix"), [("lightgbm", "LGBM"), ("xgboost", "XGB")])
 def test_onnxmltools(library, prefix, labels):
-    tools, module = pytest.importorskip("onnxmltools"), pytest.importorskip(library)
+    tools, module = pytest.importorskip("onnxmltools", exc_type=ImportError), pytest.importorskip(library)
     estimator = getattr(module, prefix + ("Classifier" if labels else "Regressor"))
     estimator = estimator(n_estimators=3, max_depth=3, n_jobs=1, verbosity=-(library == "lightgbm"))
     estimator.fit(X, np.unique(LABELS[labels], return_inverse=True)[1] if labels else Y)

@@ -88,6 +88,7 @@ def test_survives_pickle_and_calls_the_model_quietly(name):
     model, X = CASES[name]()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "(?s).*gblinear")  # XGBoost's own, when it is unpickled.
         predictor = pickle.loads(pickle.dumps(read_predictor(model)))
         point = predictor.features.encode(X[:1])
         assert predictor.agrees(point, predictor.scores(point)).all()

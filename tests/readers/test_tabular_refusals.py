@@ -1,7 +1,6 @@
 """What cannot be read exactly is refused by name."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import TransformedTargetRegressor
@@ -59,6 +58,7 @@ REFUSED = [
     ("linear_tree=True", lambda: lgbm(linear_tree=True), "real"),
     ("regression sqrt", lambda: lgbm(reg_sqrt=True), "positive"),
     ("multiclassova", lambda: lgbm("LGBMClassifier", objective="multiclassova"), "three"),
+    ("pred_early_stop=True", lambda: lgbm("LGBMClassifier", pred_early_stop=True), "binary"),
     ("binary:hinge", lambda: xgb("XGBClassifier", objective="binary:hinge"), "binary"),
 ]
 
@@ -116,15 +116,3 @@ def test_steps_that_do_not_fit_together():
     X, y = data("array")
     with pytest.raises(InputError, match="Ridge was fitted on 2 columns"):
         read_predictor(make_pipeline(StandardScaler().fit(X), Ridge().fit(X[:, :2], y)))
-
-
-def test_lightgbm_with_an_ordered_category():
-    X, y = data("categories")
-    with pytest.raises(UnsupportedError, match="ordered"):
-        read_predictor(lgbm().fit(X.assign(grade=X["grade"].cat.as_ordered()), y))
-
-
-def test_xgboost_with_labels_that_it_cannot_store():
-    X = pd.DataFrame({"town": pd.Categorical(["éa", "b"] * 5)})
-    with pytest.raises(UnsupportedError, match="ASCII"):
-        read_predictor(xgb(enable_categorical=True).fit(X, [0, 1] * 5))

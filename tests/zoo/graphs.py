@@ -88,7 +88,7 @@ def samples(*shape, rows=60):
 
 def converted(estimator, X, y, **options):
     """A scikit-learn estimator, fitted and converted."""
-    skl2onnx = pytest.importorskip("skl2onnx")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # It lags behind scikit-learn.
     with warnings.catch_warnings(action="ignore"):
         return skl2onnx.to_onnx(estimator.fit(X, y), X[:1].astype(np.float32), **options)
 

@@ -91,6 +91,18 @@ def histogram(kind=ensemble.HistGradientBoostingRegressor, **options):
     return kind(max_iter=4, max_depth=3, learning_rate=0.5, min_samples_leaf=4, random_state=0, **options)
 
 
+def with_categories(kind, features="from_dtype", **options):
+    if "categorical_features" not in kind().get_params():
+        pytest.skip("needs scikit-learn 1.10")
+    return kind(categorical_features=features, max_depth=4, random_state=0, **options)
+
+
+def resampled(model):
+    imblearn = pytest.importorskip("imblearn", exc_type=ImportError)
+    sampler = imblearn.over_sampling.RandomOverSampler(random_state=0)
+    return imblearn.pipeline.make_pipeline(StandardScaler(), sampler, MinMaxScaler(), model)
+
+
 def lgbm(kind="LGBMRegressor", **options):
     return getattr(pytest.importorskip("lightgbm"), kind)(**{"n_estimators": 4, **LIGHTGBM, **options})
 
@@ -213,6 +225,11 @@ _TREES = {
     "forest_two_outputs": case(forest, target="pair"),
     "forest_classifier": case(lambda: forest(ensemble.RandomForestClassifier), target="words"),
     "extra_trees_three": case(lambda: forest(ensemble.ExtraTreesClassifier), target="three words"),
+    "tree_categories": case(lambda: with_categories(tree.DecisionTreeRegressor), "categories"),
+    "forest_categories": case(
+        lambda: with_categories(ensemble.RandomForestClassifier, ["age", "shop"], n_estimators=4), "mixed", "words"
+    ),
+    "extra_trees_codes": case(lambda: with_categories(ensemble.ExtraTreesRegressor, [3, 4], n_estimators=4), "codes"),
     "boosting": case(boosting),
     "boosting_from_zero": case(lambda: boosting(init="zero", loss="huber"), "array"),
     "boosting_classifier": case(lambda: boosting(ensemble.GradientBoostingClassifier), target="words"),
@@ -256,6 +273,7 @@ _PIPELINES = {
     ),
     "search": case(lambda: GridSearchCV(scaled(linear_model.Ridge()), {"ridge__alpha": [0.1, 10]}, cv=2)),
     "frozen": frozen,
+    "resampled": case(lambda: resampled(linear_model.LogisticRegression()), target="words"),
     "multi_output_mlp": case(lambda: MultiOutputRegressor(scaled(mlp())), target="pair"),
     "multi_output_boosting": case(lambda: encoded(MultiOutputRegressor(boosting())), "mixed", "pair"),
 }
@@ -286,15 +304,18 @@ _XGBOOST = {
     "xgboost_missing": case(lambda: xgb(missing=3.0)),
     "xgboost_poisson": case(lambda: xgb(objective="count:poisson"), target="positive"),
     "xgboost_logistic": case(lambda: xgb(objective="reg:logistic"), target="share"),
+    "xgboost_quantile": case(lambda: xgb(objective="reg:quantileerror", quantile_alpha=0.8)),
     "xgboost_pruned": case(lambda: xgb(tree_method="exact", gamma=3.0)),
     "xgboost_forest": case(lambda: xgb("XGBRFRegressor")),
-    "xgboost_dart": case(lambda: xgb(booster="dart", rate_drop=0.5)),
+    "xgboost_dart": case(lambda: xgb(booster="dart", rate_drop=0.5, one_drop=1)),
     "xgboost_linear": case(lambda: xgb(booster="gblinear", max_depth=None), "unit", "pair"),
     "xgboost_two_outputs": case(xgb, target="pair"),
     "xgboost_vector_leaves": case(lambda: xgb(multi_strategy="multi_output_tree"), target="pair"),
     "xgboost_stopped_early": partial(stopped_early, xgb, verbose=False),
     "xgboost_classifier": case(lambda: xgb("XGBClassifier"), target="binary"),
-    "xgboost_three": case(lambda: xgb("XGBClassifier", enable_categorical=True), "categories", "three"),
+    "xgboost_three": case(
+        lambda: xgb("XGBClassifier", enable_categorical=True, max_cat_to_onehot=1), "categories", "three"
+    ),
     "xgboost_booster": partial(xgboost_booster, "categories", "real"),
     "xgboost_booster_binary": partial(xgboost_booster, "array", "binary", objective="binary:logistic"),
     "xgboost_booster_three": partial(xgboost_booster, "frame", "three", objective="multi:softmax", num_class=3),

@@ -4,30 +4,40 @@ from typing import Any
 
 from ...errors import InputError, UnsupportedError
 
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost")
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "imblearn")
 _PREDICTING = {"predict", "predict_proba", "decision_function", "transform", "inverse_transform"}
 _MIXINS = ("BaseEstimator", "Mixin")
 
 
+def library_classes(cls: type) -> list[Any]:
+    """The public classes of the libraries that `cls` derives from, nearest first."""
+    return [
+        base
+        for base in cls.__mro__
+        if _package(base) in _LIBRARIES and not base.__name__.endswith(_MIXINS) and not base.__name__.startswith("_")
+    ]
+
+
 def kind_of(model: Any) -> str | None:
     """The name of the nearest library class. A subclass that changes how it predicts is refused."""
-    overridden: set[str] = set()
-    for cls in type(model).__mro__:
-        if cls.__module__.partition(".")[0] not in _LIBRARIES:
-            overridden |= _PREDICTING & vars(cls).keys()
-        elif not cls.__name__.endswith(_MIXINS) and not cls.__name__.startswith("_"):
-            if overridden:
-                raise UnsupportedError(
-                    f"{type(model).__name__} overrides `{min(overridden)}` of {cls.__name__}, so its "
-                    "parameters do not say what it computes. Give it a reader with `register_reader`."
-                )
-            return cls.__name__
-    return None
+    classes, bases = library_classes(type(model)), type(model).__mro__
+    if not classes:
+        return None
+    own = [base for base in bases[: bases.index(classes[0])] if _package(base) not in _LIBRARIES]
+    if overridden := _PREDICTING & {name for base in own for name in vars(base)}:
+        raise UnsupportedError(
+            f"{type(model).__name__} overrides `{min(overridden)}` of {classes[0].__name__}, so its "
+            "parameters do not say what it computes. Give it a reader with `register_reader`."
+        )
+    return classes[0].__name__
 
 
 def library_of(model: Any) -> str | None:
-    packages = (cls.__module__.partition(".")[0] for cls in type(model).__mro__)
-    return next((package for package in packages if package in _LIBRARIES), None)
+    return next(map(_package, library_classes(type(model))), None)
+
+
+def _package(cls: type) -> str:
+    return cls.__module__.partition(".")[0]
 
 
 def require_fitted(model: Any) -> None:

@@ -1,19 +1,18 @@
 """LightGBM's estimators and boosters, read from the text form of the model, which holds every bit."""
 
-import json
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...numerics import Array
 from ...predictors.predictor import Link
 from ..trees.tables import NodeTable, divert, in_output, join, set_bits
-from .columns import Table, category_index, entering
+from .columns import Table, entering
 from .kinds import kind_of, refusal
+from .lightgbm_categories import categories
 from .reading import Forest, Reading, classes_of
+from .settings import require_known_fields
 
 KINDS = ("Booster", "LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor")
 
@@ -28,6 +27,12 @@ _ZERO = float(np.float32(1e-35))  # LightGBM reads any value of at most this siz
 _BELOW_ZERO = float(np.nextafter(-_ZERO, -1))
 _INFINITY = 1e300
 _ON_SET, _DEFAULT_LEFT, _MISSING_ZERO, _MISSING_NAN = 1, 2, 4, 8  # The bits of `decision_type`.
+_FIELDS = """
+    cat_boundaries cat_threshold decision_type feature_infos feature_names internal_count internal_value
+    internal_weight label_index leaf_count leaf_value leaf_weight left_child max_feature_idx monotone_constraints
+    num_cat num_class num_leaves num_tree_per_iteration objective right_child shrinkage split_feature split_gain
+    threshold tree_sizes version
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +63,17 @@ def read(model: Any, table: Table | None) -> Reading:
         raise refusal(model, "no trees", "Train it first.")
     if any(tree.get("is_linear") == "1" for tree in trees):
         raise refusal(model, "linear_tree=True")
+    require_known_fields(model, (field for part in (header, *trees) for field in part.items()), _FIELDS)
+    if not is_booster and str(model.get_params().get("pred_early_stop")).lower() in ("true", "+"):
+        raise refusal(model, "pred_early_stop=True", "Call `set_params(pred_early_stop=False)`.")
     objective, *options = header.get("objective", "custom").split()
-    if objective not in _LINKS or "sqrt" in options:
+    if objective not in _LINKS or any(not option.startswith(("num_class:", "sigmoid:")) for option in options):
         raise refusal(model, f"the objective {header['objective']!r}")
 
     names = header["feature_names"].split(" ")
     invented = names == [f"Column_{j}" for j in range(len(names))]
     table = entering(table, model, len(names), None if invented else names)
-    table = table.with_codes(_codes(model, header, footer), model)
+    table = table.with_codes(categories(model, header, footer), model)
     n_outputs, link = int(header["num_tree_per_iteration"]), _LINKS[objective]
     reading = Reading(table, Forest(_nodes(trees, n_outputs), np.zeros(n_outputs)), link)
     steepness = float(dict(option.split(":") for option in options).get("sigmoid", 1))
@@ -83,33 +91,6 @@ def read(model: Any, table: Table | None) -> Reading:
 
 def _fields(section: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in section.split("\n"))}
-
-
-def _codes(model: Any, header: dict[str, str], footer: str) -> dict[int, pd.Index]:
-    """The categories of each categorical column.
-
-    The model lists the labels of the pandas `category` columns in order, but not which columns those were.
-    """
-    infos = header["feature_infos"].split(" ")
-    seen = {
-        j: sorted({int(code) for code in info.split(":")} - {-1})
-        for j, info in enumerate(infos)
-        if info != "none" and not info.startswith("[")
-    }
-    stored = json.loads(footer.rpartition("pandas_categorical:")[2])
-    if not stored:
-        return {j: pd.Index(codes) for j, codes in seen.items()}
-    declared = re.search(r"\[categorical_feature: ([\d,]+)\]", footer)
-    positions = sorted({*seen, *(map(int, declared[1].split(",")) if declared else ())})
-    if len(positions) != len(stored) or any(
-        max(seen.get(j, [0])) >= len(labels) for j, labels in zip(positions, stored, strict=True)
-    ):
-        raise refusal(
-            model,
-            "categorical features that are not exactly its pandas `category` columns",
-            "Give each categorical feature that dtype, and give ordered categories as numbers.",
-        )
-    return {j: category_index(labels) for j, labels in zip(positions, stored, strict=True)}
 
 
 def _nodes(trees: list[dict[str, str]], n_outputs: int) -> NodeTable:

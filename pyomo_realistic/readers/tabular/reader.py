@@ -18,7 +18,8 @@ from .folding import fold_network, sources
 from .kinds import kind_of, library_of, refusal, require_fitted
 from .original import Estimator
 from .reading import Forest, Reading, side_by_side
-from .transformers import steps_of, transform
+from .settings import require_known_settings
+from .transformers import pipeline_steps, steps_of, transform
 from .tree_columns import fold_forest
 
 Unwrap = Callable[[Any], Any]
@@ -26,6 +27,7 @@ Unwrap = Callable[[Any], Any]
 _RULES = sklearn_networks.RULES | sklearn_trees.RULES
 _BOOSTING: dict[str | None, Any] = {"lightgbm": lightgbm, "xgboost": xgboost}
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV", "BaseSearchCV")
+_WRAPPERS = (*_SEARCHES, "RANSACRegressor", "TransformedTargetRegressor", "MultiOutputRegressor")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Ar
         probability=reading.probability,
         shows_probabilities=reading.probability is not None,
         precision=reading.precision,
+        second_wins_ties=reading.second_wins_ties,
     )
     return predictor, _typical(used, features)
 
@@ -76,16 +79,16 @@ def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
 
     kind, boosting = kind_of(model) or "", _BOOSTING.get(library_of(model))
     if kind == "Pipeline":
-        for step in (step for _, part in model.steps[:-1] for step in steps_of(part)):
+        for step in pipeline_steps(model, slice(-1)):
             table = transform(step, table)
         return inner(model.steps[-1][1], table)
     if kind == "FrozenEstimator":
         return inner(model.estimator, table)
-    wrappers = (*_SEARCHES, "RANSACRegressor", "TransformedTargetRegressor", "MultiOutputRegressor")
-    if kind not in (*_RULES, *wrappers, *(boosting.KINDS if boosting else ())):
+    if kind not in (*_RULES, *_WRAPPERS, *(boosting.KINDS if boosting else ())):
         raise _unknown(model)
     if kind != "Booster":
         require_fitted(model)
+        require_known_settings(model)
 
     if boosting:
         return boosting.read(model, table)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
+from scipy.linalg import block_diag
 
 from ...features import plain
 from ...numerics import Array
@@ -34,6 +34,7 @@ class Reading:
     classes: tuple[Any, ...] | None = None
     probability: Literal["logits", "shares"] | None = None
     precision: float = 1e-9
+    second_wins_ties: bool = False
 
     @property
     def n_outputs(self) -> int:
@@ -93,5 +94,5 @@ def _outline(reading: Reading) -> tuple[Any, ...]:
 
 
 def _diagonal(layers: Sequence[Any]) -> tuple[Array, Array]:
-    weights = sparse.block_diag([layer.weights for layer in layers]).toarray()
+    weights = block_diag(*(layer.weights for layer in layers))
     return weights, np.concatenate([layer.bias for layer in layers])

@@ -50,7 +50,8 @@ def _support_vectors(model: Any, table: Table) -> Reading:
         raise refusal(model, f"kernel={model.kernel!r}", "Only the linear kernel is supported.")
     if len(getattr(model, "classes_", ())) > 2:
         raise refusal(model, "more than two classes, which vote in pairs,", "Use LinearSVC.")
-    return _linear(model, table)
+    # libsvm votes for the first class only where its own score, the negative of ours, is above zero.
+    return replace(_linear(model, table), second_wins_ties=hasattr(model, "classes_"))
 
 
 def _partial_least_squares(model: Any, table: Table) -> Reading:

@@ -1,6 +1,6 @@
 """scikit-learn's decision trees, forests and boosted trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,58 @@ from ..trees.thresholds import largest_left
 from .columns import Table
 from .kinds import kind_of, refusal
 from .reading import Forest, Reading, classes_of
+from .settings import require_known_fields
 from .transformers import transform
+
+_NODE_FIELDS = """
+    feature impurity left_cat_bitset left_child missing_go_to_left n_node_samples right_child split_kind threshold
+    weighted_n_node_samples
+"""
+_HISTOGRAM_NODE_FIELDS = """
+    bin_threshold bitset_idx count depth feature_idx gain is_categorical is_leaf left missing_go_to_left num_threshold
+    right value
+"""
+_ON_BITSET, _ON_HASH = 1, 2  # The values of `split_kind` that split categories.
 
 
 def _tree(estimator: Any, value: Array) -> NodeTable:
     tree = estimator.tree_
-    return NodeTable(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
+    stored = tree.__getstate__()["nodes"]
+    require_known_fields(estimator, _fields(stored), _NODE_FIELDS)
+    nodes = NodeTable(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
+    if "split_kind" not in stored.dtype.names or tree.split_kind.max() < _ON_BITSET:
+        return nodes
+    if tree.split_kind.max() > _ON_HASH:
+        raise refusal(estimator, f"split_kind={tree.split_kind.max()}, which its reader does not know,")
+    on_bitset, on_hash = (np.flatnonzero(tree.split_kind == kind) for kind in (_ON_BITSET, _ON_HASH))
+    bitsets = stored["left_cat_bitset"]
+    listed = _members(bitsets[on_bitset], on_bitset)
+    hashed = _hashed_members(bitsets[on_hash, 0], tree._n_categories[tree.feature[on_hash]], on_hash)
+    threshold = np.where(tree.split_kind >= _ON_BITSET, np.nan, tree.threshold)
+    return replace(nodes, threshold=threshold, members=np.vstack([listed, hashed]))
+
+
+def _fields(nodes: Any) -> Iterator[tuple[str, Array]]:
+    return ((name, nodes[name]) for name in nodes.dtype.names)
+
+
+def _members(bitsets: Array, nodes: Array) -> Array:
+    return set_bits(bitsets.ravel(), np.full(len(nodes), bitsets.shape[1]), nodes)
+
+
+def _hashed_members(seeds: Array, counts: Array, nodes: Array) -> Array:
+    """A random split sends a code left if its hash is odd: `mix_uint32` in sklearn/tree/_utils.pxd."""
+    owner, code = np.nonzero(np.arange(counts.max(initial=0)) < counts[:, None])
+    mixed = seeds[owner] ^ code.astype(np.uint32)
+    mixed = (mixed ^ (mixed >> 16)) * np.uint32(0x7FEB352D)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x846CA68B)
+    return np.column_stack([nodes[owner], code])[(mixed ^ (mixed >> 16)) % 2 == 1]
+
+
+def _codes_first(encoder: Any, table: Table, categorical: Array) -> Table:
+    """The output of a model's own preprocessor: the codes of the categorical columns, then the other columns."""
+    codes = transform(encoder, table.take(np.flatnonzero(categorical)))
+    return table.holding(codes.columns + table.take(np.flatnonzero(~categorical)).columns)
 
 
 def _in_float32(trees: list[NodeTable]) -> NodeTable:
@@ -28,6 +74,12 @@ def _in_float32(trees: list[NodeTable]) -> NodeTable:
 
 def _forest(model: Any, table: Table) -> Reading:
     classes, trees = classes_of(model), getattr(model, "estimators_", [model])
+    if (categorical := getattr(model, "is_categorical_", None)) is not None:
+        if model._categorical_encoder is None:
+            raise refusal(model, "categories that only its forest can encode", "Give the forest.")
+        # These models put the columns back in their first order.
+        places = np.argsort(np.argsort(~categorical, kind="stable"))
+        table = _codes_first(model._categorical_encoder, table, categorical).take(places)
     nodes = _in_float32([_tree(tree, tree.tree_.value.reshape(tree.tree_.node_count, -1)) for tree in trees])
     forest = Forest(nodes, np.zeros(nodes.value.shape[1]))
     reading = Reading(table, forest, classes=classes, probability="shares" if classes else None)
@@ -44,7 +96,10 @@ def _boosting(model: Any, table: Table) -> Reading:
     if model.loss == "exponential":
         nodes = replace(nodes, value=2 * nodes.value)  # That loss fits half the logit.
     forest = Forest(nodes, _start(model, n_outputs))
-    return Reading(table, forest, classes=classes, probability="logits" if classes else None)
+    if classes is None:
+        return Reading(table, forest)
+    # Its `predict` tests `score >= 0`, where the other classifiers test `score > 0`.
+    return Reading(table, forest, classes=classes, probability="logits", second_wins_ties=n_outputs == 1)
 
 
 def _start(model: Any, n_outputs: int) -> Array:
@@ -63,21 +118,19 @@ def _start(model: Any, n_outputs: int) -> Array:
 def _histogram_boosting(model: Any, table: Table) -> Reading:
     """The trees, their start and their encoder have no public attributes."""
     if model.is_categorical_ is not None:
-        encoder = model._preprocessor.named_transformers_["encoder"]
-        codes = transform(encoder, table.take(np.flatnonzero(model.is_categorical_)))
-        table = table.holding(codes.columns + table.take(np.flatnonzero(~model.is_categorical_)).columns)
+        table = _codes_first(model._preprocessor.named_transformers_["encoder"], table, model.is_categorical_)
     base = np.ravel(model._baseline_prediction).astype(float)
-    trees = [_histogram_tree(tree, k, len(base)) for step in model._predictors for k, tree in enumerate(step)]
+    trees = [_histogram_tree(model, tree, k, len(base)) for step in model._predictors for k, tree in enumerate(step)]
     forest, classes = Forest(join(trees), base), classes_of(model)
     if classes is not None:
         return Reading(table, forest, classes=classes, probability="logits")
     return Reading(table, forest, link="exp" if model.loss in ("poisson", "gamma") else "identity")
 
 
-def _histogram_tree(tree: Any, output: int, n_outputs: int) -> NodeTable:
+def _histogram_tree(model: Any, tree: Any, output: int, n_outputs: int) -> NodeTable:
     nodes = tree.nodes
+    require_known_fields(model, _fields(nodes), _HISTOGRAM_NODE_FIELDS)
     on_set = np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"])
-    bitsets = tree.raw_left_cat_bitsets[nodes["bitset_idx"][on_set]]
     threshold = nodes["num_threshold"].copy()
     threshold[on_set] = np.nan
     return NodeTable(
@@ -88,7 +141,7 @@ def _histogram_tree(tree: Any, output: int, n_outputs: int) -> NodeTable:
         right=nodes["right"],
         value=in_output(nodes["value"], output, n_outputs),
         missing_left=nodes["missing_go_to_left"],
-        members=set_bits(bitsets.ravel(), np.full(len(on_set), bitsets.shape[1]), on_set),
+        members=_members(tree.raw_left_cat_bitsets[nodes["bitset_idx"][on_set]], on_set),
     )
 
 

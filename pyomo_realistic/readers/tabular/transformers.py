@@ -13,8 +13,9 @@ from ...features import plain
 from ...numerics import Array
 from ..trees.thresholds import Scaler
 from .columns import Column, Mixture, Table, entering
-from .kinds import kind_of, refusal, require_fitted
+from .kinds import kind_of, library_of, refusal, require_fitted
 from .original import call
+from .settings import require_known_settings
 
 
 def steps_of(step: Any) -> list[Any]:
@@ -23,8 +24,17 @@ def steps_of(step: Any) -> list[Any]:
     if step is None or step == "passthrough" or (kind == "FunctionTransformer" and step.func is None):
         return []
     if kind == "Pipeline":
-        return [inner for _, part in step.steps for inner in steps_of(part)]
+        return pipeline_steps(step, slice(None))
     return steps_of(step.estimator) if kind == "FrozenEstimator" else [step]
+
+
+def pipeline_steps(pipeline: Any, part: slice) -> list[Any]:
+    """`steps_of` a part of a pipeline. imbalanced-learn's passes over its samplers when it predicts."""
+    require_known_settings(pipeline)
+    steps = [step for _, step in pipeline.steps[part]]
+    if library_of(pipeline) == "imblearn":
+        steps = [step for step in steps if not hasattr(step, "fit_resample")]
+    return [inner for step in steps for inner in steps_of(step)]
 
 
 def transform(step: Any, table: Table | None) -> Table:
@@ -37,6 +47,8 @@ def transform(step: Any, table: Table | None) -> Table:
             "Apply it outside the pipeline, and give its outputs as the inputs."
         )
     require_fitted(step)
+    if rule not in (_encoder, _selector):  # These ask the step itself what it does.
+        require_known_settings(step)
     return rule(step, entering(table, step))
 
 
@@ -144,6 +156,10 @@ def _feature_union(step: Any, table: Table) -> Table:
     return _stack(table, parts, any(part.sparse for part in parts))
 
 
+def _selector(step: Any, table: Table) -> Table:
+    return table.take(step.get_support(indices=True))
+
+
 _SELECTORS = [
     *("GenericUnivariateSelect", "RFE", "RFECV", "SelectFdr", "SelectFpr", "SelectFromModel", "SelectFwe"),
     *("SelectKBest", "SelectPercentile", "SequentialFeatureSelector", "VarianceThreshold"),
@@ -160,5 +176,5 @@ _RULES: dict[str, Callable[[Any, Table], Table]] = {
     "ColumnTransformer": _column_transformer,
     "FeatureUnion": _feature_union,
     **dict.fromkeys(["OneHotEncoder", "OrdinalEncoder", "TargetEncoder"], _encoder),
-    **dict.fromkeys(_SELECTORS, lambda step, table: table.take(step.get_support(indices=True))),
+    **dict.fromkeys(_SELECTORS, _selector),
 }

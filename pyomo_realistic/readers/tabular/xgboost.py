@@ -1,6 +1,8 @@
 """XGBoost's estimators and boosters, read from the JSON form of the model."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -17,6 +19,7 @@ from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
 from .kinds import kind_of, refusal
 from .reading import FLOAT32_PRECISION, Forest, Reading, classes_of
+from .settings import require_known_fields
 
 KINDS = ("Booster", "XGBClassifier", "XGBModel", "XGBRanker", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
 
@@ -28,6 +31,17 @@ _LINKS: dict[str, Link] = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], "sigmoid"),
     **dict.fromkeys(["multi:softmax", "multi:softprob"], "softmax"),
 }
+_FIELDS = """
+    base_score base_weights boost_from_average boosted_rounds categories categories_nodes categories_segments
+    categories_sizes cats default_left enc feature_names feature_segments feature_types gbtree gbtree_model_param
+    gradient_booster id iteration_indptr leaf_weights learner learner_model_param left_children loss_changes model name
+    num_class num_deleted num_feature num_nodes num_parallel_tree num_target num_trees offsets parents right_children
+    size_leaf_vector sorted_idx split_conditions split_indices split_type sum_hessian tree_info tree_param trees type
+    utf8_bytes values version weight_drop weights
+"""
+# `predict` refuses integer labels of another type than those in training.
+_LABEL_TYPES = dict(enumerate(["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"], start=9))
+_SORTS_QUANTILES = _STORES_WHOLE_LABELS = [3, 4]  # The first version that does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +75,15 @@ def read(model: Any, table: Table | None) -> Reading:
         saved = (model if is_booster else model.get_booster()).save_raw("json")
     except ValueError as error:
         raise refusal(model, "no trained model", "Train it first.") from error
-    learner = json.loads(saved)["learner"]
+    document = json.loads(saved)
+    require_known_fields(model, _fields(document), _FIELDS)
+    learner, version = document["learner"], document["version"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
     if objective not in _LINKS:
         raise refusal(model, f"the objective {objective!r}")
     link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), int(sizes["num_target"]))
+    if objective == "reg:quantileerror" and n_outputs > 1 and version >= _SORTS_QUANTILES:
+        raise refusal(model, "several values of quantile_alpha, whose predictions it sorts,", "Fit a model for each.")
     # The base score is stored after the link, except before a softmax.
     base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
     base = np.log(base) if link == "exp" else logit(base) if link == "sigmoid" else base
@@ -86,8 +104,9 @@ def read(model: Any, table: Table | None) -> Reading:
         count = len(forest["trees"]) if best is None else forest["iteration_indptr"][int(best) + 1]
         if not count:
             raise refusal(model, "no trees", "Train it first.")
-        nodes = _nodes(forest, booster.get("weight_drop", [1.0] * count)[:count], n_outputs)
-        table = table.with_codes(_codes(model, learner["feature_types"], forest, nodes), model)
+        tree_weights = forest.get("weight_drop") or booster.get("weight_drop") or [1.0] * count
+        nodes = _nodes(forest, tree_weights[:count], n_outputs)
+        table = table.with_codes(_codes(model, learner["feature_types"], forest, nodes, version), model)
         if table.sparse:  # A zero that is not stored is missing.
             nodes = divert(nodes, np.nextafter(0, -1), 0.0)
         if not np.isnan(missing):
@@ -104,6 +123,18 @@ def read(model: Any, table: Table | None) -> Reading:
     if link == "sigmoid" and n_outputs > 1:
         raise refusal(model, "several labels for each row", "Fit one classifier for each label.")
     return replace(reading, link="identity", classes=classes, probability="logits")
+
+
+def _fields(part: Any) -> Iterator[tuple[str, Any]]:
+    """The fields at every depth. The attributes are the user's notes, and an objective's fields are for fitting."""
+    if isinstance(part, dict):
+        for name, value in part.items():
+            if name not in ("attributes", "objective"):
+                yield name, value
+                yield from _fields(value)
+    elif isinstance(part, list) and part and isinstance(part[0], dict):
+        for entry in part:
+            yield from _fields(entry)
 
 
 def _floats(numbers: Any) -> Array:
@@ -139,22 +170,25 @@ def _tree(tree: dict[str, Any], output: int, weight: float, n_outputs: int) -> N
     )
 
 
-def _codes(model: Any, types: list[str], forest: dict[str, Any], nodes: NodeTable) -> dict[int, pd.Index]:
+def _codes(
+    model: Any, types: list[str], forest: dict[str, Any], nodes: NodeTable, version: list[int]
+) -> dict[int, pd.Index]:
     """The categories of each categorical column: the labels where the model stores them, else the codes."""
     stored, codes = forest.get("cats", {}).get("enc"), {}
     for j in (j for j, kind in enumerate(types) if kind == "c"):
-        if stored and stored[j]["values"]:
-            codes[j] = category_index(_labels(model, stored[j]))
+        if stored and len(labels := _labels(model, stored[j], version)):
+            codes[j] = category_index(labels)
         else:
             listed = nodes.members[nodes.column[nodes.members[:, 0]] == j, 1]
             codes[j] = pd.RangeIndex(listed.max(initial=0) + 2)  # The last stands for all that no split lists.
     return codes
 
 
-def _labels(model: Any, stored: dict[str, Any]) -> list[Any]:
+def _labels(model: Any, stored: dict[str, Any], version: list[int]) -> Any:
     if "offsets" not in stored:
-        return stored["values"]
-    if not all(0 <= byte < 128 for byte in stored["values"]):
-        raise refusal(model, "category labels that are not ASCII, which XGBoost stores cut short,", "Rename them.")
-    text = bytes(stored["values"]).decode()
-    return [text[start:stop] for start, stop in pairwise(stored["offsets"])]
+        return pd.Index(stored["values"], dtype=_LABEL_TYPES.get(stored["type"]))
+    text = bytes(byte % 256 for byte in stored.get("utf8_bytes") or stored.get("values", ()))  # `values` are signed.
+    if text.isascii() or version >= _STORES_WHOLE_LABELS:
+        with suppress(UnicodeDecodeError):  # An older version may have fitted the model.
+            return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
+    raise refusal(model, "category labels that are not ASCII, which XGBoost before 3.4 cuts short,", "Rename them.")
