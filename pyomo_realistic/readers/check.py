@@ -1,8 +1,9 @@
-"""Hold what a reader made against the original model, on a few seeded points."""
+"""Hold what a reader made against the original model, on a few seeded points at several scales."""
 
 import numpy as np
 
 from ..errors import UnsupportedError
+from ..features import Features
 from ..numerics import Array
 from ..predictors.differentiable import Differentiable
 from ..predictors.predictor import Predictor
@@ -10,11 +11,31 @@ from ..predictors.trees import TreeEnsemble
 
 _POINTS = 16
 _HUGE_INPUT = 2_000
+#: The other points' distances from the centre, in spreads.
+_SCALES = np.repeat([1e-3, 0.1, 10, 100, 1e3, 1e4, 1e6], 4)
+#: The error that passes at those points, in roundings of the largest value on the way to an output.
+_ROUNDINGS = 1000
 
 
 def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:
     """Raise unless the original agrees. `typical` is a centre and a spread for each encoded column."""
-    points = _points(predictor, typical)
+    features, rng = predictor.features, np.random.default_rng(0)
+    if isinstance(predictor.function, Differentiable):
+        # Such a function is the model itself. It may be dear to run, and defined for positive inputs only.
+        points = rng.uniform(size=(1 if features.width > _HUGE_INPUT else _POINTS, features.width))
+        _check_near(predictor, name, _with_categories(points, features, rng))
+        return
+    centre, spread = typical or (np.zeros(features.width), np.ones(features.width))
+    if isinstance(predictor.function, TreeEnsemble):
+        centre, spread = _among_thresholds(predictor, predictor.function, centre, spread)
+    scales = np.append(np.ones(_POINTS), _SCALES)[:, None]
+    points = centre + spread * scales * rng.standard_normal((len(scales), features.width))
+    near, far = np.split(_with_categories(points, features, rng), [_POINTS])
+    _check_far(predictor, name, far, _check_near(predictor, name, near))
+
+
+def _check_near(predictor: Predictor, name: str, points: Array) -> float:
+    """Returns the size of the scores."""
     with np.errstate(over="ignore", invalid="ignore"):
         scores = predictor.scores(points)
         finite = np.isfinite(predictor.shown(scores)).all(axis=1)
@@ -34,6 +55,22 @@ def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None =
         for label, winner in zip(labels[clear], votes.argmax(axis=1)[clear], strict=True):
             if label != predictor.classes[winner]:
                 raise _mismatch(name, f"class {label}", f"class {predictor.classes[winner]}")
+    return max(1.0, float(np.abs(scores).max()))
+
+
+def _check_far(predictor: Predictor, name: str, points: Array, size: float) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = predictor.scores(points)
+        ours, theirs = predictor.shown(scores), predictor.original.values(predictor.features.decode(points))
+        # A network's inner values, and so its rounding, grow with the inputs even where its outputs do not.
+        inner = size * (np.ones(len(points)) if predictor.function.stepwise else np.maximum(_SCALES, 1))
+        sizes = np.abs(np.column_stack([inner, scores])).max(axis=1, keepdims=True)
+        if predictor.link == "exp":
+            sizes = sizes * np.maximum(ours, 1)
+        # Where the original overflows, it says nothing.
+        wrong = (np.isfinite(theirs) & (np.abs(ours - theirs) > _ROUNDINGS * predictor.precision * sizes)).any(axis=1)
+    if wrong.any():
+        raise _mismatch(name, theirs[wrong.argmax(), :6], ours[wrong.argmax(), :6])
 
 
 def _mismatch(name: str, theirs: object, ours: object) -> UnsupportedError:
@@ -43,16 +80,7 @@ def _mismatch(name: str, theirs: object, ours: object) -> UnsupportedError:
     )
 
 
-def _points(predictor: Predictor, typical: tuple[Array, Array] | None) -> Array:
-    features, rng = predictor.features, np.random.default_rng(0)
-    centre, spread = typical or (np.full(features.width, 0.5), np.ones(features.width))
-    if isinstance(predictor.function, TreeEnsemble):
-        centre, spread = _among_thresholds(predictor, predictor.function, centre, spread)
-    if isinstance(predictor.function, Differentiable):
-        # Such a model may be dear to run, and may be defined for positive inputs only.
-        points = rng.uniform(size=(1 if features.width > _HUGE_INPUT else _POINTS, features.width))
-    else:
-        points = centre + spread * rng.standard_normal((_POINTS, features.width))
+def _with_categories(points: Array, features: Features, rng: np.random.Generator) -> Array:
     for j, feature in enumerate(features):
         if feature.categories is not None:
             chosen = np.resize(rng.permutation(feature.width), len(points))

@@ -53,7 +53,7 @@ def read_predictor(
     elif _derives_from(model, "torch", "Module"):
         from .torch import read_torch
 
-        predictor = read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
+        return read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
     elif isinstance(model, str | bytes | os.PathLike) or _derives_from(model, "onnx", "ModelProto"):
         from .onnx import read_onnx
 

@@ -89,6 +89,15 @@ def test_a_wrong_reading_is_caught(name, change):
         read_predictor(Wrapper(CASES[name]()[0]))
 
 
+@pytest.mark.parametrize("limit", [30, 3e3, 3e5])
+def test_the_check_looks_far_from_the_centre(limit):
+    model = Ridge().fit(*data("unit"))
+    predict = model.predict
+    model.predict = lambda X: predict(X.clip(-limit, limit))
+    with pytest.raises(UnsupportedError, match="cannot be read exactly"):
+        read_predictor(model)
+
+
 def test_the_check_looks_where_the_thresholds_are():
     predictor = read_predictor(CASES["forest"]()[0])
     trees = predictor.function

@@ -13,6 +13,7 @@ from tests.zoo.graphs import CASES, samples
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+BEYOND = 1e9  # Further out than any point of the readers' own check.
 
 
 class Custom(nn.Module):
@@ -81,6 +82,99 @@ def test_zoo_equals_the_module(name, capfd, recwarn):
 def test_custom_forward(kind, step, capfd):
     assert isinstance(read_exactly(Custom(step), samples(3)).function, kind)
     assert capfd.readouterr() == ("", "")
+
+
+def through_a_view(x, f):
+    x.view(-1).clamp_(max=BEYOND)
+    return f(x)
+
+
+def under_a_view(x, f):
+    view = x.view(-1, 3)
+    x.clamp_(max=BEYOND)
+    return view
+
+
+def through_data(x, f):
+    x.data.clamp_(max=BEYOND)
+    return f(x)
+
+
+def onto_data(x, f):
+    x.data = x.clamp(max=BEYOND)
+    return f(x)
+
+
+def through_a_detached(x, f):
+    nn.functional.hardtanh(x.detach(), -BEYOND, BEYOND, inplace=True)
+    return f(x)
+
+
+def branching(test):
+    return lambda x, f: f(x) if test(x) else -f(x)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        through_a_view,
+        under_a_view,
+        through_data,
+        onto_data,
+        through_a_detached,
+        lambda x, f: f(x + (x.data - BEYOND).relu()),
+        branching(lambda x: torch.equal(x, x.clamp(max=BEYOND))),
+        branching(lambda x: torch.allclose(x, x.clamp(max=BEYOND))),
+        branching(lambda x: torch.is_nonzero(x.max() < BEYOND)),
+        branching(lambda x: len(x[x > BEYOND]) == 0),
+        branching(lambda x: len(torch.where(x > BEYOND)[0]) == 0),
+        branching(lambda x: len((x - BEYOND).relu().nonzero()) == 0),
+        branching(lambda x: len((x - BEYOND).relu().unique()) == 1),
+        branching(lambda x: 0 in (x - BEYOND).relu()),
+    ],
+)
+def test_a_step_that_a_trace_misses_and_no_test_point_reaches(step):
+    module, X = Custom(step), np.vstack([samples(3, rows=3), BEYOND * np.array([2, 3, 4])])
+    predictor = read_predictor(module)
+    assert isinstance(predictor.function, Differentiable)
+    np.testing.assert_allclose(predictor.predict(X), outputs(module, X), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x, f: f(x[:, None]).flatten(1).relu_() + x,
+        lambda x, f: f(x).add_(x).relu_().view(len(x), x.shape[1]),
+        lambda x, f: x @ f.weight.data,
+    ],
+)
+def test_work_in_place_that_a_trace_follows(step):
+    assert isinstance(read_exactly(Custom(step), samples(3)).function, Network)
+
+
+def test_a_trace_that_fails_the_check_is_not_used(caplog):
+    module = Custom(lambda x, f: f(x if torch.jit.is_tracing() else x.clamp(max=30)).sigmoid())
+    with caplog.at_level("INFO", "pyomo_realistic.readers.torch"):
+        predictor = read_exactly(module, 1e3 * samples(3))
+    assert isinstance(predictor.function, Differentiable)
+    assert "cannot be read exactly" in caplog.text
+
+
+@pytest.mark.parametrize("error", [AssertionError, KeyError, TypeError])
+def test_any_error_of_the_exporter(error, monkeypatch):
+    def export(*args, **options):
+        raise error
+
+    monkeypatch.setattr(torch.onnx, "export", export)
+    assert isinstance(read_exactly(nn.Linear(3, 2), samples(3)).function, Differentiable)
+
+
+@pytest.mark.parametrize("last", [nn.Identity, nn.Hardtanh, nn.Tanh, nn.Sigmoid, lambda: nn.Softmax(1)])
+def test_rounding_at_far_points_is_no_mismatch(last):
+    for seed in range(5):
+        torch.manual_seed(seed)
+        module = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Linear(64, 200), last())
+        assert isinstance(read_predictor(module).function, Network)
 
 
 def test_convolutions_become_a_network():

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch.overrides import TorchFunctionMode
 
 from ...errors import InputTypeError, UnsupportedError
 from ...numerics import Array
@@ -19,12 +18,11 @@ from ...predictors.differentiable import Differentiable
 from ...predictors.function import Pullback
 from ...predictors.predictor import Link
 from ..onnx.unlabelled import winners
+from .watch import AliasWatch, LinkWatch, Survey
 
 _MOST_ROWS = 4096
 _BATCH_ACTIVATIONS = {"cpu": 2**27, "accelerator": 2**30}
 _PRECISION = {torch.float64: 1e-9, torch.float32: 1e-7, torch.float16: 1e-5, torch.bfloat16: 1e-4}
-_LINKS: dict[str, Link] = {"softmax": "softmax", "log_softmax": "log_softmax", "sigmoid": "sigmoid", "exp": "exp"}
-_ESCAPES = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "numpy", "tolist"}
 
 _mode_lock = threading.RLock()
 
@@ -36,11 +34,11 @@ class TorchFunction(Differentiable):
         self.module, self.shape, self.n_inputs = module, shape, prod(shape)
         self.link: Link = "identity"
         points = np.random.default_rng(0).uniform(size=(2, self.n_inputs))
-        with torch.no_grad(), _Watch() as watch:
+        with torch.no_grad(), Survey() as watch:
             output = _output(self._call(self._tensor(points[:1])))
         self.n_outputs, self.link = output.numel(), watch.last_step(output)[0]
         self.cost = max(watch.weights, sum(parameter.numel() for parameter in module.parameters()))
-        self.activations, self.branches = watch.activations, watch.escapes
+        self.activations, self.branches = watch.activations, watch.branches
         if isinstance(module, torch.jit.ScriptModule):  # Its steps are hidden: assume a ResNet's ratio.
             self.activations = 250 * self.n_inputs
         on_cpu = output.device.type == "cpu"
@@ -85,6 +83,13 @@ class TorchFunction(Differentiable):
                 f"The {type(self.module).__name__} is neither piecewise linear nor differentiable: {error}"
             ) from error
 
+    def writes_through_aliases(self) -> bool:
+        """Whether a step changes one tensor by way of another, as through a view or `.data`."""
+        with torch.inference_mode(False), torch.no_grad(), AliasWatch() as watch:
+            output = _output(self._call(self._tensor(np.full((1, self.n_inputs), 0.5))))
+        watch.use(output)
+        return watch.aliased
+
     def exported(self) -> bytes:
         """ONNX by tracing, which takes milliseconds where `torch.export` takes seconds."""
         file, example = io.BytesIO(), self._tensor(np.full((1, self.n_inputs), 0.5)).reshape(1, *self.shape)
@@ -121,7 +126,7 @@ class TorchFunction(Differentiable):
         """The module's values before its last step `link`, one row for each of `x`."""
         if link == "identity":
             return _output(self._call(x)).reshape(len(x), -1)
-        with _Watch() as watch:
+        with LinkWatch() as watch:
             output = _output(self._call(x))
         return watch.last_step(output)[1].reshape(len(x), -1)
 
@@ -146,35 +151,6 @@ class TorchFunction(Differentiable):
         except (RuntimeError, ValueError):
             return False
         return np.allclose(together, alone, rtol=0, atol=100 * self.precision * max(1, np.abs(alone).max()))
-
-
-class _Watch(TorchFunctionMode):
-    """Notes the size of a forward pass, whether Python reads its values, and its latest link function."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.weights, self.activations, self.escapes = 0, 0, False
-        self._latest: tuple[Link, Any, Any, int] | None = None
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
-        self.escapes |= name in _ESCAPES
-        if isinstance(result, torch.Tensor):
-            self.activations += result.numel()
-            if name in ("linear", "conv1d", "conv2d", "conv3d") and len(args) > 1:
-                self.weights += result.numel() * prod(args[1].shape[1:])
-            if name in _LINKS and args and _spans_rows(_LINKS[name], result, args, kwargs or {}):
-                self._latest = _LINKS[name], args[0], result, result._version
-        return result
-
-    def last_step(self, output: Any) -> tuple[Link, Any]:
-        """The link that gave `output`, and its argument."""
-        if self._latest is not None:
-            link, argument, result, version = self._latest
-            same = output.data_ptr() == result.data_ptr() and output.numel() == result.numel()
-            if same and output.is_contiguous() and result.is_contiguous() and result._version == version:
-                return link, argument
-        return "identity", output
 
 
 class _OneOutput(torch.nn.Module):
@@ -211,13 +187,6 @@ def _output(result: Any) -> Any:
             f"not {getattr(result, 'dtype', type(result).__name__)}."
         )
     return result
-
-
-def _spans_rows(link: Link, result: Any, args: Any, kwargs: Any) -> bool:
-    if "softmax" not in link:
-        return True
-    axis = args[1] if len(args) > 1 else kwargs.get("dim")
-    return result.ndim > 1 and result.shape[1 if axis is None else axis] == prod(result.shape[1:])
 
 
 def _array(tensor: Any) -> Array:

@@ -1,5 +1,6 @@
 """torch modules: a `Network` where the ONNX reader can write one, and otherwise values and gradients."""
 
+import copy
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ import torch
 from ...errors import InputError, RealisticError, UnsupportedError
 from ...features import Features
 from ...predictors.predictor import Predictor
+from ..check import check
 from ..onnx import read_onnx
 from ..onnx.shapes import candidate_shapes, checked_shape
 from ..onnx.unlabelled import positions
@@ -25,7 +27,7 @@ _MOST_ACTIVATIONS = 2_000_000
 
 
 def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschitz: float | None = None) -> Predictor:
-    """Read a module as it behaves in evaluation mode, and leave it as it is.
+    """Read a module as it behaves in evaluation mode, check the result, and leave the module as it is.
 
     `input_shape` is the shape of one input, without the batch axis. `lipschitz` bounds the change of each
     output by that multiple of the l2 distance; a `Network` has tighter bounds of its own and needs none.
@@ -45,7 +47,7 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
         )
     function.lipschitz = lipschitz
     function.require_gradients()
-    return Predictor(
+    predictor = Predictor(
         Features.positional(function.n_inputs),
         function,
         function,
@@ -55,6 +57,8 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
         precision=function.precision,
         shape=function.shape,
     )
+    check(predictor, type(module).__name__)
+    return predictor
 
 
 def _probed(module: Any, shape: tuple[int, ...] | None) -> TorchFunction:
@@ -88,9 +92,15 @@ def _as_network(function: TorchFunction) -> Predictor:
     if function.branches:
         raise UnsupportedError("Its Python code reads the values of tensors, so one trace does not describe it.")
     try:
-        model = function.exported()
-    except RuntimeError as error:
-        raise UnsupportedError(f"It cannot be exported to ONNX: {error}") from error
-    predictor = read_onnx(model)
-    function.link = predictor.link
-    return replace(predictor, original=function, precision=function.precision)
+        if function.writes_through_aliases():
+            raise UnsupportedError("It writes through a view or uses `.data`, which a trace may drop.")
+        predictor = read_onnx(function.exported())
+        original = copy.copy(function)  # `function` keeps its own link, in case the check fails.
+        original.link = predictor.link
+        predictor = replace(predictor, original=original, precision=function.precision)
+        check(predictor, "trace")
+    except RealisticError:
+        raise
+    except Exception as error:  # The exporter's errors share no other base, and it runs the user's code.
+        raise UnsupportedError(f"It cannot be exported to ONNX: {type(error).__name__}: {error}") from error
+    return predictor
