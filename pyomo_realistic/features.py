@@ -5,17 +5,25 @@ takes one column, in the user's units, and a categorical feature takes one 0/1 c
 """
 
 import math
+import reprlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .errors import InputError, InputTypeError
 from .numerics import Array
+
+#: From here on, float64 cannot hold every integer.
+_FIRST_INEXACT_INTEGER = 2**53
+#: With more distinct numbers than this for each word in it, a column is numbers with stray text, not labels.
+_MOST_NUMBERS_PER_WORD = 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Feature:
         return np.eye(1, self.width, self.categories.index(value))[0] if known else None
 
     def encode(self, values: pd.Series, *, unknown_as_zeros: bool = False) -> Array:
+        _refuse_containers(self.name, values)
         missing = values.isna().to_numpy()
         if missing.any():
             if self.fill is None:
@@ -65,7 +74,8 @@ class Feature:
         try:
             numbers = values.to_numpy(dtype=float)
         except (TypeError, ValueError) as error:
-            raise InputError(f"Column {self.name!r} must hold numbers: {error}.") from error
+            at = int(_parsed(values).isna().argmax())
+            raise InputError(f"Column {self.name!r} must hold numbers, but has {_cell(values, at)}.") from error
         if not np.isfinite(numbers).all():
             raise InputError(
                 f"Column {self.name!r} has an infinite value at row position "
@@ -92,6 +102,7 @@ class Features:
     @classmethod
     def of(cls, data: Any) -> "Features":
         """The features of a table. Text and `category` columns are categorical; booleans are numbers."""
+        data = converted(data)
         if isinstance(data, pd.Series):
             data = data.to_frame()
         if not isinstance(data, pd.DataFrame):
@@ -102,7 +113,7 @@ class Features:
                 return cls.positional(table.shape[1])
             data = pd.DataFrame(table)
         _refuse_repeats(data.columns)
-        features = [Feature(name, _categories(data[name])) for name in data.columns]
+        features = [Feature(name, _categories(name, data[name])) for name in data.columns]
         return cls(features, named=list(data.columns) != list(range(data.shape[1])))
 
     def __iter__(self) -> Iterator[Feature]:
@@ -125,15 +136,18 @@ class Features:
 
     def frame(self, rows: Any) -> pd.DataFrame:
         """`rows` (a table or one row, in any usual form) with exactly these features, in order."""
+        rows = converted(rows)
         if isinstance(rows, pd.Series) and len(self) == 1 and rows.name == self.names[0] and self.named:
             rows = rows.to_frame()
         if isinstance(rows, pd.Series | Mapping):
-            single = all(np.ndim(value) == 0 for _, value in rows.items())
-            rows = pd.DataFrame({name: [value] if single else value for name, value in rows.items()})
+            rows = _from_columns(rows)
         elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping | pd.Series):
-            rows = pd.DataFrame(list(rows))
+            # As objects, so that one row's floats do not round another's integers.
+            rows = [row.astype(object) if isinstance(row, pd.Series) else row for row in rows]
+            rows = pd.DataFrame(rows, dtype=object).infer_objects()
         if not isinstance(rows, pd.DataFrame):
-            return pd.DataFrame(self._table(rows), columns=self.names, copy=False)
+            frame = pd.DataFrame(self._table(rows), columns=self.names, copy=False)
+            return frame.infer_objects() if isinstance(rows, list | tuple) else frame
         _refuse_repeats(rows.columns[rows.columns.isin(self.names)])
         absent = [name for name in self.names if name not in rows.columns]
         if not absent:
@@ -186,6 +200,22 @@ class Features:
             raise InputError(f"Expected rows of {len(self)} features, but got shape {shape}.")
 
 
+def converted(data: Any) -> Any:
+    """Another library's frame or series as pandas', and a sparse or masked array as a plain one. Else `data`."""
+    if sparse.issparse(data):
+        return data.toarray()
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(object), np.nan) if np.ma.is_masked(data) else data.data
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data
+    table = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(table, nw.LazyFrame):
+        table = table.collect()
+    if isinstance(table, nw.DataFrame):
+        return pd.DataFrame({column.name: _pandas_column(column) for column in table.iter_columns()})
+    return _pandas_column(table) if isinstance(table, nw.Series) else data
+
+
 def plain(value: Any) -> Any:
     """A NumPy scalar as the Python value that prints as users wrote it."""
     return value.item() if isinstance(value, np.generic) else value
@@ -197,21 +227,79 @@ def listing(values: Iterable[Any], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
+def _pandas_column(column: Any) -> pd.Series:
+    """polars' own `to_pandas` needs pyarrow, and turns integers with a null into floats."""
+    kind, values = column.dtype, None
+    if kind in (nw.Categorical, nw.Enum):
+        # A polars Categorical lists the labels of other columns too.
+        ordered = nw.is_ordered_categorical(column)
+        values = pd.Categorical(column.to_list(), column.cat.get_categories().to_list() if ordered else None, ordered)
+    elif (kind.is_integer() or kind == nw.Boolean) and column.null_count():
+        values = pd.array(column.to_list(), dtype="boolean" if kind == nw.Boolean else str(kind))
+    elif kind.is_nested():
+        values = column.to_list()
+    return pd.Series(column.to_numpy() if values is None else values, name=column.name or None)
+
+
+def _from_columns(columns: pd.Series | Mapping[Hashable, Any]) -> pd.DataFrame:
+    """The table of one row's values, or of whole columns."""
+    values = {name: converted(value) for name, value in columns.items()}
+    if isinstance(columns, pd.Series) or not any(map(pd.api.types.is_list_like, values.values())):
+        values = {name: [value] for name, value in values.items()}
+    try:
+        return pd.DataFrame(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The columns {listing(values)} do not form a table: {error}") from error
+
+
 def _as_array(rows: Any) -> Array:
     try:
         table = np.asarray(rows)
     except ValueError as error:
-        raise InputError(f"The rows do not form a table: {error}") from error
-    # NumPy turns the numbers in a mixed list into text.
-    return np.asarray(rows, dtype=object) if table.dtype.kind in "US" else table
+        if not all(map(pd.api.types.is_list_like, rows)) or len(set(map(len, rows))) > 1:
+            raise InputError(f"The rows do not form a table: {error}") from error
+        return pd.DataFrame(map(list, rows), dtype=object).to_numpy()  # A cell holds a list, which `encode` names.
+    # NumPy turns the numbers in a mixed list into text, and its integers into floats.
+    rounded = (
+        isinstance(rows, list | tuple) and table.dtype.kind == "f" and (abs(table) >= _FIRST_INEXACT_INTEGER).any()
+    )
+    return np.asarray(rows, dtype=object) if rounded or table.dtype.kind in "US" else table
 
 
-def _categories(values: pd.Series) -> tuple[Any, ...] | None:
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        numbers = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-        if values.dtype.kind in "biufmMc" or pd.api.types.infer_dtype(values) in numbers:
-            return None
-    return tuple(sorted(map(plain, values.dropna().unique()), key=str))
+def _categories(name: Hashable, values: pd.Series) -> tuple[Any, ...] | None:
+    declared = isinstance(values.dtype, pd.CategoricalDtype)
+    numbers = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+    if not declared and (values.dtype.kind in "biufmMc" or pd.api.types.infer_dtype(values) in numbers):
+        return None
+    _refuse_containers(name, values)
+    labels = pd.Series(values.dropna().unique(), dtype=object)
+    words = labels[_parsed(labels).isna()]
+    if not declared and 0 < len(words) < len(labels):
+        blank = not any(character.isalnum() for word in words for character in str(word))
+        if blank or len(labels) - len(words) > _MOST_NUMBERS_PER_WORD * len(words):
+            raise InputError(
+                f"Column {name!r} holds numbers, but also {_cell(values, int(values.isin(words).argmax()))}. Drop or "
+                "fill that, and convert the column to numbers. If its values are labels, give it the dtype `category`."
+            )
+    return tuple(sorted(map(plain, labels), key=str))
+
+
+def _parsed(values: pd.Series) -> pd.Series:
+    """The values as numbers, or NaN."""
+    return pd.to_numeric(values.astype(object), errors="coerce")
+
+
+def _refuse_containers(name: Hashable, values: pd.Series) -> None:
+    if values.dtype == object and pd.api.types.infer_dtype(values).startswith(("mixed", "unknown")):
+        single = values.map(pd.api.types.is_hashable)
+        if not single.all():
+            raise InputTypeError(
+                f"Column {name!r} has {_cell(values, int(single.argmin()))}. Give one value in each cell."
+            )
+
+
+def _cell(values: pd.Series, position: int) -> str:
+    return f"{reprlib.repr(plain(values.iloc[position]))} at row position {position}"
 
 
 def _refuse_repeats(columns: pd.Index) -> None:

@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 
 from ..errors import InputError, InputTypeError
-from ..features import Feature, Features, listing, plain
+from ..features import Feature, Features, converted, listing, plain
 from ..numerics import Array
 
 
@@ -19,13 +19,19 @@ def entries_of(inputs: Any) -> dict[Hashable, Any]:
     """Any form of `inputs` as a mapping from name or position. A category's binaries become a mapping too."""
     if isinstance(inputs, IndexedComponent_slice):
         inputs = pyo.Reference(inputs)
+    if not is_symbolic(inputs) and not _is_mapping(inputs):
+        inputs = converted(inputs)
+    if isinstance(inputs, pd.DataFrame):
+        if len(inputs) != 1:
+            raise InputTypeError(f"A data frame as inputs must have one row, not {len(inputs)}.")
+        inputs = Features(map(Feature, inputs), named=True).frame(inputs).astype(object).iloc[0]
     kind: type = dict
     if _is_mapping(inputs):
         keys = _ordered_keys(inputs)
         kind, pairs = _Unordered if keys is None else dict, [(plain(key), inputs[key]) for key in keys or inputs.keys()]
     elif is_symbolic(inputs):
         pairs = [(0, inputs)]
-    elif isinstance(inputs, Iterable) and not isinstance(inputs, str | set | frozenset | pd.DataFrame):
+    elif isinstance(inputs, Iterable) and not isinstance(inputs, str | set | frozenset):
         pairs = list(enumerate(inputs.ravel() if isinstance(inputs, np.ndarray) else inputs))
     else:
         raise InputTypeError(

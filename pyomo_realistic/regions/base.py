@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from ..features import Features
+from ..features import Features, converted
 from ..geometry.unions import Pieces
 from ..numerics import Array
 from .distinct import distinct_rows
@@ -78,6 +78,7 @@ class Region(ABC):
 
     def _read(self, data: Any) -> Array:
         """Set `features`, and return an encoded copy of the data."""
+        data = converted(data)
         self.features = Features.of(data)
         if not len(self.features) or not len(data):
             raise InputError(f"The data is empty: it has {len(data)} rows and {len(self.features)} columns.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..features import Features, listing
+from ..features import Features, converted, listing
 from ..numerics import Array
 from .base import FEASIBILITY, Region, ranges, require_distinct
 from .distinct import distinct_rows, grouped_rows
@@ -38,6 +38,7 @@ class HullRegion(Region):
         points = self._read(data)
         self._targets = None
         if targets is not None:
+            targets = converted(targets)
             table = pd.DataFrame(targets) if np.ndim(targets) == 1 else targets
             self._targets = Features.of(table)
             if not self._targets.numeric:
@@ -93,6 +94,7 @@ class HullRegion(Region):
             return self._encode(rows)
         if self._targets is None:
             raise InputError("This hull was fitted without targets, so it cannot test any.")
+        targets = converted(targets)
         table = targets.to_numpy() if isinstance(targets, pd.Series) and self.n_targets == 1 else targets
         return _joined(self._encode(rows), self._targets.encode(table))
 
