@@ -142,9 +142,7 @@ class Features:
         if isinstance(rows, pd.Series | Mapping):
             rows = _from_columns(rows)
         elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping | pd.Series):
-            # As objects, so that one row's floats do not round another's integers.
-            rows = [row.astype(object) if isinstance(row, pd.Series) else row for row in rows]
-            rows = pd.DataFrame(rows, dtype=object).infer_objects()
+            rows = pd.DataFrame(list(rows), dtype=object).infer_objects()
         if not isinstance(rows, pd.DataFrame):
             frame = pd.DataFrame(self._table(rows), columns=self.names, copy=False)
             return frame.infer_objects() if isinstance(rows, list | tuple) else frame

@@ -175,7 +175,7 @@ def test_a_frame_of_one_row_as_inputs(foreign):
         {"t": [STAMP], "x": [0.5]},
         pd.Series({"t": STAMP, "x": 0.5}, dtype=object),
         pd.Series({"t": STAMP, "x": 1}),
-        [pd.Series({"t": STAMP, "x": 1}), pd.Series({"t": 1, "x": 0.5})],
+        [pd.Series({"t": STAMP, "x": 1}), pd.Series({"t": 1, "x": 0.5}, dtype=object)],
         [{"t": STAMP, "x": 0.5}],
         [STAMP, 0.5],
         [(STAMP, 0.5)],

@@ -12,11 +12,11 @@ import numpy as np
 from ..errors import InputError
 from ..features import Features, converted
 from ..geometry.unions import Pieces
-from ..numerics import Array
+from ..numerics import Array, robust_spans
 from .distinct import distinct_rows
 
-# How far, in ranges of the data, a point may lie outside a convex region: solvers meet rows to about 1e-7.
-FEASIBILITY = 1e-6
+# Percentiles come from a sample of this many cells, but of no fewer rows.
+_SPAN_CELLS, _SPAN_ROWS = 2**15, 2_000
 
 AnyRegion = TypeVar("AnyRegion", bound="Region")
 
@@ -93,21 +93,12 @@ class Region(ABC):
         return np.append(categorical[self.features.owners], np.zeros(self.n_targets, dtype=bool))
 
     def _separations(self, point: Array, rows: Array, columns: Array | None = None) -> Array:
-        """Squared distances to some rows in some columns, in ranges. A changed category counts as 1."""
+        """Squared distances to some rows in some columns, in robust spans. A changed category counts as 1."""
         columns = np.arange(len(point)) if columns is None else columns
         table = self.points[np.ix_(rows, columns)]
-        gaps = (table - point[columns]) / ranges(table)
+        spans = spans_of(table)
+        gaps = (table - point[columns]) / np.where(spans > 0, spans, np.inf)  # A constant column orders nothing.
         return gaps**2 @ np.where(self._one_hot()[columns], 0.5, 1.0)
-
-    def _single_piece(self, lower: Array, upper: Array) -> Pieces:
-        """The pieces of a convex region in this box. A mean of categories is no point, so a row stands in."""
-        centre = self.points.mean(axis=0).clip(lower, upper)
-        if not self.features.numeric:
-            centre = self._central_row(centre)
-        return Pieces(centre[None], np.array([np.inf]), np.zeros(len(centre)), 2, lower, upper)
-
-    def _central_row(self, mean: Array) -> Array:
-        return self.points[self.nearest(mean, 1)[0]]
 
     def _variant(self: AnyRegion) -> AnyRegion:
         """A copy that shares this region's arrays, to be given other rows or settings."""
@@ -131,10 +122,14 @@ class Region(ABC):
             yield region, self.points[order[start : start + size]]
 
 
-def ranges(points: Array) -> Array:
-    """The range of each column, or 1 where it is constant."""
-    spans = np.ptp(points, axis=0)
-    return np.where(spans > 0, spans, 1.0)
+def spans_of(points: Array) -> Array:
+    """`robust_spans`, from a seeded sample of a large table. It is 0 only for a constant column."""
+    count = max(_SPAN_CELLS // max(points.shape[1], 1), _SPAN_ROWS)
+    if len(points) <= count:
+        return robust_spans(points)
+    # Evenly spaced rows would miss part of a periodic column. The extremes keep the range exact.
+    rows = np.random.default_rng(0).integers(len(points), size=count)
+    return robust_spans(np.vstack([points[rows], points.min(axis=0), points.max(axis=0)]))
 
 
 def is_number(value: Any) -> bool:
@@ -145,8 +140,3 @@ def checked_coverage(coverage: Any) -> float:
     if not is_number(coverage) or not 0 < coverage <= 1:
         raise InputError(f"coverage must be a share above 0 and at most 1, such as 0.9, not {coverage!r}.")
     return float(coverage)
-
-
-def require_distinct(points: Array) -> None:
-    if not (points != points[:1]).any():
-        raise InputError("A region needs at least 2 distinct rows, and all rows of the data are the same.")

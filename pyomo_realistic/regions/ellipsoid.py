@@ -6,10 +6,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..numerics import Array
-from .base import FEASIBILITY, Region, checked_coverage, ranges, require_distinct
+from .base import checked_coverage
+from .convex import FEASIBILITY, ROUNDING, ConvexRegion
 
 
-class EllipsoidRegion(Region):
+class EllipsoidRegion(ConvexRegion):
     """The ellipsoid of the data's mean and covariance that holds a share `coverage` of its rows.
 
     A point's score is its Mahalanobis distance as a multiple of the ellipsoid's: at most 1 inside, and
@@ -36,23 +37,27 @@ class EllipsoidRegion(Region):
         return f"EllipsoidRegion({self._share:.0%} of {len(self.points):,} rows, {len(self.features)} features)"
 
     def holds(self, points: Array) -> Array:
-        return self.scores(points) <= 1 + FEASIBILITY
+        rounding = np.linalg.norm(self._rounding(points) @ np.abs(self.whitening), axis=1)
+        return self.scores(points) - rounding <= 1 + FEASIBILITY
 
     def scores(self, points: Array) -> Array:
         centred = points - self.mean
-        in_span = (np.abs(centred @ self.flat) <= FEASIBILITY).all(axis=1)
+        allowed = FEASIBILITY + self._rounding(points) @ np.abs(self.flat)
+        in_span = (np.abs(centred @ self.flat) <= allowed).all(axis=1) & self._keeps_constants(points)
         return np.where(in_span, np.linalg.norm(centred @ self.whitening, axis=1), np.inf)
 
+    def _rounding(self, points: Array) -> Array:
+        """How far each entry of `points - mean` may be off."""
+        return ROUNDING * np.maximum(np.abs(points), np.abs(self.mean)) * ~self._constant
+
     def _fit(self, points: Array) -> None:
-        require_distinct(points)
-        self.points = points
-        self.mean = points.mean(axis=0).clip(points.min(axis=0), points.max(axis=0))  # Exact where constant.
-        units = ranges(points)[:, None]
+        super()._fit(points)
+        units = self.spans[:, None]
         scaled = (points - self.mean) / units.T
         axes = np.linalg.svd(np.linalg.qr(scaled, mode="r"))[2].T
         axes[np.abs(axes) < 1e-13] = 0
         along = scaled @ axes
-        varies = np.abs(along).max(axis=0) > FEASIBILITY / 2
+        varies = (np.abs(along) > FEASIBILITY / 2 + self._rounding(points) @ np.abs(axes / units)).any(axis=0)
         deviations = along[:, varies].std(axis=0)
         distances = np.linalg.norm(along[:, varies] / deviations, axis=1)
         size = np.quantile(distances, self._share, method="inverted_cdf")
@@ -60,7 +65,7 @@ class EllipsoidRegion(Region):
             raise InputError(f"At coverage={self._share:g} the ellipsoid is a single point. Raise coverage.")
         self.whitening = axes[:, varies] / (size * deviations) / units
         self.flat = axes[:, ~varies] / units
-        self._half_widths = np.linalg.norm(axes[:, varies] * (size * deviations) * units, axis=1)
+        self._half_widths = np.linalg.norm(axes[:, varies] * (size * deviations) * units, axis=1) * ~self._constant
 
     def _central_row(self, mean: Array) -> Array:
         return self.points[self.scores(self.points).argmin()]

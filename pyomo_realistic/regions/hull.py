@@ -8,17 +8,19 @@ import pandas as pd
 from ..errors import InputError
 from ..features import Features, converted, listing
 from ..numerics import Array
-from .base import FEASIBILITY, Region, ranges, require_distinct
+from .convex import FEASIBILITY, ROUNDING, ConvexRegion
 from .distinct import distinct_rows, grouped_rows
 
 # Qhull's time grows like rows^(dimensions / 2).
 MOST_QHULL_DIMENSIONS = 5
+# A row this many spans from the median would squeeze the others below Qhull's resolution.
+_FAR = 100
 
 
-class HullRegion(Region):
+class HullRegion(ConvexRegion):
     """Mixtures of the data's rows. With `targets`, of rows and labels together, which binds predictions too.
 
-    A point's score is its Euclidean distance from the hull, with each column divided by its range.
+    A point's score is its Euclidean distance from the hull, with each column divided by its robust span.
 
     >>> HullRegion([[0, 0], [1, 0], [0, 1]]).contains([[0.5, 0.5], [0.6, 0.6]]).tolist()
     [True, False]
@@ -66,28 +68,32 @@ class HullRegion(Region):
 
     def holds(self, points: Array) -> Array:
         width = points.shape[1]
-        excess = np.maximum(self._lower[:width] - points, points - self._upper[:width]) / self._ranges[:width]
-        verdicts = (excess <= FEASIBILITY).all(axis=1)
+        spans = self.spans[:width]
+        excess = np.maximum(self._lower[:width] - points, points - self._upper[:width]) / spans
+        rounding = ROUNDING * np.abs(points) / spans
+        verdicts = (excess - rounding <= FEASIBILITY).all(axis=1) & self._keeps_constants(points)
+        allowed = FEASIBILITY + rounding.sum(axis=1)
         one_hot = np.flatnonzero(self._one_hot())
         categories = self.vertices[:, one_hot]
         for row in np.flatnonzero(verdicts):
             # A vertex of a category that the point lacks can have no weight.
             face = self.vertices[categories @ (points[row, one_hot] <= 0) == 0]
-            verdicts[row] = len(face) > 0 and np.abs(self._shortfall(points[row], face)).max() <= FEASIBILITY
+            verdicts[row] = len(face) > 0 and np.abs(self._shortfall(points[row], face)).max() <= allowed[row]
         return verdicts
 
     def scores(self, points: Array) -> Array:
         return np.array([np.linalg.norm(self._shortfall(point, self.vertices)) for point in points])
 
     def _fit(self, points: Array) -> None:
-        require_distinct(points)
-        self.points = points
-        self._lower, self._upper, self._ranges = points.min(axis=0), points.max(axis=0), ranges(points)
+        super()._fit(points)
+        self._lower, self._upper = points.min(axis=0), points.max(axis=0)
         rows, one_hot = points[distinct_rows(points)[0]], self._one_hot()
-        scaled = ((rows - self._lower) / self._ranges)[:, ~one_hot]
+        scaled = ((rows - np.median(rows, axis=0)) / self.spans)[:, ~one_hot]
+        far = (np.abs(scaled) > _FAR).any(axis=1)
         # Rows with the same categories form a face of the hull, which has fewer dimensions.
-        kept = [face[_corners(scaled[face])] for face in grouped_rows(rows[:, one_hot])]
-        self.vertices = rows[np.sort(np.concatenate(kept))]
+        faces = [face[~far[face]] for face in grouped_rows(rows[:, one_hot])]
+        kept = [face[_corners(scaled[face])] for face in faces]
+        self.vertices = rows[np.sort(np.concatenate([np.flatnonzero(far), *kept]))]
 
     def _with_targets(self, rows: Any, targets: Any) -> Array:
         if targets is None:
@@ -99,7 +105,7 @@ class HullRegion(Region):
         return _joined(self._encode(rows), self._targets.encode(table))
 
     def _shortfall(self, point: Array, vertices: Array) -> Array:
-        """The step from a point to the nearest mixture of the vertices, in ranges.
+        """The step from a point to the nearest mixture of the vertices, in spans.
 
         The `w >= 0` that minimise `|sum_i w_i (v_i - x)|^2 + (1 - sum_i w_i)^2` are a multiple of the nearest
         point's weights (Lawson and Hanson, least distance programming).
@@ -108,10 +114,11 @@ class HullRegion(Region):
 
         width = len(point)
         system = np.ones((width + 1, len(vertices)))
-        system[:-1] = ((vertices[:, :width] - point) / self._ranges[:width]).T
-        size = max(np.abs(system[:-1, 0]).max(), 1.0)  # Keeps a far point's weights from vanishing.
-        system[-1] = size
-        weights, _ = nnls(system, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))
+        system[:-1] = ((vertices[:, :width] - point) / self.spans[:width]).T
+        sizes = np.maximum(np.abs(system[:-1]).max(axis=0), 1.0)
+        system[-1] = size = sizes.min()  # Keeps a far point's weights from vanishing.
+        # Dividing by the sizes keeps one far vertex from swamping the others.
+        weights = nnls(system / sizes, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))[0] / sizes
         return system[:-1] @ weights / weights.sum()
 
 

@@ -34,8 +34,9 @@ class LOFRegion(Region):
         n_neighbors: The number of neighbours, k.
         threshold: The largest realistic LOF. `None` means `DEFAULT_THRESHOLD`.
         norm: 1, 2 or `math.inf`. A changed category is a distance of 1 in its feature.
-        scale: What each feature is divided by: `"range"`, `"std"`, `None`, or one number for each, in order
-            or by name. Under `"range"` and `"std"` a constant column is held at its value.
+        scale: What each feature is divided by: `"robust"` (the span from its 1st to its 99th percentile, or its
+            range where that is zero), `"range"`, `"std"`, `None`, or one number for each, in order or by name.
+            Under the three named rules a constant column is held at its value.
         match: Columns that must equal the anchor's. Neighbours are found within each group of equal values,
             and a group of at most k distinct rows has no anchors.
         coverage: In place of `threshold`: take the least one at which this share of held-out rows is
@@ -54,7 +55,7 @@ class LOFRegion(Region):
         n_neighbors: int = 20,
         threshold: float | None = None,
         norm: float = 2,
-        scale: Any = "range",
+        scale: Any = "robust",
         match: Any = (),
         *,
         coverage: float | None = None,
@@ -133,12 +134,14 @@ class LOFRegion(Region):
     def _fit(self, points: Array) -> None:
         k = self.n_neighbors
         self.points = points
-        self._metric = metric = Metric(self.features, points, self._scale, self._match, self.norm)
+        self._first, places = distinct_rows(points)
+        self._require_rows(len(self._first), "")
+        # Repeated rows count once in percentiles too.
+        measured = _take(points, self._first) if isinstance(self._scale, str) and self._scale == "robust" else points
+        self._metric = metric = Metric(self.features, measured, self._scale, self._match, self.norm)
         self.scales = metric.scales
         if not _measurable(metric.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
             raise InputError("The scaled data is too large to measure distances in. Use scale='range'.")
-        self._first, places = distinct_rows(points)
-        self._require_rows(len(self._first), "")
         matched = np.flatnonzero(np.isin(self.features.owners, self._match))
         groups = [self._first[rows] for rows in grouped_rows(points[np.ix_(self._first, matched)])]
         self._require_rows(max(map(len, groups)), f" in its largest group of equal {listing(self.match)}")

@@ -1,6 +1,6 @@
 """The space in which an `LOFRegion` measures: a weight for each column, and the columns that are held."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,15 @@ import pandas as pd
 from ..errors import InputError
 from ..features import Features, listing
 from ..numerics import Array, held_tolerances
+from .base import spans_of
 from .blocks import sample
+
+_RULES: dict[str, Callable[[Array], Array]] = {
+    "robust": spans_of,
+    "range": lambda points: np.ptp(points, axis=0),
+    # About a row, so that an offset costs no digits and a constant column gives exactly 0.
+    "std": lambda points: (points - points[0]).std(axis=0),
+}
 
 
 class Metric:
@@ -18,10 +26,7 @@ class Metric:
     def __init__(self, features: Features, points: Array, scale: Any, match: list[int], norm: float) -> None:
         categorical = np.array([feature.categories is not None for feature in features])
         if isinstance(scale, str):
-            spans = np.ptp(points, axis=0)
-            # The computed deviation of a constant column can be just above 0.
-            spreads = spans if scale == "range" else points.std(axis=0) * (spans > 0)
-            spreads = spreads[features.starts[:-1]]
+            spreads = _RULES[scale](points)[features.starts[:-1]]
             self.scales = np.where(categorical, spreads > 0, spreads)
         else:
             self.scales = scale.copy()
@@ -60,11 +65,11 @@ def checked_scale(scale: Any, features: Features, match: list[int]) -> str | Arr
     """The name of a rule, or one positive number for each feature."""
     if scale is None:
         return np.ones(len(features))
-    if isinstance(scale, str) and scale in ("range", "std"):
+    if isinstance(scale, str) and scale in _RULES:
         return scale
     if isinstance(scale, Mapping | pd.Series):
         scale = _in_order(dict(scale.items()), features, match)
-    advice = f"scale must be 'range', 'std', None or one number for each of the {len(features)} features"
+    advice = f"scale must be {listing(_RULES)}, None or one number for each of the {len(features)} features"
     try:
         scales = np.array(scale, dtype=float)
     except (TypeError, ValueError) as error:

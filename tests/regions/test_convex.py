@@ -27,8 +27,8 @@ def test_hull_agrees_with_a_linear_program(width):
     assert (len(region.vertices) < 100) == (width <= 4)
 
 
-def test_hull_score_is_the_distance_in_ranges():
-    region = HullRegion([[0, 0], [10, 0], [0, 1], [1, 0.1], [0, 0]])
+def test_hull_score_is_the_distance_in_spans():
+    region = HullRegion([[0, 0], [10, 0], [0, 1], [1, 0.1], [10, 0], [0, 1]])
     assert region.vertices.tolist() == [[0, 0], [10, 0], [0, 1]]
     assert region.score([[2, 0.2], [10, 1], [-1e9, 0]]) == pytest.approx([0, 0.5**0.5, 1e8])
     assert region.contains([[5, 0.5 + 1e-7], [5, 0.5 + 1e-5]]).tolist() == [True, False]

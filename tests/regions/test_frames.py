@@ -60,7 +60,7 @@ def test_a_changed_category_is_a_distance_of_one(norm):
     assert region.score({"x": 0, "city": "Rome"}) == np.inf
 
 
-@pytest.mark.parametrize("scale", ["range", "std"])
+@pytest.mark.parametrize("scale", ["robust", "range", "std"])
 def test_a_constant_column_is_held(scale):
     data = people()
     region, without = LOFRegion(data.assign(rate=0.1), scale=scale), LOFRegion(data, scale=scale)

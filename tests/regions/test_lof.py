@@ -26,10 +26,13 @@ def column(*values):
 
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("k", [1, 20])
-@pytest.mark.parametrize(("width", "scale"), [(2, "range"), (5, "std"), (40, None), (3, [1, 5, 0.1])])
+@pytest.mark.parametrize(("width", "scale"), [(2, "robust"), (2, "range"), (5, "std"), (40, None), (3, [1, 5, 0.1])])
 def test_scores_equal_scikit_learn(norm, k, width, scale):
     data, fresh = clusters(300, width), clusters(50, width, seed=1)
-    divisors = {"range": np.ptp(data, axis=0), "std": data.std(axis=0), "None": 1}.get(str(scale), scale)
+    inner = np.ptp(np.sort(data, axis=0)[3:-3], axis=0)
+    divisors = {"robust": inner, "range": np.ptp(data, axis=0), "std": data.std(axis=0), "None": 1}.get(
+        str(scale), scale
+    )
     reference = LocalOutlierFactor(k, p=norm, novelty=True).fit(data / divisors)
     region = LOFRegion(data, k, norm=norm, scale=scale)
     np.testing.assert_allclose(region.own_scores, -reference.negative_outlier_factor_, rtol=1e-9)

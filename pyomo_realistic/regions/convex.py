@@ -1,0 +1,42 @@
+"""What the regions of a single convex piece share: their units, their tolerances and their constant columns."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry.unions import Pieces
+from ..numerics import Array, held_tolerances
+from .base import Region, spans_of
+
+# How far, in spans, a point may lie outside a convex region: solvers meet rows to about 1e-7.
+FEASIBILITY = 1e-6
+# What rounding adds to that, as a share of a value. It matters where an offset leaves a column few digits.
+ROUNDING = 2 * float(np.finfo(float).eps)
+
+
+class ConvexRegion(Region):
+    """`spans` has the unit of each column: its robust span, or for a constant column the size of its value."""
+
+    def _fit(self, points: Array) -> None:
+        spans = spans_of(points)
+        if not spans.any():
+            raise InputError("A region needs at least 2 distinct rows, and all rows of the data are the same.")
+        self.points, self._constant = points, spans == 0
+        self.spans = np.where(self._constant, np.abs(points[0]) + (points[0] == 0), spans)
+        # Summed about a row, so that an offset costs no digits and a constant column is exact.
+        self.mean = points[0] + (points - points[0]).mean(axis=0)
+
+    def _keeps_constants(self, points: Array) -> Array:
+        """For each point, whether it has the value of each constant column, by the rule of an `LOFRegion`."""
+        columns = np.flatnonzero(self._constant[: points.shape[1]])
+        values = self.points[:1, columns]
+        return (np.abs(points[:, columns] - values) <= held_tolerances(values)).all(axis=1)
+
+    def _single_piece(self, lower: Array, upper: Array) -> Pieces:
+        """The region's piece in this box. A mean of categories is no point, so a row stands in."""
+        centre = self.mean.clip(lower, upper)
+        if not self.features.numeric:
+            centre = self._central_row(centre)
+        return Pieces(centre[None], np.array([np.inf]), np.zeros(len(centre)), 2, lower, upper)
+
+    def _central_row(self, mean: Array) -> Array:
+        return self.points[self.nearest(mean, 1)[0]]
