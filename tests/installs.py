@@ -19,11 +19,27 @@ def run(*command, **settings):
     return done
 
 
-def environment(folder, *requirements):
-    run(sys.executable, "-m", "venv", folder / "env")
-    python = folder / "env" / "bin" / "python"
+def install(python, *requirements):
     run(python, "-m", "pip", "install", "-q", "--no-compile", *requirements)
+
+
+def environment(folder, *requirements, base=sys.executable):
+    run(base, "-m", "venv", folder / "env")
+    python = folder / "env" / "bin" / "python"
+    install(python, *requirements)
     return python
+
+
+def declared(section, key):
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    return setup[section][key].split()
+
+
+def passes(python, *arguments):
+    command = python, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *arguments
+    variables = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    return "passed" in run(*command, cwd=ROOT, env=variables).stdout
 
 
 def built(kind, folder):
@@ -36,33 +52,27 @@ def built(kind, folder):
 
 
 def test_the_oldest_declared_versions(tmp_path):
-    setup = configparser.ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    pins = [line.split(",")[0].replace(">=", "==") for line in setup["options"]["install_requires"].split()]
+    pins = [line.split(",")[0].replace(">=", "==") for line in declared("options", "install_requires")]
     python = environment(tmp_path, *pins, "pytest")
     tests = [
         "tests/components",
         "tests/counterfactuals",
         "tests/search/test_models.py",
         "tests/search/test_cases.py",
-        "tests/regions/test_convex.py",
-        "tests/regions/test_frames.py",
+        "tests/regions",
+        "tests/test_features.py",
     ]
-    assert (
-        "passed"
-        in run(
-            python,
-            "-m",
-            "pytest",
-            "-q",
-            "-x",
-            "-p",
-            "no:cacheprovider",
-            *tests,
-            cwd=ROOT,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
-        ).stdout
-    )
+    assert passes(python, *tests, "-k", "not mnist")
+
+
+def test_the_newest_versions(tmp_path):
+    """On the Python that NEWEST_PYTHON names. imbalanced-learn is left out, since it holds scikit-learn back."""
+    wanted = *declared("options", "install_requires"), *declared("options.extras_require", "test")
+    python = environment(tmp_path, *wanted, "lightgbm", "pyarrow", base=os.environ.get("NEWEST_PYTHON", sys.executable))
+    install(python, "--no-deps", "xgboost")  # xgboost-cpu lags behind it, and it runs without its CUDA library.
+    # Unlike -W, this option takes a pattern for the module that a warning points at.
+    errors = "\n".join(f"error::{kind}Warning:pyomo_realistic.*" for kind in ("Deprecation", "Future"))
+    assert passes(python, "tests", "-k", "not mnist", "-o", f"filterwarnings={errors}")
 
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
