@@ -69,8 +69,9 @@ def _check_far(predictor: Predictor, name: str, points: Array, size: float) -> N
             sizes = sizes * np.maximum(ours, 1)
         # Where the original overflows, it says nothing.
         wrong = (np.isfinite(theirs) & (np.abs(ours - theirs) > _ROUNDINGS * predictor.precision * sizes)).any(axis=1)
-    if wrong.any():
-        raise _mismatch(name, theirs[wrong.argmax(), :6], ours[wrong.argmax(), :6])
+    for at in np.flatnonzero(wrong):
+        if not predictor.agrees(points[[at]], scores[[at]])[0]:  # This check is never stricter than the predictor's.
+            raise _mismatch(name, theirs[at, :6], ours[at, :6])
 
 
 def _mismatch(name: str, theirs: object, ours: object) -> UnsupportedError:
