@@ -115,10 +115,9 @@ class HullRegion(ConvexRegion):
         width = len(point)
         system = np.ones((width + 1, len(vertices)))
         system[:-1] = ((vertices[:, :width] - point) / self.spans[:width]).T
-        sizes = np.maximum(np.abs(system[:-1]).max(axis=0), 1.0)
-        system[-1] = size = sizes.min()  # Keeps a far point's weights from vanishing.
-        # Dividing by the sizes keeps one far vertex from swamping the others.
-        weights = nnls(system / sizes, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))[0] / sizes
+        size = max(np.abs(system[:-1]).max(axis=0).min(), 1.0)  # Keeps a far point's weights from vanishing.
+        system[-1] = size
+        weights, _ = nnls(system, np.append(np.zeros(width), size), maxiter=30 * sum(system.shape))
         return system[:-1] @ weights / weights.sum()
 
 
