@@ -1,48 +1,18 @@
-"""The clock, and what the user sees while it runs."""
+"""What the user sees while the clock runs."""
 
 import logging
 import math
 import sys
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
+
+from .clock import Clock
 
 logger = logging.getLogger("pyomo_realistic")
 
 
-class OutOfTime(Exception):
-    """The time limit has passed."""
-
-
-class Clock:
-    def __init__(self, limit: float) -> None:
-        self.limit, self._start = limit, time.perf_counter()
-
-    @property
-    def elapsed(self) -> float:
-        return time.perf_counter() - self._start
-
-    @property
-    def left(self) -> float:
-        return self.limit - self.elapsed
-
-    def check(self) -> None:
-        if self.left <= 0:
-            raise OutOfTime
-
-    @contextmanager
-    def at_most(self, seconds: float) -> Iterator[None]:
-        """Leave the block quietly after this long, unless the whole limit comes first."""
-        limit, self.limit = self.limit, min(self.limit, self.elapsed + seconds)
-        try:
-            yield
-        except OutOfTime:
-            if self.limit == limit:
-                raise
-        finally:
-            self.limit = limit
+#: Seconds between moves of the bar, and between lines of the log that bring no better answer.
+_TICK, _LOG_EVERY = 0.25, 1
 
 
 def progress_bar(show: bool | None, **settings: Any) -> Any:
@@ -56,8 +26,8 @@ def progress_bar(show: bool | None, **settings: Any) -> Any:
 class Progress:
     """Records the incumbent and the bound over time, in the user's own sense of the objective."""
 
-    def __init__(self, clock: Clock, sense: int, *, tee: bool, show: bool | None) -> None:
-        self._clock, self._sense, self._tee = clock, sense, tee
+    def __init__(self, clock: Clock, sense: int = 1, *, tee: bool = False, show: bool | None = False) -> None:
+        self.clock, self._sense, self._tee = clock, sense, tee
         self.history: list[tuple[float, str, float, float]] = []
         self._logged = -math.inf, "", math.nan
         total = clock.limit if math.isfinite(clock.limit) else None
@@ -69,17 +39,17 @@ class Progress:
 
     def _tick(self) -> None:
         """Keep the bar moving while a solver runs."""
-        while not self._done.wait(0.25):
-            self._bar.update(min(self._clock.elapsed, self._bar.total or math.inf) - self._bar.n)
+        while not self._done.wait(_TICK):
+            self._bar.update(min(self.clock.elapsed, self._bar.total or math.inf) - self._bar.n)
 
     def note(self, step: str, value: float, bound: float) -> None:
-        now, value, bound = self._clock.elapsed, self._sense * value, self._sense * bound
+        now, value, bound = self.clock.elapsed, self._sense * value, self._sense * bound
         line = f"{step:<9} incumbent {value:<13.7g} bound {bound:<13.7g}"
         self._bar.set_description_str(line, refresh=False)
         if self.history and self.history[-1][1:] == (step, value, bound):
             return
         self.history.append((now, step, value, bound))
-        if (step, value) != self._logged[1:] or now > self._logged[0] + 1:
+        if (step, value) != self._logged[1:] or now > self._logged[0] + _LOG_EVERY:
             self._logged = now, step, value
             logger.debug("%8.2f s  %s", now, line)
             if self._tee:

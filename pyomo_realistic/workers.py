@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from .clock import Clock, time_left
 
 
 @cache
@@ -40,4 +43,10 @@ class Workers:
             parallel = Parallel(
                 self._n_jobs, self._backend, prefer="processes" if processes else "threads", return_as="generator"
             )
-            yield from parallel(delayed(task)(*each) for each in arguments)
+            clock = Clock(time_left())
+            yield from parallel(delayed(_timed)(clock, task, *each) for each in arguments)
+
+
+def _timed(clock: Clock, task: Callable[..., Any], *arguments: Any) -> Any:
+    with clock.running(), np.errstate(all="ignore"):
+        return task(*arguments)

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from pyomo_realistic.search.solving import CONTRADICTION
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -10,3 +12,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no shared/data beside the checkout")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_broken_proof(caplog):
+    """Any test fails in which a verified point beats a bound. One that breaks a proof on purpose clears the log."""
+    yield
+    assert not [record for record in caplog.get_records("call") if record.getMessage() == CONTRADICTION]

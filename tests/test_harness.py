@@ -71,7 +71,7 @@ def case(request):
 
 def test_at_the_minimum_and_the_maximum(case):
     m, seen = (case.pyomo(), case.predictor.scores(case.predictor.features.encode(case.rows.dropna().to_numpy()))[:, 0])
-    exact = case.predictor.function.linear_rows
+    exact = case.predictor.function.degree
     for sense, sign in (pyo.maximize, 1), (pyo.minimize, -1):
         m.obj.sense = sense
         results = solve(m, method="exact" if exact else "local", time_limit=20)
@@ -82,9 +82,7 @@ def test_at_the_minimum_and_the_maximum(case):
 
 def test_pinned_through_the_driver_and_the_transformation(case):
     m, rows = case.pyomo(), case.rows.dropna().to_numpy()[:2]
-    encoded = (
-        pyo.TransformationFactory("realistic.mip").create_using(m) if case.predictor.function.linear_rows else None
-    )
+    encoded = pyo.TransformationFactory("realistic.mip").create_using(m) if case.predictor.function.degree else None
     for row in rows:
         pin(m, row)
         assert status(solve(m)) == "optimal"
@@ -102,7 +100,7 @@ def test_pinned_through_the_driver_and_the_transformation(case):
 
 def test_on_and_beside_thresholds(case):
     trees, features = case.predictor.function, case.predictor.features
-    if not isinstance(trees, TreeEnsemble) or case.predictor.projection is not None:
+    if not isinstance(trees, TreeEnsemble):
         pytest.skip("no thresholds on the inputs themselves")
     m, row = case.pyomo(), case.rows.dropna().to_numpy(dtype=object)[0].copy()
     roots = [

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyomo.opt import SolverStatus
 
 from ..components import RealisticConstraintData
 from ..components.inputs import is_symbolic, present
 from ..components.solver import RealisticSolver
-from ..components.translation import active_blocks
+from ..components.traversal import active_blocks
 from ..errors import InputError
 from ..regions import LOFRegion
 
@@ -22,7 +23,7 @@ def frontier(model: Any, thresholds: Iterable[float] = (1.1, 1.2, 1.3, 1.5, 1.75
     """
     if not _constraints(model):
         raise InputError("frontier needs a model with an active RealisticConstraint over an LOFRegion.")
-    copy, solver, rows = model.clone(), RealisticSolver(**options | {"load_solutions": True}), []
+    copy, solver, rows = model.clone(), RealisticSolver(options | {"load_solutions": True}), []
     blocks = _constraints(copy)
     originals = [region for _, region in blocks]
     for threshold in thresholds:
@@ -34,12 +35,12 @@ def frontier(model: Any, thresholds: Iterable[float] = (1.1, 1.2, 1.3, 1.5, 1.75
         for block, original in blocks:
             block.region = regions[original]
         results = solver.solve(copy)
-        if results.solver.message.startswith("Interrupted"):
+        if results.solver.status == SolverStatus.aborted and results.solver.termination_condition != "maxTimeLimit":
             raise KeyboardInterrupt
-        outcome = blocks[0][0].outcome
-        row |= {"status": outcome.status, "bound": outcome.bound if np.isfinite(outcome.bound) else np.nan}
-        if outcome.objective is not None:
-            row |= {"objective": outcome.objective, "lof": max(block.score() for block, _ in blocks)}
+        result = blocks[0][0].result
+        row |= {"status": result["status"], "bound": result["bound"] if np.isfinite(result["bound"]) else np.nan}
+        if result["objective"] is not None:
+            row |= {"objective": result["objective"], "lof": max(block.score() for block, _ in blocks)}
             row |= {name: value for block, _ in blocks for name, value in _decisions(block).items() if name not in row}
     return pd.DataFrame(rows)
 

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import InputError
+from ..features import converted
+from ..numerics import INTEGRALITY
 from ..readers import read_for_inputs
 
 
@@ -30,6 +32,7 @@ def error_margin(
         raise InputError(f"side must be 'lower', 'upper' or 'both', not {side!r}.")
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level must be above 0 and below 1, not {level!r}.")
+    X, y = converted(X), converted(y)
     model = read_for_inputs(predictor, np.shape(X)[1:])
     if model.shows_probabilities:
         raise InputError("error_margin needs a regressor. For a classifier, use predicts(label, probability).")
@@ -40,9 +43,8 @@ def error_margin(
     if truth.shape != predicted.shape or not np.isfinite(truth).all():
         raise InputError(f"y must hold one finite number for each of the {len(predicted)} rows of X.")
     errors = predicted - truth
-    rank = math.ceil((len(errors) + 1) * level - 1e-9)
+    rank = math.ceil((len(errors) + 1) * level - INTEGRALITY)
     if rank > len(errors):
-        raise InputError(
-            f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} held-out rows, not {len(errors)}."
-        )
+        needed = math.ceil(level / (1 - level) - INTEGRALITY)
+        raise InputError(f"level={level} needs at least {needed} held-out rows, not {len(errors)}.")
     return float(np.sort({"lower": errors, "upper": -errors, "both": np.abs(errors)}[side])[rank - 1])

@@ -1,7 +1,6 @@
 """`RealisticConstraint`: inputs that must stay within a region."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,8 @@ from .declarative import Declarative, DeclarativeData, per_index
 from .inputs import check_constants, entries_of, match, present_point
 from .report import Report, report_on
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What the last solve said. It describes the block while its inputs stay at `point`."""
-
-    point: Array | None
-    status: str
-    message: str
-    objective: float | None
-    bound: float
+#: By how much a plain solver's answer may miss its ball, in radii.
+_PLAIN_SLACK = 1e-5
 
 
 class RealisticConstraintData(DeclarativeData):
@@ -39,7 +30,8 @@ class RealisticConstraintData(DeclarativeData):
 
     inputs: dict[Hashable, Any]
     region: Region
-    outcome: Outcome | None = None
+    #: The last solve's `status`, `message`, `objective` and `bound`, and the `point` at which it left the inputs.
+    result: dict[str, Any] | None = None
 
     def build(self, *index: Any) -> None:
         self.region = region = per_index(self.parent_component().arguments["region"], self)
@@ -68,21 +60,22 @@ class RealisticConstraintData(DeclarativeData):
     def present_point(self) -> Array | None:
         return present_point(self.entries, self.features, unknown_as_zeros=True)
 
-    def current_outcome(self) -> Outcome | None:
-        unchanged = self.outcome is not None and np.array_equal(self.outcome.point, self.present_point())  # type: ignore[arg-type]
-        return self.outcome if unchanged else None
+    def current_result(self) -> dict[str, Any] | None:
+        """The result, for as long as the inputs stay as it left them."""
+        point: Any = self.present_point()
+        return self.result if self.result and np.array_equal(self.result["point"], point) else None
 
     def answer(self) -> Array | None:
         """The encoded inputs, unless they are left over from before a solve that found nothing."""
-        outcome = self.current_outcome()
-        return None if outcome is not None and outcome.objective is None else self.present_point()
+        result = self.current_result()
+        return None if result and result["objective"] is None else self.present_point()
 
     def _piece(self) -> int | None:
         point, pieces = self.answer(), self.region.pieces
         if point is None or pieces.anchors is None:
             return None
         depth = Union.of(pieces, np.arange(len(point))).depth(point)
-        return int(depth.argmin()) if depth.min() <= 1 + 1e-5 else None
+        return int(depth.argmin()) if depth.min() <= 1 + _PLAIN_SLACK else None
 
     @property
     def anchor(self) -> int | None:

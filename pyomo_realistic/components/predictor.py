@@ -8,10 +8,11 @@ import numpy as np
 import pyomo.environ as pyo
 
 from ..errors import InputError
+from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
-from ..problem.requirements import IsClass, Verdict
+from ..problem.requirements import IsClass
 from ..programs.program import Program
-from ..programs.to_pyomo import write
+from ..programs.to_pyomo import expression, write
 from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
 from .inputs import check_constants, entries_of, match, present, present_point, shape_of
@@ -21,11 +22,12 @@ PLAIN_MARGIN = 1e-4
 
 
 @dataclass(frozen=True)
-class Requirement:
-    """Marks a block made by `predicts`."""
+class Predicts:
+    """Marks a block made by `predicts`, with its arguments."""
 
     source: Any
-    verdict: Verdict
+    label: Any
+    probability: float | None
 
 
 class PredictorBlockData(DeclarativeData):
@@ -58,33 +60,24 @@ class PredictorBlockData(DeclarativeData):
 
     def link(self, j: int) -> Any:
         """Output `j` as an expression of the scores."""
-        link, scores = self.predictor.link, list(self.scores.values())
-        if link == "log_softmax":
-            return -pyo.log(_odds_against(scores, j))
-        if link == "softmax":
-            return 1 / _odds_against(scores, j)
-        if link == "sigmoid":
-            return 1 / _odds_against([0, scores[j]], 1)
-        return pyo.exp(scores[j]) if link == "exp" else scores[j]
+        return expression(LINKS[self.predictor.link].term(j, len(self.scores)), list(self.scores.values()))
 
     def probability(self, label: Any) -> Any:
         """The model's probability of `label`, as an expression. It is nonlinear under a sigmoid or softmax."""
-        index, scores = self.predictor.class_index(label), list(self.scores.values())
-        self.predictor.require_probabilities()
-        if self.predictor.probability == "shares":
-            return scores[index]
-        return 1 / _odds_against([0, *scores] if self.predictor.single_score else scores, index)
+        term, scores = self.predictor.probability_term(self.predictor.class_index(label)), list(self.scores.values())
+        return expression(term, [0, *scores] if self.predictor.single_score else scores)
 
     def predicts(self, label: Any, probability: float | None = None) -> Any:
         """A block under which the model's own `predict` gives `label`, with at least `probability` if given."""
         if not self.parent_component().is_constructed():
             return PredictorBlock.predicts(self.parent_component(), label, probability)
-        verdict = IsClass.of(self.predictor, label, probability)
+        requirement = IsClass(self.predictor, label, probability)
         block, program = pyo.Block(concrete=True), Program()
-        verdict.encode(program, program.variables(len(self.scores)), PLAIN_MARGIN)
+        margin = PLAIN_MARGIN * (requirement.strict | (not requirement.stepwise))
+        requirement.encode(program, program.variables(len(self.scores)), margin)
         block.plain = pyo.Block()
         write(block.plain, program, list(self.scores.values()))
-        block.requirement = Requirement(self, verdict)
+        block.requirement = Predicts(self, label, probability)
         return block
 
     def prediction_error(self) -> float:
@@ -102,10 +95,6 @@ class PredictorBlockData(DeclarativeData):
         if not predictor.shows_probabilities:
             ours = np.where(np.isnan(outputs), ours, outputs)
         return float(np.abs(ours - predictor.original.values(predictor.features.decode(point[None]))).max())
-
-
-def _odds_against(scores: list[Any], j: int) -> Any:
-    return 1 + sum(pyo.exp(score - scores[j]) for k, score in enumerate(scores) if k != j)
 
 
 class PredictorBlock(Declarative):

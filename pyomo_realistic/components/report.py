@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..errors import InputError
 from ..features import listing
-from ..numerics import Array
+from ..numerics import SOLVER_SLACK, TINY, Array
 from ..regions import LOFRegion
 from .inputs import is_symbolic, present
 from .predictor import PredictorBlockData
@@ -50,15 +50,15 @@ class Report:
 
 def report_on(block: Any, count: int) -> Report:
     title, facts = f"RealisticConstraint {block.name}", {}
-    outcome, point, region = block.current_outcome(), block.answer(), block.region
-    if outcome is not None:
-        facts["Status"] = f"{outcome.status}. {outcome.message}"
+    result, point, region = block.current_result(), block.answer(), block.region
+    if result is not None:
+        facts["Status"] = f"{result['status']}. {result['message']}"
     if point is None:
         return Report(title, facts or {"Status": "Not solved yet."})
-    if outcome is not None:
-        gap = abs(outcome.bound - outcome.objective) / max(abs(outcome.objective), 1e-10)
-        proof = f"bound {outcome.bound:.6g}, gap {gap:.2%}" if np.isfinite(gap) else "no bound proved"
-        facts["Objective"] = f"{outcome.objective:.6g} ({proof})"
+    if result is not None:
+        gap = abs(result["bound"] - result["objective"]) / max(abs(result["objective"]), TINY)
+        proof = f"bound {result['bound']:.6g}, gap {gap:.2%}" if np.isfinite(gap) else "no bound proved"
+        facts["Objective"] = f"{result['objective']:.6g} ({proof})"
     inside = "realistic" if region.holds(point[None])[0] else "NOT realistic"
     if isinstance(region, LOFRegion):
         facts["LOF"] = f"{block.score():.4g} against a threshold of {region.threshold:.4g}: {inside}"
@@ -78,7 +78,7 @@ def report_on(block: Any, count: int) -> Report:
 
 def _edges(block: Any, point: Array) -> tuple[Any, ...]:
     points, features = block.region.points, block.features
-    rounding = 1e-6 * np.ptp(points, axis=0)
+    rounding = 10 * SOLVER_SLACK * np.ptp(points, axis=0)
     beyond = np.minimum((points <= point + rounding).mean(axis=0), (points >= point - rounding).mean(axis=0))
     return tuple(features.names[j] for j in np.unique(features.owners[beyond <= EDGE]))
 

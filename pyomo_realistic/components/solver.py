@@ -1,34 +1,55 @@
 """`SolverFactory("realistic")`."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
+from pyomo.common.collections import Bunch
 from pyomo.common.config import document_class_CONFIG
+from pyomo.core.base.suffix import active_import_suffix_generator
 from pyomo.core.expr.symbol_map import SymbolMap
 from pyomo.core.staleflag import StaleFlagManager
 from pyomo.opt import Solution, SolutionStatus, SolverResults, SolverStatus, TerminationCondition
 
-from ..progress import Clock
-from ..search.methods import Answer, run
-from ..search.options import OPTIONS, configured
+from ..clock import Clock, OutOfTime
+from ..progress import Progress, logger
+from ..search import solve, unfinished
+from ..solvers import Result, Status
 from ..version import __version__
-from .constraint import Outcome
+from .options import SOLVE, configured, settings_of
 from .translation import Translation
+
+Values = list[tuple[Any, float | None]]
+
+_CONDITIONS = {
+    Status.OPTIMAL: TerminationCondition.optimal,
+    Status.INFEASIBLE: TerminationCondition.infeasible,
+    Status.UNBOUNDED: TerminationCondition.unbounded,
+    Status.OUT_OF_TIME: TerminationCondition.maxTimeLimit,
+}
+
+
+def termination_condition(result: Result) -> TerminationCondition:
+    unproved = TerminationCondition.noSolution if result.point is None else TerminationCondition.feasible
+    return _CONDITIONS.get(result.status, unproved)
 
 
 @pyo.SolverFactory.register("realistic", doc="The best decision that still looks like the data, with a proven gap")
 @document_class_CONFIG(methods=["solve"])
 class RealisticSolver:
-    """Solves models that hold `PredictorBlock` and `RealisticConstraint`. Options given here apply to each solve."""
+    """Solves models that hold `PredictorBlock` and `RealisticConstraint`.
+
+    Options given here, or set in `options`, apply to each solve.
+    """
 
     name = "realistic"
-    CONFIG = OPTIONS
+    CONFIG = SOLVE
 
-    def __init__(self, **options: Any) -> None:
-        self.config = configured(OPTIONS, options)
+    def __init__(self, options: Mapping[str, Any] | None = None, **more: Any) -> None:
+        self.config, self.options = configured(SOLVE, more), Bunch(**options or {})
 
     def __enter__(self) -> "RealisticSolver":
         return self
@@ -55,68 +76,78 @@ class RealisticSolver:
 
         `results.history` is a table of the incumbent and the bound over time.
         """
-        config = configured(self.config, options if solver is None else {"solver": solver, **options})
-        clock = Clock(config.time_limit)
-        translation = Translation.of(model)
-        answer = run(translation.problem, config, clock)
-        values = _values(translation, answer)
-        results = _results(answer, translation.problem.sense, model.name, clock)
+        given = {**self.options, **(options.pop("options", None) or {}), **options}
+        config = configured(self.config, given if solver is None else given | {"solver": solver})
+        clock, translation = Clock(config.time_limit), Translation(model)
+        with closing(Progress(clock, translation.sense, tee=config.tee, show=config.progress)) as progress:
+            try:
+                with clock.running():
+                    translation.read()
+            except (OutOfTime, KeyboardInterrupt) as error:
+                result = unfinished(Status.OUT_OF_TIME if isinstance(error, OutOfTime) else Status.INTERRUPTED)
+            else:
+                result = solve(translation.problem, settings_of(config), progress)
+        values, results = _values(translation, result), _results(result, translation.sense, model.name, progress)
         if config.load_solutions:
-            _load(translation, answer, values)
-        elif answer.point is not None:
+            _load(model, translation, result, values)
+        elif result.point is not None:
             _attach(results, values)
         return results
 
 
-def _values(translation: Translation, answer: Answer) -> list[tuple[Any, float | None]]:
+def _values(translation: Translation, result: Result) -> Values:
     """The value of each variable that the solve decides. Without an answer, outputs have none."""
-    point = answer.point
-    values: list[tuple[Any, float | None]] = []
-    if point is not None:
-        values += [(variable, float(point[j])) for j, variable in translation.reader.variables.items()]
-    for block, use in translation.predictors:
-        if point is None:
-            values += [(variable, None) for variable in (*block.scores.values(), *block.outputs.values())]
-        elif use.predictor.link != "identity":
+    point = result.point
+    values: Values = []
+    if point is None:
+        values = [
+            (y, None) for block in translation.predictors for y in (*block.scores.values(), *block.outputs.values())
+        ]
+    else:
+        values += [(variable, float(point[j])) for j, variable in translation.imported.variables.items()]
+        for block, use in zip(translation.predictors, translation.problem.uses, strict=True):
             values += zip(
                 block.outputs.values(), use.predictor.outputs(point[None, use.scores])[0].tolist(), strict=True
             )
     return [(variable, value) for variable, value in values if not variable.fixed]
 
 
-def _load(translation: Translation, answer: Answer, values: list[tuple[Any, float | None]]) -> None:
+def _load(model: Any, translation: Translation, result: Result, values: Values) -> None:
     StaleFlagManager.mark_all_as_stale()
     for variable, value in values:
         variable.set_value(value, skip_validation=True)
     StaleFlagManager.mark_all_as_stale(delayed=True)
-    sense = translation.problem.sense
-    objective = None if answer.point is None else sense * answer.value
+    for block in model.block_data_objects(active=True):
+        for name, suffix in active_import_suffix_generator(block):
+            logger.warning("The suffix %s is left empty: a search gives no duals or reduced costs.", name)
+            suffix.clear_all_values()
     for block in translation.constraints:
-        block.outcome = Outcome(
-            block.present_point(), str(answer.status), answer.message, objective, sense * answer.bound
-        )
+        block.result = {
+            "point": block.present_point(),
+            "status": str(termination_condition(result)),
+            "message": result.message,
+            "objective": None if result.point is None else translation.sense * result.value,
+            "bound": translation.sense * result.bound,
+        }
 
 
-def _results(answer: Answer, sense: int, name: str, clock: Clock) -> SolverResults:
+def _results(result: Result, sense: int, name: str, progress: Progress) -> SolverResults:
     results = SolverResults()
     problem, solver = results.problem, results.solver
     problem.name, problem.sense = name, pyo.maximize if sense > 0 else pyo.minimize
-    problem.lower_bound, problem.upper_bound = (
-        (answer.value, answer.bound) if sense > 0 else (-answer.bound, -answer.value)
-    )
-    solver.name, solver.termination_condition = "realistic", answer.status
-    solver.message = solver.termination_message = answer.message
-    stopped = answer.interrupted or answer.status == TerminationCondition.maxTimeLimit
-    solver.status = (
-        SolverStatus.aborted if stopped else SolverStatus.warning if answer.point is None else SolverStatus.ok
-    )
-    solver.wallclock_time = clock.elapsed
-    history = pd.DataFrame(answer.history, columns=["seconds", "step", "incumbent", "bound"])
+    problem.lower_bound, problem.upper_bound = (sense * end for end in (result.value, result.bound)[::sense])
+    solver.name, solver.termination_condition = "realistic", termination_condition(result)
+    solver.message = solver.termination_message = result.message
+    solver.status = SolverStatus.warning if result.point is None else SolverStatus.ok
+    if result.status in (Status.INTERRUPTED, Status.OUT_OF_TIME):
+        solver.status = SolverStatus.aborted
+    solver.wallclock_time = progress.clock.elapsed
+    history = pd.DataFrame(progress.history, columns=["seconds", "step", "incumbent", "bound"])
     vars(results)["history"] = history.replace([np.inf, -np.inf], np.nan)
     return results
 
 
-def _attach(results: SolverResults, values: list[tuple[Any, float | None]]) -> None:
+def _attach(results: SolverResults, values: Values) -> None:
     """Put the answer where `model.solutions.load_from` finds it."""
     solution, symbols = Solution(), SymbolMap()
     optimal = results.solver.termination_condition == TerminationCondition.optimal

@@ -4,66 +4,54 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.config import document_class_CONFIG
 from pyomo.common.gc_manager import PauseGC
 from pyomo.common.modeling import unique_component_name
 from pyomo.core.base.transformation import Transformation
 from pyomo.core.expr import identify_variables
 
-from ..encodings.cones import Roundness
-from ..encodings.forms import attach, encode
-from ..encodings.regions import encode_shape, encode_union
+from ..encodings.cones import ConeStyle
+from ..encodings.forms import OmltForm, attach
+from ..encodings.regions import has_constraints
 from ..errors import InputError, UnsupportedError
-from ..features import listing
-from ..predictors.function import Cell
-from ..problem.presolve import Infeasible, Space
-from ..problem.problem import Problem
-from ..programs.from_pyomo import Reader
+from ..problem.assembly import Assembly, Subproblem
+from ..problem.diagnosis import Infeasible
+from ..problem.presolve import Presolved
+from ..programs.from_pyomo import PyomoImport
 from ..programs.program import Program
 from ..programs.to_pyomo import write
 from ..progress import logger
-from . import PredictorBlockData
-from .declarative import DeclarativeData
-from .translation import Translation, active_blocks, linked_outputs, own
+from .options import TRANSFORM, configured
+from .translation import Translation, linked_outputs
+from .traversal import own
 
 #: The most coefficients that the regions may need. Pyomo takes about 100 bytes for each.
 MOST_ENTRIES = 5_000_000
-_DEFAULTS: dict[str, Any] = {"targets": None, "quadratic": False, "tolerance": 1e-4, "margin": 1e-6}
 
 
-@pyo.TransformationFactory.register("realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as rows")
+@pyo.TransformationFactory.register(
+    "realistic.mip", doc="Write PredictorBlocks and RealisticConstraints as constraints"
+)
+@document_class_CONFIG()
 class RealisticToMIP(Transformation):
-    """Bounds, fixed variables and parameters count as they are when it is applied.
+    """Bounds, fixed variables and parameters count as they are when it is applied."""
 
-    Keyword Args:
-        targets: Blocks whose predictors and constraints are to be written. The default is all.
-        quadratic: Write l2 balls as exact quadratic rows, for solvers that take them.
-        tolerance: Otherwise, how far inside each ball its linear form may lie, as a share of the radius.
-        margin: How far a tree's input keeps from each threshold, as a share of its range.
-    """
+    CONFIG = TRANSFORM
 
     def _apply_to(self, model: Any, **options: Any) -> None:
-        if unknown := set(options) - set(_DEFAULTS):
-            raise InputError(f"Unknown option {min(unknown)!r}. The options are {listing(_DEFAULTS)}.")
-        targets, quadratic, tolerance, margin = (_DEFAULTS | options).values()
-        if not 1e-9 <= tolerance < 1 or not 0 <= margin < 1:
-            raise InputError(f"tolerance must be from 1e-9 to 1 and margin from 0 to 1, not {tolerance} and {margin}.")
-        blocks = list(active_blocks(model))
-        pending = [b for b in blocks if isinstance(b, DeclarativeData) and not b.encoded and _is_within(b, targets)]
-        if not pending:
+        config, translation = configured(TRANSFORM, options), Translation(model)
+        translation.predictors = [block for block in translation.predictors if _is_within(block, config.targets)]
+        translation.constraints = [block for block in translation.constraints if _is_within(block, config.targets)]
+        if not (pending := [*translation.predictors, *translation.constraints]):
             return
-        roundness = Roundness("quadratic") if quadratic else Roundness("lifted", tolerance, inner=True)
-        rows = _user_rows(blocks)
+        style = ConeStyle("quadratic") if config.quadratic else ConeStyle("lifted", config.tolerance, inner=True)
+        constraints = list(own(translation.blocks, pyo.Constraint))
         with PauseGC(), np.errstate(all="ignore"):
-            encoding = _encoding(pending, rows, roundness, margin)
+            encoding = _encoding(translation, constraints, style, config.margin)
         model.add_component(unique_component_name(model, "realistic_encoding"), encoding)
-        _write_links([*rows, *own(blocks, pyo.Objective)], pending)
+        _write_links([*constraints, *own(translation.blocks, pyo.Objective)], translation.predictors)
         for block in pending:
             block.del_component("guard")
-
-
-def _user_rows(blocks: list[Any]) -> list[Any]:
-    guards = {id(b.guard.row) for b in blocks if isinstance(b, DeclarativeData) and not b.encoded}
-    return [row for row in own(blocks, pyo.Constraint) if id(row) not in guards]
 
 
 def _is_within(block: Any, targets: Any) -> bool:
@@ -75,10 +63,10 @@ def _is_within(block: Any, targets: Any) -> bool:
     return block is not None
 
 
-def _write_links(parts: list[Any], pending: list[Any]) -> None:
-    """Outputs behind a nonlinear last step: rows if the model uses them, and else expressions, which need no solver."""
-    linked = [b for b in pending if isinstance(b, PredictorBlockData) and b.predictor.link != "identity"]
-    usage = Reader(Program())
+def _write_links(parts: list[Any], predictors: list[Any]) -> None:
+    """Outputs behind a nonlinear last step: constraints if the model uses them, and else expressions."""
+    linked = [b for b in predictors if b.predictor.link != "identity"]
+    usage = PyomoImport(Program())
     for part in parts if linked else ():
         usage.numbers(identify_variables(part.expr))
     for block in linked:
@@ -90,60 +78,63 @@ def _write_links(parts: list[Any], pending: list[Any]) -> None:
             block.outputs = pyo.Expression(list(links), initialize=links)
 
 
-def _screened(problem: Problem, reader: Reader, rows: list[Any]) -> Space:
-    """The user may change a row later, so rows narrow the bounds only if they pin a variable or bounds are lacking."""
-    linear = [row for row in rows if row.body.polynomial_degree() == 1]
-    reader.constraints(row for row in linear if row.equality and len(list(identify_variables(row.body))) == 1)
+def _presolved(translation: Translation, constraints: list[Any]) -> Presolved:
+    """A constraint may change later, so it narrows the bounds only if it pins a variable or bounds are lacking."""
+    linear = [each for each in constraints if each.body.polynomial_degree() == 1]
+    pinning = [each for each in linear if each.equality and len(list(identify_variables(each.body))) == 1]
+
+    def under(chosen: list[Any]) -> Presolved:
+        translation.imported.constraints(chosen)
+        presolved = Presolved(translation.problem)
+        presolved.bound_outputs()
+        return presolved
+
     try:
-        return Space(problem)
+        return under(pinning)
     except InputError:
-        reader.constraints(linear)
-        return Space(problem)
+        return under(linear)
 
 
-def _encoding(pending: list[Any], rows: list[Any], roundness: Roundness, margin: float) -> Any:
-    """One block with all the rows, built apart so that an error leaves the model as it was."""
-    translation, encoding = Translation(), pyo.Block(concrete=True)
-    translation.read_blocks(pending)
-    problem, reader = translation.problem, translation.reader
-    program = problem.program.copy()
+def _encoding(translation: Translation, constraints: list[Any], style: ConeStyle, margin: float) -> Any:
+    """One block with all the constraints, built apart so that an error leaves the model as it was."""
+    translation.read_blocks()
+    base, encoding = translation.problem.program.copy(), pyo.Block(concrete=True)
     encoding.links = pyo.ConstraintList()
     try:
-        space = _screened(problem, reader, rows)
+        presolved = _presolved(translation, constraints)
     except Infeasible as reason:
         logger.warning("The model is infeasible. %s", reason)
         encoding.nothing = pyo.Var(bounds=(0, 1))
         encoding.links.add(encoding.nothing >= 2)
         return encoding
-    _refuse_huge(space)
+    _refuse_unwritable(presolved)
 
-    count = len(program)
-    program.narrow(np.arange(count), space.root.lower[0, :count], space.root.upper[0, :count])
-    for membership, union in zip(problem.memberships, space.unions, strict=True):
-        encode_union(program, union, roundness)
-        encode_shape(membership.region, program, membership.columns, roundness)
-    forms = list(zip(problem.embeddings, space.restricted(space.root), strict=True))
-    for embedding, form in forms:
-        if isinstance(form, Cell):
-            encode(form, program, embedding.inputs, embedding.outputs, roundness)
+    forms = presolved.restricted(presolved.root)
+    others = [None if isinstance(form, OmltForm) else form for form in forms]
+    program = Assembly(presolved, Subproblem(presolved.root, presolved.unions, others, style), base=base).program
     variables = write(encoding, program)
-    for j, variable in reader.variables.items():
-        if j < count:
+    for j, variable in translation.imported.variables.items():
+        if j < len(base):
             encoding.links.add(variable == variables[j])
     encoding.predictor = pyo.Block(range(len(forms)))
-    for part, (embedding, form) in zip(encoding.predictor.values(), forms, strict=True):
-        if not isinstance(form, Cell):
-            attach(
-                part, form, [variables[j] for j in embedding.inputs], [variables[j] for j in embedding.outputs], margin
-            )
+    for part, (_, inputs, outputs), form in zip(
+        encoding.predictor.values(), presolved.problem.embeddings, forms, strict=True
+    ):
+        if isinstance(form, OmltForm):
+            attach(part, form, [variables[j] for j in inputs], [variables[j] for j in outputs], margin)
     return encoding
 
 
-def _refuse_huge(space: Space) -> None:
-    for membership, union in zip(space.problem.memberships, space.unions, strict=True):
-        pieces, width = (max(len(union), len(getattr(membership.region, "vertices", ()))), len(membership.columns))
-        if pieces * width > MOST_ENTRIES:
+def _refuse_unwritable(presolved: Presolved) -> None:
+    for (name, region, _, columns), union in zip(presolved.problem.memberships, presolved.unions, strict=True):
+        if not has_constraints(region):
             raise UnsupportedError(
-                f"{membership.name} has {pieces:,} pieces in {width:,} columns: {pieces * width:,} coefficients. "
+                f"The {type(region).__name__} of {name} has no constraints. Register them with "
+                "`encodings.regions.encode_shape`, or solve with SolverFactory('realistic')."
+            )
+        pieces = max(len(union), len(getattr(region, "vertices", ())))
+        if pieces * len(columns) > MOST_ENTRIES:
+            raise UnsupportedError(
+                f"{name} has {pieces:,} pieces in {len(columns):,} columns: {pieces * len(columns):,} coefficients. "
                 f"The limit is {MOST_ENTRIES:,}. Solve with SolverFactory('realistic'), which never writes them all."
             )

@@ -1,106 +1,96 @@
 """Read a Pyomo model into a `Problem`, without changing the model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.base.block import BlockData
-from pyomo.gdp import Disjunct
 
+from ..clock import on_time
 from ..errors import InputError, InputTypeError, UnsupportedError
 from ..features import Feature, Features
 from ..numerics import Array
-from ..problem.problem import Problem, Use
-from ..programs.from_pyomo import Reader
-from . import PredictorBlockData, RealisticConstraintData
-from .declarative import DeclarativeData
+from ..problem.problem import Problem
+from ..problem.requirements import IsClass
+from ..programs.from_pyomo import PyomoImport
+from .constraint import RealisticConstraintData
 from .inputs import constant_columns, is_symbolic, present
-from .predictor import Requirement
-
-_READ = {pyo.Block, pyo.Constraint, pyo.Objective, pyo.SOSConstraint, pyo.Suffix}
-#: Unordered index sets are sorted, so that a seed gives the same answer in every process.
-_IN_ORDER = pyo.SortComponents.ORDERED_INDICES
+from .predictor import PredictorBlockData, Predicts
+from .traversal import active_blocks, is_pending, own, plain_constraints, refuse_unreadable
 
 
 class Translation:
-    """`reader.variables` maps the problem's numbers back to the model's variables."""
+    """`imported.variables` maps the problem's numbers back to the model's variables.
 
-    def __init__(self) -> None:
-        self.problem = Problem()
-        self.reader = Reader(self.problem.program)
-        self.predictors: list[tuple[PredictorBlockData, Use]] = []
-        self.constraints: list[RealisticConstraintData] = []
+    `predictors` and `constraints` are the blocks behind the problem's uses and memberships, in their order.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.blocks, self.problem = list(active_blocks(model)), Problem()
+        self.imported = PyomoImport(self.problem.program)
+        pending = list(filter(is_pending, self.blocks))
+        self.predictors = [block for block in pending if isinstance(block, PredictorBlockData)]
+        self.constraints = [block for block in pending if isinstance(block, RealisticConstraintData)]
+        self._objectives = list(own(self.blocks, pyo.Objective))
+        self.sense = -1 if self._objectives and self._objectives[0].sense != pyo.maximize else 1
         self._choices: dict[Any, Array] = {}
 
-    @classmethod
-    def of(cls, model: Any) -> "Translation":
-        translation = cls()
-        blocks = list(active_blocks(model))
-        for block in blocks:
-            _refuse_unreadable(block)
-        translation.read_blocks(blocks)
-        translation.read_demands(blocks)
-        plain = [
-            block for block in blocks if not isinstance(getattr(block.parent_block(), "requirement", None), Requirement)
-        ]
-        translation.reader.constraints(own(plain, pyo.Constraint))
+    def read(self) -> Problem:
+        for block in on_time(self.blocks):
+            refuse_unreadable(block)
+        self.read_blocks()
+        self.imported.constraints(plain_constraints(plain := self._read_requirements()))
         for constraint in own(plain, pyo.SOSConstraint):
-            translation.reader.ordered_set(constraint)
-        translation.read_objective(list(own(blocks, pyo.Objective)))
-        translation.read_links()
-        translation.refuse_loose_outputs()
-        translation.problem.embed_formulas()
-        if not len(translation.problem.program):
+            self.imported.ordered_set(constraint)
+        self._read_objective()
+        self._read_links()
+        self._refuse_loose_outputs()
+        self.problem.embed_formulas()
+        if not len(self.problem.program):
             raise InputError("The model has no active predictor, and no free variable in a constraint or an objective.")
-        return translation
+        return self.problem
 
-    def read_blocks(self, blocks: Iterable[Any]) -> None:
-        for block in blocks:
-            if isinstance(block, PredictorBlockData) and not block.encoded:
-                columns = self._columns(block.inputs.values(), block.predictor.features, block)
-                scores = self.reader.numbers(block.scores.values())
-                self.predictors.append((block, self.problem.predict(block.name, block.predictor, columns, scores)))
-            elif isinstance(block, RealisticConstraintData) and not block.encoded:
-                columns = self._columns(block.entries, block.features, block)
-                self.problem.confine(block.name, block.region, block.features, columns)
-                self.constraints.append(block)
+    def read_blocks(self) -> None:
+        for block in on_time(self.predictors):
+            columns = self._columns(block.inputs.values(), block.predictor.features, block)
+            self.problem.predict(
+                block.name, block.predictor.as_read, columns, self.imported.numbers(block.scores.values())
+            )
+        for each in on_time(self.constraints):
+            self.problem.confine(
+                each.name, each.region, each.features, self._columns(each.entries, each.features, each)
+            )
 
-    def read_demands(self, blocks: Iterable[Any]) -> None:
-        uses = {id(block): use for block, use in self.predictors}
-        for block in blocks:
-            requirement = getattr(block, "requirement", None)
-            if isinstance(requirement, Requirement):
-                if id(requirement.source) in uses:
-                    self.problem.demand(requirement.verdict, uses[id(requirement.source)])
-                else:
-                    self.reader.constraints(own([block.plain], pyo.Constraint))
+    def _read_requirements(self) -> list[Any]:
+        """Returns the blocks whose constraints are still to be read."""
+        uses, replaced = dict(zip(map(id, self.predictors), self.problem.uses, strict=True)), set()
+        for block in on_time(self.blocks):
+            predicts = getattr(block, "requirement", None)
+            if isinstance(predicts, Predicts) and (use := uses.get(id(predicts.source))):
+                self.problem.require(IsClass(use.predictor, predicts.label, predicts.probability), use)
+                replaced.add(id(block.plain))
+        return [block for block in self.blocks if id(block) not in replaced]
 
-    def read_objective(self, objectives: list[Any]) -> None:
-        if len(objectives) > 1:
-            raise InputError(f"{objectives[0].name} and {objectives[1].name} are both active objectives. Keep one.")
-        for objective in objectives:
-            sense = 1 if objective.sense == pyo.maximize else -1
-            self.problem.set_objective(*self.reader.linear(objective.expr, objective), sense)
+    def _read_objective(self) -> None:
+        if len(self._objectives) > 1:
+            first, second, *_ = self._objectives
+            raise InputError(f"{first.name} and {second.name} are both active objectives. Keep one.")
+        for objective in self._objectives:
+            self.problem.set_objective(*self.imported.linear(objective.expr, objective), self.sense)
 
-    def read_links(self) -> None:
-        for block, _ in self.predictors:
-            for j in linked_outputs(block, self.reader):
-                variables, factors, constant = self.reader.linear(block.link(j), block)
-                output = self.reader.numbers([block.outputs[j]])
+    def _read_links(self) -> None:
+        for block in on_time(self.predictors):
+            for j in linked_outputs(block, self.imported):
+                variables, factors, constant = self.imported.linear(block.link(j), block)
+                output = self.imported.numbers([block.outputs[j]])
                 self.problem.program.equal((np.array([factors]), np.array(variables)), (-1.0, output), to=-constant)
 
-    def refuse_loose_outputs(self) -> None:
-        active = {id(block) for block, _ in self.predictors}
-        for variable in self.reader.variables.values():
+    def _refuse_loose_outputs(self) -> None:
+        active = set(map(id, self.predictors))
+        for variable in self.imported.variables.values():
             block = variable.parent_block()
-            if (
-                isinstance(block, PredictorBlockData)
-                and not block.encoded
-                and id(block) not in active
-                and not variable.fixed
-            ):
+            if isinstance(block, PredictorBlockData) and not (block.encoded or id(block) in active or variable.fixed):
                 raise InputError(
                     f"The model uses {variable.name}, but {block.name} is deactivated or outside the block being "
                     "solved, so nothing ties that output to its inputs. Activate it, or fix the output."
@@ -109,7 +99,7 @@ class Translation:
     def _columns(self, entries: Iterable[Any], features: Features, block: Any) -> Array:
         entries = list(entries)
         if features.numeric and all(is_symbolic(entry) and entry.is_variable_type() for entry in entries):
-            return self.reader.numbers(entries)
+            return self.imported.numbers(entries)
         return np.concatenate([self._column(*pair, block) for pair in zip(entries, features, strict=True)])
 
     def _column(self, entry: Any, feature: Feature, block: Any) -> Array:
@@ -123,7 +113,7 @@ class Translation:
                 f"The input {feature.name!r} of {block.name} is not linear. Give it a variable of its own, and "
                 "tie that to the expression with a constraint."
             )
-        number = problem.combination(*self.reader.linear(entry, block))
+        number = problem.combination(*self.imported.linear(entry, block))
         if feature.categories is None:
             return np.array([number])
         if not all(isinstance(label, Real) for label in feature.categories):
@@ -143,7 +133,7 @@ class Translation:
         """The columns of a mapping from label to binary variable."""
         problem, program = self.problem, self.problem.program
         choices = np.array(
-            [problem.combination(*self.reader.linear(choice, block)) for choice in entry.values()], dtype=int
+            [problem.combination(*self.imported.linear(choice, block)) for choice in entry.values()], dtype=int
         )
         for label, j in zip(entry, choices, strict=True):
             if not program.integer[j] and not program.lower[j] == program.upper[j] in (0, 1):
@@ -160,43 +150,8 @@ class Translation:
         return np.array([problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T])
 
 
-def linked_outputs(block: Any, reader: Reader) -> list[int]:
+def linked_outputs(block: Any, imported: PyomoImport) -> list[int]:
     """The outputs behind a nonlinear last step that the model uses. Only those need a nonlinear solver."""
     if block.predictor.link == "identity":
         return []
-    return [j for j, y in block.outputs.items() if reader.knows(y) or y.fixed or y.has_lb() or y.has_ub()]
-
-
-def active_blocks(model: Any) -> Iterator[Any]:
-    """The active blocks, without the guards."""
-    if not isinstance(model, BlockData):
-        raise InputTypeError(f"Expected a Pyomo model or block, not {type(model).__name__}.")
-    if not model.parent_component().is_constructed():
-        raise InputError("The model is abstract. Call create_instance() and pass the result.")
-    for disjunct in model.component_data_objects(Disjunct, active=True, descend_into=(pyo.Block, Disjunct)):
-        for block in disjunct.block_data_objects(active=True):
-            if isinstance(block, DeclarativeData) and not block.encoded:
-                raise UnsupportedError(
-                    f"{block.name} is inside the Disjunct {disjunct.name}. Declare it outside, and put only "
-                    "constraints on its inputs and outputs in the Disjunct."
-                )
-    for block in model.block_data_objects(active=True, sort=_IN_ORDER):
-        if not (isinstance(block.parent_block(), DeclarativeData) and block.local_name == "guard"):
-            yield block
-
-
-def own(blocks: Iterable[Any], kind: type) -> Iterator[Any]:
-    """The active components of one kind that the blocks hold themselves."""
-    return (
-        part for block in blocks for part in block.component_data_objects(kind, True, _IN_ORDER, descend_into=False)
-    )
-
-
-def _refuse_unreadable(block: Any) -> None:
-    for kind in block.collect_ctypes(active=True, descend_into=False) - _READ:
-        if hasattr(kind, "deactivate"):
-            for part in own([block], kind):
-                raise UnsupportedError(
-                    f"{part.name} is an active {kind.__name__}. Turn it into constraints first, with a "
-                    "transformation such as 'gdp.bigm'."
-                )
+    return [j for j, y in block.outputs.items() if imported.knows(y) or y.fixed or y.has_lb() or y.has_ub()]

@@ -2,33 +2,34 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from numbers import Integral, Real
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyomo.opt import TerminationCondition
 
-from ..components.inputs import match
+from ..clock import Clock
+from ..components.options import EXPLAIN, SOLVE, configured, settings_of
+from ..components.solver import termination_condition
 from ..errors import InputError, InputTypeError
-from ..features import Features, listing
+from ..features import Features, converted
 from ..numerics import Array
-from ..problem.requirements import InRange, IsClass, Verdict
-from ..progress import Clock, progress_bar
+from ..problem.requirements import InRange, IsClass, Requirement
+from ..progress import Progress, progress_bar
 from ..readers import read_for_inputs
 from ..regions import Region
-from ..search.methods import Answer, run
-from ..search.options import OPTIONS, configured
-from ..search.state import Search
+from ..search import Settings, solve
+from ..solvers import Result, Status
 from ..workers import Workers
-from .attributes import describe
 from .explanation import Explanation
-from .guessing import Guesser
-from .methods import METHODS
-from .posing import Query, Setting, in_single_precision, pose
+from .population import Population
+from .posing import Query, pose
 
-#: Real rows kept as starting points.
-_MOST_ROWS = 2000
+#: Beyond this, float64 lacks some whole numbers.
+_LARGEST_EXACT = 2**53
+#: Tasks for each worker of `explain_many`, so that slow rows even out.
+_TASKS_PER_WORKER = 4
 
 
 class CounterfactualExplainer:
@@ -72,15 +73,10 @@ class CounterfactualExplainer:
             raise InputError(f"norm must be 0, 1, 2 or math.inf, not {norm!r}.")
         if region is not None and not isinstance(region, Region):
             raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
+        X = converted(X)
         self._columns = Features.of(X)
         data = self._columns.frame(X)
         predictor = read_for_inputs(model, (data.shape[1],))
-        names = {name: name for name in data.columns}
-        #: The data's column for each of the predictor's features.
-        self._sources = list(match(names, predictor.features, "The model", spare=False).values())
-        if region is not None:
-            match(names, region.features, "The region", spare=True)
-        known = {name: f.categories for name, f in zip(self._sources, predictor.features, strict=True) if f.categories}
         lists = {
             "categorical": categorical,
             "integer": integer,
@@ -88,30 +84,8 @@ class CounterfactualExplainer:
             "increase_only": increase_only,
             "decrease_only": decrease_only,
         }
-        attributes = describe(data, known, lists, {"ordinal": ordinal, "bounds": bounds, "weights": weights})
-        features = Features((attribute.feature for attribute in attributes), named=self._columns.named)
-        self._dtypes, self._solver = data.dtypes, solver
-        single = np.array([str(kind).lower() == "float32" for kind in data.dtypes])[features.owners]
-        predictor = in_single_precision(predictor) if single.any() else predictor
-        self._setting = Setting(attributes, features, predictor, norm, region, single)
-
-        sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]].dropna()
-        for attribute in attributes:
-            sample = sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
-        self._rows, self._scores = features.encode(sample), predictor.scores(self._model_columns(sample))
-
-    def _model_columns(self, rows: pd.DataFrame) -> Array:
-        features = self._setting.predictor.features
-        return features.encode(rows[self._sources].set_axis(features.names, axis=1))
-
-    def _frame(self, points: Array) -> pd.DataFrame:
-        """Encoded points with the data's columns and dtypes."""
-        frame, columns = self._setting.features.decode(points), {}
-        for name, kind in self._dtypes.items():
-            if isinstance(kind, pd.CategoricalDtype) and not frame[name].isin(kind.categories).all():
-                kind = pd.CategoricalDtype(pd.unique(pd.Series([*kind.categories, *frame[name]])), kind.ordered)
-            columns[name] = frame[name].astype(kind)
-        return pd.DataFrame(columns)
+        maps = {"ordinal": ordinal, "bounds": bounds, "weights": weights}
+        self._population, self._solver = Population(predictor, data, norm, region, lists=lists, maps=maps), solver
 
     def explain(
         self,
@@ -142,35 +116,30 @@ class CounterfactualExplainer:
             gap: The relative gap that counts as nearest.
             time_limit: Seconds for the whole call.
         """
-        config = configured(OPTIONS, {"solver": self._solver, "gap": gap, "time_limit": time_limit, "progress": False})
-        clock = Clock(config.time_limit)
-        _check(method, count, diversity, max_changes, constraints)
-        point = self._point(row)
-        verdicts = self._verdicts(point, target, probability)
-        found: list[tuple[float, Array]] = []
-        answers: list[Answer] = []
-        for _ in range(count):
-            queries = [Query(point, verdict, max_changes, constraints, diversity) for verdict in verdicts]
-            results = [self._search(query, [each for _, each in found], method, config, clock) for query in queries]
-            answers.append(_nearest([answer for answer, _ in results]))
-            if answers[-1].point is not None:
-                found.append(
-                    (0.0 - answers[-1].value, next(x for answer, x in results if answer.point is answers[-1].point))
-                )
-            if answers[-1].point is None or answers[-1].status == TerminationCondition.maxTimeLimit:
-                break
-        found.sort(key=lambda pair: pair[0])
-        told = answers[-1] if answers[-1].status == TerminationCondition.maxTimeLimit else answers[0]
-        points = np.array([point, *(each for _, each in found)])
-        frame, steps = self._frame(points), self._setting.distance(point).steps(points)[1:]
-        counterfactuals, distances = (frame.iloc[1:].reset_index(drop=True), tuple(distance for distance, _ in found))
+        options = {"solver": self._solver, "method": method, "gap": gap, "time_limit": time_limit, "count": count}
+        options |= {"diversity": diversity, "max_changes": max_changes, "constraints": constraints}
+        config, population = configured(EXPLAIN, options), self._population
+        if count > 1 and not diversity:
+            raise InputError("diversity must be above 0 for more than one answer.")
+        clock, point = Clock(config.time_limit), self._point(row)
+        requirements = self._requirements(point, target, probability)
+        queries = [Query(point, requirement, max_changes, constraints, diversity) for requirement in requirements]
+        results: list[Result] = []
+        found: list[Any] = []
+        while len(results) == len(found) < count and not any(each.status is Status.OUT_OF_TIME for each in results):
+            earlier = [each.point for each in found]
+            results.append(_nearest([self._search(query, earlier, settings_of(config), clock) for query in queries]))
+            found = sorted((each for each in results if each.point is not None), key=lambda each: -each.value)
+        told = results[-1] if results[-1].status is Status.OUT_OF_TIME else results[0]
+        points = np.array([point, *(each.point for each in found)])
+        frame = population.frame(points, self._columns.frame(row) if np.abs(point).max() >= _LARGEST_EXACT else None)
         return Explanation(
             frame.iloc[:1],
-            counterfactuals,
-            distances,
-            pd.DataFrame(np.abs(steps), columns=frame.columns),
-            max(0.0, -answers[0].bound),
-            told.status,
+            frame.iloc[1:].reset_index(drop=True),
+            tuple(0.0 - each.value for each in found),
+            pd.DataFrame(np.abs(population.distance(point).steps(points)[1:]), columns=frame.columns),
+            max(0.0, -results[0].bound),
+            termination_condition(told),
             told.message,
         )
 
@@ -179,9 +148,9 @@ class CounterfactualExplainer:
     ) -> list[Explanation]:
         """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row."""
         frame = self._columns.frame(rows)
-        self._setting.features.encode(frame)  # A bad row is refused before any work is done.
-        workers = Workers(configured(OPTIONS, {"n_jobs": n_jobs}).n_jobs, shared=[self])
-        size = 1 if workers.count == 1 else math.ceil(len(frame) / workers.count / 4)
+        self._population.features.encode(frame)  # A bad row is refused before any work is done.
+        workers = Workers(configured(SOLVE, {"n_jobs": n_jobs}).n_jobs, shared=[self])
+        size = 1 if workers.count == 1 else math.ceil(len(frame) / workers.count / _TASKS_PER_WORKER)
         tasks = [
             (self, frame.iloc[start : start + size], target, options) for start in range(0, len(frame), max(size, 1))
         ]
@@ -196,18 +165,20 @@ class CounterfactualExplainer:
         return [self.explain(rows.iloc[[i]], target, **options) for i in range(len(rows))]
 
     def _point(self, row: Any) -> Array:
-        setting = self._setting
-        points = setting.features.encode(row)
+        population = self._population
+        points = population.features.encode(row)
         if len(points) != 1:
             raise InputError(f"explain takes one row, not {len(points)}. Use explain_many for several.")
-        for attribute, columns in setting.parts(points[0]):
+        for attribute, columns in population.parts(points[0]):
             if attribute.integer and columns[0] % 1:
                 raise InputError(f"{attribute.name!r} holds whole numbers, but the row has {columns[0]}.")
-        return np.where(setting.single, points[0].astype(np.float32), points[0])
+        for dtype, mask in population.narrow_floats.items():
+            points[:, mask] = points[:, mask].astype(dtype)
+        return points[0]
 
-    def _verdicts(self, point: Array, target: Any, probability: float | None) -> list[Verdict]:
+    def _requirements(self, point: Array, target: Any, probability: float | None) -> list[Requirement]:
         """What the model may say at an answer: any one of these."""
-        predictor = self._setting.predictor
+        predictor = self._population.predictor
         if isinstance(target, tuple | list) and len(target) == 2:
             low, high = (side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True))
             if predictor.shows_probabilities or predictor.function.n_outputs != 1 or probability is not None:
@@ -219,60 +190,27 @@ class CounterfactualExplainer:
             raise InputError(f"The model is a regressor, so the target must be (low, high), not {target!r}.")
         labels = [target]
         if isinstance(target, str) and target == "opposite" and target not in predictor.classes:
-            columns = self._model_columns(self._setting.features.decode(point[None]))
+            columns = self._population.model_columns(self._population.features.decode(point[None]))
             present = predictor.original.labels(predictor.features.decode(columns))[0]
             labels = [label for label in predictor.classes if label != present]
-        return [IsClass.of(predictor, label, probability) for label in labels]
+        return [IsClass(predictor, label, probability) for label in labels]
 
-    def _search(self, query: Query, earlier: list[Array], method: str, config: Any, clock: Clock) -> tuple[Answer, Any]:
-        posed = pose(self._setting, query, earlier)
-
-        def steps(search: Search) -> None:
-            guesser = Guesser(search, self._setting, posed)
-            guesser.try_query()
-            try:
-                if not search.closed:
-                    METHODS[method](guesser, self._rows[query.verdict.slack(self._scores) > 0])
-            finally:
-                guesser.tidy()
-
-        answer = run(posed.problem, config, clock, steps)
-        if answer.interrupted:
+    def _search(self, query: Query, earlier: list[Array], settings: Settings, clock: Clock) -> Result:
+        """Its point is an encoded row."""
+        problem, columns = pose(self._population, query, earlier)
+        result = solve(problem, settings, Progress(clock))
+        if result.status is Status.INTERRUPTED:
             raise KeyboardInterrupt
-        return answer, None if answer.point is None else answer.point[posed.columns]
+        return replace(result, point=None if result.point is None else result.point[columns])
 
 
-def _nearest(answers: list[Answer]) -> Answer:
-    """The best of the answers for several classes. It is proved only if none of the others may be nearer."""
-    best, open_ = max(answers, key=lambda answer: answer.value), max(answers, key=lambda answer: answer.bound)
-    proved = (TerminationCondition.optimal, TerminationCondition.infeasible)
-    if open_.status in proved or open_.bound <= best.bound:
-        return Answer(best.status, best.message, best.point, best.value, open_.bound)
-    status = (
-        open_.status
-        if best.point is None or open_.status == TerminationCondition.maxTimeLimit
-        else TerminationCondition.feasible
-    )
-    return Answer(status, "The gap is open for at least one class.", best.point, best.value, open_.bound)
-
-
-def _check(method: Any, count: Any, diversity: Any, max_changes: Any, constraints: Any) -> None:
-    for name, value, wanted, valid in (
-        ("method", method, f"one of {listing(METHODS)}", isinstance(method, str) and method in METHODS),
-        ("count", count, "a whole number, at least 1", isinstance(count, Integral) and int(count) >= 1),
-        (
-            "diversity",
-            diversity,
-            "a number above 0",
-            isinstance(diversity, Real) and (0 < float(diversity) < math.inf or count == 1),
-        ),
-        (
-            "max_changes",
-            max_changes,
-            "a whole number, at least 0",
-            max_changes is None or (isinstance(max_changes, Integral) and int(max_changes) >= 0),
-        ),
-        ("constraints", constraints, "a function of the features", constraints is None or callable(constraints)),
-    ):
-        if not valid:
-            raise InputError(f"{name} must be {wanted}, not {value!r}.")
+def _nearest(results: list[Result]) -> Result:
+    """The best of the results for several classes. It is proved only if none of the others may be nearer."""
+    best = max(results, key=lambda result: result.value)
+    bound, proved = max(result.bound for result in results), (Status.OPTIMAL, Status.INFEASIBLE)
+    rivals = [each for each in results if each is not best and each.status not in proved and each.bound > best.bound]
+    if not rivals:
+        return replace(best, bound=bound)
+    timed_out = any(each.status is Status.OUT_OF_TIME for each in rivals)
+    status = Status.OUT_OF_TIME if timed_out else Status.STOPPED
+    return replace(best, status=status, bound=bound, message="The gap is open for at least one class.")

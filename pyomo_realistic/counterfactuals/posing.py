@@ -11,140 +11,98 @@ import pyomo.environ as pyo
 from ..components import PredictorBlock, RealisticConstraint
 from ..components.translation import Translation
 from ..errors import InputError
-from ..features import Features
-from ..geometry.neighbourhoods import Balls
-from ..numerics import Array
-from ..predictors.predictor import Predictor
+from ..numerics import INTEGRALITY, SOLVER_SLACK, Array
+from ..predictors.distance import Distance
 from ..problem.problem import Problem
-from ..problem.requirements import Verdict
-from ..regions import Region
-from .attributes import Attribute
-from .distance import Distance
+from ..problem.requirements import Requirement
+from .population import Population
 
-
-@dataclass(frozen=True)
-class Setting:
-    """What all of an explainer's queries share. `single` marks the encoded columns that are float32."""
-
-    attributes: Sequence[Attribute]
-    features: Features
-    predictor: Predictor
-    norm: float
-    region: Region | None
-    single: Array
-
-    def parts(self, point: Array) -> list[tuple[Attribute, Array]]:
-        return [(attribute, point[self.features.columns(j)]) for j, attribute in enumerate(self.attributes)]
-
-    def distance(self, point: Array, *, apart: bool = False) -> Distance:
-        rates = np.concatenate([attribute.rates(columns) for attribute, columns in self.parts(point)])
-        weights = np.array([attribute.weight for attribute in self.attributes])
-        return Distance(point, rates, self.features.owners, weights, self.norm, apart=apart)
+#: The valid real rows nearest to the query that the search starts from.
+_EXAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Query:
     point: Array
-    verdict: Verdict
+    requirement: Requirement
     max_changes: int | None
     constraints: Callable[[dict[Hashable, Any]], Any] | None
     diversity: float
 
 
-@dataclass(frozen=True)
-class Focus:
-    """Maps an objective value, which is minus a distance, to the ball of that radius around the query."""
+def pose(population: Population, query: Query, earlier: Sequence[Array]) -> tuple[Problem, Array]:
+    """The nearest point that meets the query and is at least its diversity from each of `earlier`.
 
-    distance: Distance
-    columns: Array
-
-    def __call__(self, value: float) -> Balls | None:
-        distance = self.distance
-        weights = distance.rates * distance.weights[distance.owners]
-        priced = weights > 0
-        if distance.norm == 0 or not priced.any() or value == -np.inf:
-            return None
-        radius = np.array([max(-value, 0) * distance.divisor * (1 + 1e-9)])
-        return Balls(self.columns[priced], weights[priced], distance.norm, distance.centre[None, priced], radius)
-
-
-@dataclass(frozen=True)
-class Posed:
-    """`columns` are the problem's variables for the encoded features."""
-
-    problem: Problem
-    columns: Array
-    distance: Distance
-
-
-def pose(setting: Setting, query: Query, earlier: Sequence[Array]) -> Posed:
-    """The nearest point that meets the query and is at least its diversity from each of `earlier`."""
-    model = _model(setting, query)
-    translation = Translation.of(model)
-    problem, (use,) = translation.problem, translation.problem.uses
-    columns = translation.reader.numbers(model.x.values())
-    problem.single_precision, problem.shows_predictions = columns[setting.single], False
-    problem.demand(query.verdict, use)
+    Also returns the problem's variables for the encoded features.
+    """
+    model = _model(population, query)
+    translation = Translation(model)
+    problem, columns = translation.read(), translation.imported.numbers(model.x.values())
+    problem.uses[0] = problem.uses[0]._replace(shown=False)
+    problem.require(query.requirement, problem.uses[0])
+    problem.dtypes = {dtype: columns[mask] for dtype, mask in population.narrow_floats.items()}
     _rebase(problem, columns[query.point == 1])
 
-    def measure(distance: Distance, lower: float = 0.0, upper: float = np.inf) -> Array:
-        value = problem.program.variables(1, lower or -np.inf, upper)
-        problem.embed(distance, columns, value)
-        return value
+    def measure(distance: Distance, lower: float = -np.inf, upper: float = np.inf) -> Array:
+        return problem.embed(distance, columns, problem.program.variables(1, lower, upper))
 
-    distance = setting.distance(query.point)
-    problem.set_objective(measure(distance).tolist(), [1.0], 0.0, sense=-1)
-    problem.focus = Focus(distance, columns)
+    distance = population.distance(query.point)
+    objective = measure(distance)
+    problem.set_objective(objective.tolist(), [1.0], 0.0, sense=-1)
+    lower, upper = problem.program.lower[columns], problem.program.upper[columns]
+    # The distance's unit is what the cheapest feature costs over its span.
+    costs = (distance.rates * population.spans if distance.norm else 1) * distance.weights[distance.owners]
+    cheapest = costs.min(where=(lower < upper) & (costs > 0), initial=1) / distance.divisor
+    problem.spans = [(columns, population.spans), (objective, np.array([cheapest]))]
+    valid = population.rows[query.requirement.lead(population.scores) > 0]
+    order = np.argsort(distance.predict(np.clip(valid, lower, upper))[:, 0], kind="stable")
+    problem.examples = [(columns, valid[order[:_EXAMPLES]])] if len(valid) else []
     if query.max_changes is not None:
-        count = len(setting.attributes)
-        measure(
-            Distance(query.point, distance.rates, distance.owners, np.full(count, count), 0),
-            upper=query.max_changes + 1e-6,
-        )
+        count = len(population.attributes)
+        measure(replace(distance, weights=np.full(count, count), norm=0), upper=query.max_changes + INTEGRALITY)
+    # Solvers and float32 both round, and the answers must be this far apart as the user holds them.
+    rounds = distance.norm != 0 and not all(
+        a.levels is not None or a.integer or a.immutable for a in population.attributes
+    )
     for point in earlier:
-        # Solvers and float32 both round, and the answers must be this far apart as the user holds them.
-        measure(
-            setting.distance(point, apart=True),
-            lower=query.diversity + (setting.norm != 0) * 1e-6 * (not _is_discrete(setting)),
-        )
-    return Posed(problem, columns, distance)
-
-
-def _is_discrete(setting: Setting) -> bool:
-    return all(a.levels is not None or a.integer or a.immutable for a in setting.attributes)
+        measure(replace(population.distance(point), apart=True), lower=query.diversity + rounds * 10 * SOLVER_SLACK)
+    return problem, columns
 
 
 def _rebase(problem: Problem, ones: Array) -> None:
     """Leaving the query's category costs nothing by itself, so bounds are tighter if nothing depends on that column."""
-    (use,), embedding = problem.uses, problem.embeddings[0]
-    features, groups = use.predictor.features, []
+    (use,), features, groups = problem.uses, problem.uses[0].predictor.features, []
     for j, feature in enumerate(features):
         span = features.columns(j)
-        if feature.categories is not None and use.predictor.projection is None:
+        if feature.categories is not None:
             groups += [(span, span.start + k) for k, variable in enumerate(use.columns[span]) if variable in ones]
-    if groups:
-        problem.embeddings[0] = embedding._replace(function=embedding.function.rebased(groups))
+    if groups and problem.embeddings[0].function is use.predictor.function:
+        problem.embeddings[0] = problem.embeddings[0]._replace(function=use.predictor.function.rebased(groups))
 
 
-def _model(setting: Setting, query: Query) -> Any:
+def _model(population: Population, query: Query) -> Any:
     model = pyo.ConcreteModel()
-    model.x = pyo.Var(range(setting.features.width))
+    model.x = pyo.Var(range(population.features.width))
     variables, entries = iter(model.x.values()), {}
-    for attribute, columns in setting.parts(query.point):
+    for attribute, columns in population.parts(query.point):
         own = [next(variables) for _ in columns]
         for variable, low, high in zip(own, *(end.tolist() for end in attribute.box(columns)), strict=True):
             if attribute.integer or attribute.levels is not None:
                 variable.domain = pyo.Integers
             variable.bounds = low, high
         entries[attribute.name] = own[0] if attribute.levels is None else dict(zip(attribute.levels, own, strict=True))
-    model.prediction = PredictorBlock(predictor=setting.predictor, inputs=entries)
-    if setting.region is not None:
-        outputs = model.prediction.outputs if setting.region.n_targets else None
-        model.region = RealisticConstraint(inputs=entries, region=setting.region, outputs=outputs)
+    model.prediction = PredictorBlock(predictor=population.predictor, inputs=entries)
+    if population.region is not None:
+        outputs = model.prediction.outputs if population.region.n_targets else None
+        model.region = RealisticConstraint(inputs=entries, region=population.region, outputs=outputs)
+    model.constraints = pyo.ConstraintList()
+    for names, least in population.dummies:
+        ones = sum(query.point[population.features.starts[population.features.names.index(name)]] for name in names)
+        # A query with no level, or with two, may stay as it is.
+        model.constraints.add((min(least, ones), pyo.quicksum(entries[name] for name in names), max(1, ones)))
     if query.constraints is not None:
-        model.constraints = pyo.ConstraintList()
         try:
-            given = query.constraints({a.name: _for_user(a, entries[a.name]) for a in setting.attributes})
+            given = query.constraints({a.name: _for_user(a.positions, entries[a.name]) for a in population.attributes})
             for constraint in given if isinstance(given, list | tuple) or hasattr(given, "__next__") else [given]:
                 model.constraints.add(constraint)
         except (KeyError, TypeError, ValueError) as error:
@@ -154,13 +112,8 @@ def _model(setting: Setting, query: Query) -> Any:
     return model
 
 
-def _for_user(attribute: Attribute, entry: Any) -> Any:
+def _for_user(positions: Any, entry: Any) -> Any:
     """Ordered numbers are an expression of their value. Other levels stay a mapping to binaries."""
-    if attribute.positions is not None and all(isinstance(level, Real) for level in entry):
+    if positions is not None and all(isinstance(level, Real) for level in entry):
         return sum(float(level) * choice for level, choice in entry.items())
     return entry
-
-
-def in_single_precision(predictor: Predictor) -> Predictor:
-    """Given float32 columns, scalers work in float32 too."""
-    return replace(predictor, precision=max(predictor.precision, 2e-7))

@@ -1,1 +1,3 @@
-"""Forms, norms and regions as rows. The only part that imports OMLT."""
+"""Forms, balls and regions as constraints of a program. The only part that imports OMLT."""
+
+from . import distances  # noqa: F401  (it registers its form)

@@ -1,4 +1,4 @@
-"""Each kind of form as rows of a `Program`, and as an OMLT block."""
+"""Each kind of form as constraints of a `Program`, and as an OMLT block."""
 
 from collections.abc import Callable
 from functools import singledispatch
@@ -8,42 +8,43 @@ import numpy as np
 import pyomo.environ as pyo
 from omlt import OmltBlock
 
-from ..numerics import Array
+from ..errors import UnsupportedError
+from ..numerics import LARGEST_BIG_M, Array
 from ..predictors.formula import Clamped, Exact
 from ..predictors.function import Cell, Form
 from ..predictors.network.folding import FoldedNetwork
 from ..predictors.trees.ensemble import ReachableTrees
-from ..programs.from_pyomo import Reader
+from ..programs.from_pyomo import PyomoImport
 from ..programs.program import Nonlinear, Program
-from .cones import Roundness
+from .cones import ConeStyle
 from .networks import build_network
-from .trees import TreeFormulation, tree_rows
+from .trees import TreeFormulation, tree_constraints
 
 #: Maps a solution to inputs in the cell that it chose, where the inputs alone do not tell.
 Locator: TypeAlias = Callable[[Array], Array] | None
 
 
 @singledispatch
-def encode(form: Form, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
-    """Add rows under which the variables `outputs` are the form's scores at the variables `inputs`."""
-    raise NotImplementedError(type(form))
+def encode(form: Form, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> Locator:
+    """Add constraints under which the variables `outputs` are the form's scores at the variables `inputs`."""
+    raise UnsupportedError(f"{type(form).__name__} has no constraints. Register them with `encodings.forms.encode`.")
 
 
 @encode.register
-def _cell(form: Cell, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+def _cell(form: Cell, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
     program.narrow(inputs, form.lower, form.upper)
     program.equal((form.slope.T, inputs), (-1.0, outputs), to=-form.intercept)
     if form.facets is not None and form.offsets is not None:
-        program.rows((form.facets.T, inputs), lower=-form.offsets)
+        program.constrain((form.facets.T, inputs), lower=-form.offsets)
 
 
 @encode.register
-def _exact(form: Exact, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+def _exact(form: Exact, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
     program.nonlinear.append(Nonlinear(form.formula, inputs, int(outputs[0])))
 
 
 @encode.register
-def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
     """`x = core + over - under`, where each excess needs `core` at its own end."""
     count, span = len(inputs), form.stop - form.start
     core, excesses = program.variables(count, form.start, form.stop), []
@@ -52,39 +53,50 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, rou
         (-1.0, form.start - form.lower, form.stop),
     ):
         excess, beyond = (program.variables(count, 0, room), program.variables(count, 0, room > 0, integer=True))
-        program.rows((1.0, excess), (-room, beyond), upper=0)
-        program.rows((sign, core), (-span, beyond), lower=sign * other_end)
+        program.constrain((1.0, excess), (-room, beyond), upper=0)
+        program.constrain((sign, core), (-span, beyond), lower=sign * other_end)
         excesses.append((sign, excess))
     program.equal((1.0, core), *excesses, (-1.0, inputs))
     program.nonlinear.append(Nonlinear(form.formula, core, int(outputs[0])))
 
 
 @encode.register
-def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> Locator:
-    return tree_rows(program, form, inputs, outputs)
+def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> Locator:
+    return tree_constraints(program, form, inputs, outputs)
 
 
 @encode.register
-def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, roundness: Roundness) -> None:
+def _network(form: FoldedNetwork, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
     block = OmltBlock(concrete=True)
     used = inputs[build_network(block, form)]
-    reader = Reader(program)
-    # OMLT's copies of the inputs and outputs are the same variables, so the rows between them are empty.
+    imported = PyomoImport(program)
+    # OMLT's copies of the inputs and outputs are the same variables, so the constraints between them are empty.
     for copies in (block.inputs, block.scaled_inputs, block.layer[block.layers.first()].z):
-        reader.identify(copies.values(), used.tolist())
+        imported.identify(copies.values(), used.tolist())
     last = block.layer[block.layers.last()]
     for copies in (block.outputs, block.scaled_outputs, last.z, last.zhat):
-        reader.identify(copies.values(), outputs.tolist())
-    reader.constraints(row for layer in block.layer.values() for row in layer.component_data_objects(pyo.Constraint))
+        imported.identify(copies.values(), outputs.tolist())
+    imported.constraints(
+        part for layer in block.layer.values() for part in layer.component_data_objects(pyo.Constraint)
+    )
 
 
-def attach(parent: Any, form: Form, inputs: list[Any], outputs: list[Any], margin: float) -> None:
+#: The forms that the transformation writes as OMLT blocks.
+OmltForm: TypeAlias = FoldedNetwork | ReachableTrees
+
+
+def attach(parent: Any, form: OmltForm, inputs: list[Any], outputs: list[Any], margin: float) -> None:
     """Put the form on a Pyomo block as `parent.omlt`, linked to the given variables."""
     parent.omlt = block = OmltBlock()
     if isinstance(form, FoldedNetwork):
+        big_m = max(max(-layer.lower.min(), layer.upper.max()) for layer in form.layers[:-1])
+        if big_m > LARGEST_BIG_M:
+            raise UnsupportedError(
+                f"A neuron's bound (big-M) is {big_m:.1e}; past {LARGEST_BIG_M:.0e} solvers give wrong answers. "
+                "Narrow the inputs' bounds, or solve with SolverFactory('realistic') and a RealisticConstraint."
+            )
         used = build_network(block, form)
     else:
-        assert isinstance(form, ReachableTrees)
         block.build_formulation(TreeFormulation(form, margin))
         used = np.arange(len(inputs))
     parent.links = pyo.ConstraintList()

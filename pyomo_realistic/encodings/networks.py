@@ -1,4 +1,4 @@
-"""A folded network as an OMLT block: our rows and bounds in OMLT's layer hook, and OMLT's activations."""
+"""A folded network as an OMLT block: our constraints and bounds in OMLT's layer hook, and OMLT's activations."""
 
 from typing import Any
 
@@ -8,11 +8,10 @@ from omlt.neuralnet import FullSpaceNNFormulation, NetworkDefinition
 from omlt.neuralnet.layer import DenseLayer, InputLayer
 from scipy import sparse
 
-from ..errors import UnsupportedError
 from ..numerics import Array
-from ..predictors.network.folding import LARGEST_BIG_M, FoldedLayer, FoldedNetwork
-from ..programs.program import Rows
-from ..programs.to_pyomo import write_rows
+from ..predictors.network.folding import FoldedLayer, FoldedNetwork
+from ..programs.program import Constraints
+from ..programs.to_pyomo import write_constraints
 
 
 class _Layer(DenseLayer):
@@ -23,7 +22,7 @@ class _Layer(DenseLayer):
         self.folded = folded
 
 
-def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
+def _layer_constraints(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
     """`earlier @ weights - zhat == -bias`, with the bounds on `zhat` from which OMLT takes its big-M."""
     earlier = [z for source in net.predecessors(layer) for z in net_block.layer[id(source)].z.values()]
     zhat = list(layer_block.zhat.values())
@@ -34,16 +33,11 @@ def _layer_rows(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> No
     where = np.append(entries.col, own), np.append(entries.row, own + len(earlier))
     matrix = sparse.csr_array((np.append(entries.data, np.full(len(own), -1.0)), where))
     layer_block.dense_layer = pyo.ConstraintList()
-    write_rows(layer_block.dense_layer, Rows(matrix, -layer.biases, -layer.biases), earlier + zhat)
+    write_constraints(layer_block.dense_layer, Constraints(matrix, -layer.biases, -layer.biases), earlier + zhat)
 
 
 def build_network(block: Any, network: FoldedNetwork) -> Array:
     """Build on an `OmltBlock`. Returns the positions of the inputs that it has: those that can move."""
-    if not network.sound:
-        raise UnsupportedError(
-            f"A neuron's bound (big-M) is {network.big_m:.1e}; past {LARGEST_BIG_M:.0e} solvers give wrong answers. "
-            "Narrow the inputs' bounds, or solve with SolverFactory('realistic') and a RealisticConstraint."
-        )
     used = np.flatnonzero(network.lower < network.upper)
     definition, layers = NetworkDefinition(), [InputLayer([len(used)])]
     definition.add_layer(layers[0])
@@ -54,5 +48,5 @@ def build_network(block: Any, network: FoldedNetwork) -> Array:
         for source in layers:
             definition.add_edge(source, layer)
         layers.append(layer)
-    block.build_formulation(FullSpaceNNFormulation(definition, layer_constraints={_Layer: _layer_rows}))
+    block.build_formulation(FullSpaceNNFormulation(definition, layer_constraints={_Layer: _layer_constraints}))
     return used

@@ -17,22 +17,25 @@ from ..programs.program import Program
 from ..programs.to_pyomo import write
 
 
-def tree_rows(
+def tree_constraints(
     program: Program, trees: ReachableTrees, inputs: Array, outputs: Array, margin: float | None = None
 ) -> Callable[[Array], Array]:
-    """Add the rows, and return a map from a solution to inputs within the cell that it chose.
+    """Add the constraints, and return a map from a solution to inputs within the cell that it chose.
 
-    With a `margin` (a share of each input's range) inputs stay off the thresholds. Without one the rows
+    With a `margin` (a share of each input's range) inputs stay off the thresholds. Without one the constraints
     exclude no point, so that their bound is valid.
     """
-    column, threshold = trees.cuts.real.astype(int), trees.cuts.imag
+    order = np.lexsort((trees.threshold, trees.column))
+    is_new = np.append(True, (np.diff(trees.column[order]) != 0) | (np.diff(trees.threshold[order]) != 0))
+    column, threshold = trees.column[order[is_new]], trees.threshold[order[is_new]]
+    cut_of_split = (np.cumsum(is_new) - 1)[np.argsort(order)]
     y, z = program.variables(len(column), 0, 1, integer=True), program.variables(len(trees.value), 0, 1)
     program.equal((_spans(trees.starts[:-1], trees.starts[1:], len(z)), z), to=1)
-    program.rows((_spans(trees.first, trees.middle, len(z)), z), (-1.0, y[trees.cut_of_split]), upper=0)
-    program.rows((_spans(trees.middle, trees.last, len(z)), z), (1.0, y[trees.cut_of_split]), upper=1)
+    program.constrain((_spans(trees.first, trees.middle, len(z)), z), (-1.0, y[cut_of_split]), upper=0)
+    program.constrain((_spans(trees.middle, trees.last, len(z)), z), (1.0, y[cut_of_split]), upper=1)
     program.equal((trees.value.T, z), (-1.0, outputs), to=-trees.base)
     same = column[1:] == column[:-1]
-    program.rows((1.0, y[:-1][same]), (-1.0, y[1:][same]), upper=0)
+    program.constrain((1.0, y[:-1][same]), (-1.0, y[1:][same]), upper=0)
 
     # The cells on the left and on the right of each threshold.
     box = trees.lower[column], trees.upper[column], trees.integer[column]
@@ -40,11 +43,11 @@ def tree_rows(
     following = np.append(np.where(same, threshold[1:], np.inf), np.inf)
     left, right = _cell(previous, threshold, *box, margin), _cell(right_of(threshold), following, *box, margin)
     # Each end of the chosen cell is that of the last cell, less a step for each threshold that it is left of.
-    used, row = np.unique(column, return_inverse=True)
+    used, owner = np.unique(column, return_inverse=True)
     last = np.append(~same, True)
     for end, side in enumerate(("lower", "upper")):
-        steps = sparse.coo_array((right[end] - left[end], (row, np.arange(len(y)))))
-        program.rows((1.0, inputs[used]), (steps, y), **{side: right[end][last]})
+        steps = sparse.coo_array((right[end] - left[end], (owner, np.arange(len(y)))))
+        program.constrain((1.0, inputs[used]), (steps, y), **{side: right[end][last]})
 
     def locate(solution: Array) -> Array:
         lower, upper, is_left = trees.lower.copy(), trees.upper.copy(), solution[y] > 0.5
@@ -65,14 +68,14 @@ def _cell(
 
 
 def _spans(starts: Array, stops: Array, width: int) -> sparse.csr_array:
-    """Row i has ones from `starts[i]` up to `stops[i]`."""
+    """Entry i has ones from `starts[i]` up to `stops[i]`."""
     ends = np.cumsum(np.append(0, stops - starts))
     columns = np.arange(ends[-1]) + np.repeat(starts - ends[:-1], stops - starts)
     return sparse.csr_array((np.ones(len(columns)), columns, ends), shape=(len(starts), width))
 
 
 class TreeFormulation(GBTBigMFormulation):
-    """`tree_rows` on an `OmltBlock`. OMLT has no hook for trees, so this replaces its builder."""
+    """`tree_constraints` on an `OmltBlock`. OMLT has no hook for trees, so this replaces its builder."""
 
     def __init__(self, trees: ReachableTrees, margin: float) -> None:
         super().__init__(None)
@@ -89,5 +92,7 @@ class TreeFormulation(GBTBigMFormulation):
     def _build_formulation(self) -> None:
         block, trees, program = self.block, self._trees, Program()
         _setup_scaled_inputs_outputs(block)
-        tree_rows(program, trees, program.variables(len(trees.lower)), program.variables(len(trees.base)), self._margin)
+        tree_constraints(
+            program, trees, program.variables(len(trees.lower)), program.variables(len(trees.base)), self._margin
+        )
         write(block, program, [*block.scaled_inputs.values(), *block.scaled_outputs.values()])

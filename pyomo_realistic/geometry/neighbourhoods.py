@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics import Array
+from ..numerics import BALL_SLACK, Array, round_inwards
 from . import norms
 
-#: Relative slack by which a point may miss a ball or a box and still count as inside.
-ROUNDING = 1e-9
+#: With more consecutive columns than this, a slice pays. With fewer, column-major order does.
+_MANY_COLUMNS = 32
 
 
 def as_index(columns: Array) -> Array | slice:
     """Many consecutive columns as a slice, which NumPy takes without a copy."""
-    consecutive = len(columns) > 32 and (np.diff(columns) == 1).all()
+    consecutive = len(columns) > _MANY_COLUMNS and (np.diff(columns) == 1).all()
     return slice(columns[0], columns[-1] + 1) if consecutive else columns
 
 
 @dataclass(frozen=True, eq=False)
 class Balls:
-    """`|weights * (x[columns] - centres[i])| <= radii[i]`, for each row `i` of a batch."""
+    """`|weights * (x[columns] - centres[i])| <= radii[i]`, for each `i` of a batch."""
 
     columns: Array
     weights: Array
@@ -33,8 +33,8 @@ class Balls:
     def index(self) -> Array | slice:
         return as_index(self.columns)
 
-    def take(self, rows: Any) -> "Balls":
-        return Balls(self.columns, self.weights, self.norm, self.centres[rows], self.radii[rows])
+    def take(self, chosen: Any) -> "Balls":
+        return Balls(self.columns, self.weights, self.norm, self.centres[chosen], self.radii[chosen])
 
     def offsets(self, points: Array) -> Array:
         """Points in the balls' own coordinates."""
@@ -46,7 +46,7 @@ class Balls:
         return (nearest - self.centres) * self.weights
 
     def reaches(self, gaps: Array) -> Array:
-        return norms.length(gaps, self.norm) <= self.radii * (1 + ROUNDING)
+        return norms.length(gaps, self.norm) <= self.radii * (1 + BALL_SLACK)
 
     def keeping(self, kept: Array, gaps: Array) -> "Balls":
         """The balls over the columns in the mask `kept`. What the others use shrinks each radius."""
@@ -56,7 +56,7 @@ class Balls:
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """Row `i` is the box `lower[i] <= x <= upper[i]` within row `i` of each of `balls`."""
+    """Entry `i` is the box `lower[i] <= x <= upper[i]` within entry `i` of each of `balls`."""
 
     lower: Array
     upper: Array
@@ -79,12 +79,18 @@ class Neighbourhoods:
         )
         return Neighbourhoods(self.lower.astype(kind), self.upper.astype(kind), self.integer, balls)
 
-    def take(self, rows: Any) -> "Neighbourhoods":
-        balls = tuple(ball.take(rows) for ball in self.balls)
-        return Neighbourhoods(self.lower[rows], self.upper[rows], self.integer, balls)
+    def take(self, chosen: Any) -> "Neighbourhoods":
+        balls = tuple(ball.take(chosen) for ball in self.balls)
+        return Neighbourhoods(self.lower[chosen], self.upper[chosen], self.integer, balls)
+
+    def around(self, point: Array, columns: Array, reach: Array | float) -> "Neighbourhoods":
+        """One neighbourhood, cut to within `reach` of a point in some columns."""
+        lower, upper, box = self.lower.copy(), self.upper.copy(), (self.lower[0, columns], self.upper[0, columns])
+        lower[0, columns], upper[0, columns] = np.clip([point[columns] - reach, point[columns] + reach], *box)
+        return replace(self, lower=lower, upper=upper)
 
     def select(self, columns: Array) -> "Neighbourhoods":
-        """The shadow on `columns`. Several rows of columns give that many boxes for each neighbourhood."""
+        """The shadow on `columns`. Several lists of columns give that many boxes for each neighbourhood."""
         if columns.ndim == 2 and len(columns) > 1:
             shape = (-1, columns.shape[1])
             lower, upper = self.lower[:, columns].reshape(shape), self.upper[:, columns].reshape(shape)
@@ -117,8 +123,8 @@ class Neighbourhoods:
             lower[:, ball.index] = norms.clip(ball.centres - reach / ball.weights, low, high)
             upper[:, ball.index] = norms.clip(ball.centres + reach / ball.weights, low, high)
         if self.integer.any():
-            lower[:, self.integer] = np.ceil(lower[:, self.integer] - 1e-7)
-            upper[:, self.integer] = np.floor(upper[:, self.integer] + 1e-7)
+            whole = slice(None), self.integer
+            lower[whole], upper[whole] = round_inwards(lower[whole], upper[whole])
         alive &= (lower <= upper).all(axis=1)
         return Neighbourhoods(lower, upper, self.integer, self.balls), alive
 
@@ -155,18 +161,18 @@ class Neighbourhoods:
     def support(self, slopes: Array, owners: Array) -> Array:
         """A bound on `slopes[k] . x` over the finite neighbourhood `owners[k]`."""
         # NumPy is several times faster along the long axis.
-        order: Any = "F" if slopes.shape[1] < 32 else "C"
+        order: Any = "F" if slopes.shape[1] < _MANY_COLUMNS else "C"
         slopes = np.asarray(slopes, order=order)
 
-        def rows(table: Array) -> Array:
+        def owned(table: Array) -> Array:
             return table.T.take(owners, axis=1).T if order == "F" else table[owners]
 
-        terms = slopes * rows(self.middle) + np.abs(slopes) * rows(self.half)
+        terms = slopes * owned(self.middle) + np.abs(slopes) * owned(self.half)
         bound = box = terms.sum(axis=1)
         for ball in self.balls:
-            part, low, high = slopes[:, ball.index], rows(ball.offsets(self.lower)), rows(ball.offsets(self.upper))
+            part, low, high = slopes[:, ball.index], owned(ball.offsets(self.lower)), owned(ball.offsets(self.upper))
             inside = norms.support(part / ball.weights, low, high, ball.radii[owners], ball.norm)
-            inside += (part * rows(ball.centres) - terms[:, ball.index]).sum(axis=1)
+            inside += (part * owned(ball.centres) - terms[:, ball.index]).sum(axis=1)
             bound = np.minimum(bound, box + inside)
         return bound
 

@@ -1,4 +1,4 @@
-"""Geometry of `{u: |u| <= radius, low <= u <= high}`, batched over rows, for the norms 1, 2 and infinity.
+"""Geometry of `{u: |u| <= radius, low <= u <= high}`, in batches, for the norms 1, 2 and infinity.
 
 Each set must be non-empty. The box need not hold the origin.
 """

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics import Array
+from ..numerics import TINY, Array
 from . import norms
-from .neighbourhoods import ROUNDING, Balls, Neighbourhoods
+from .neighbourhoods import Balls, Neighbourhoods
+
+#: Beyond this many entries, the box around the pieces takes the largest radius for all.
+_MOST_EXACT_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +35,12 @@ class Pieces:
 
 @dataclass(frozen=True, eq=False)
 class Union:
-    """Piece `i` is ball `i` with the variables `held` at `held_values[i]`."""
+    """Piece `i` is ball `i` with the variables `held` at `held_values[i]`, give or take `tolerances`."""
 
     balls: Balls
     held: Array
     held_values: Array
+    tolerances: Array
 
     @classmethod
     def of(cls, pieces: Pieces, variables: Array) -> "Union":
@@ -45,19 +49,21 @@ class Union:
         centres = pieces.centres if round_.all() else pieces.centres[:, round_]
         radii = np.where(np.isfinite(pieces.radii), pieces.radii, 1.0)
         balls = Balls(variables[round_], pieces.weights[round_], pieces.norm, centres, radii)
-        return cls(balls, variables[held], pieces.centres[:, held])
+        return cls(balls, variables[held], pieces.centres[:, held], np.zeros(held.sum()) + pieces.tolerances)
 
     def __len__(self) -> int:
         return len(self.balls.radii)
 
-    def take(self, rows: Any) -> "Union":
-        return Union(self.balls.take(rows), self.held, self.held_values[rows])
+    def take(self, chosen: Any) -> "Union":
+        return Union(self.balls.take(chosen), self.held, self.held_values[chosen], self.tolerances)
 
     def meets(self, lower: Array, upper: Array) -> Array:
-        """For each piece, whether it meets its row of the boxes, or the one box."""
-        slack = ROUNDING * np.abs(self.held_values)
-        inside = (lower[:, self.held] <= self.held_values + slack) & (self.held_values - slack <= upper[:, self.held])
-        return inside.all(axis=1) & self.balls.reaches(self.balls.gaps(lower, upper))
+        """For each piece, whether it meets its own box, or the one box."""
+        return self._holds_values(lower, upper) & self.balls.reaches(self.balls.gaps(lower, upper))
+
+    def _holds_values(self, lower: Array, upper: Array) -> Array:
+        gaps = np.maximum(lower[:, self.held] - self.held_values, self.held_values - upper[:, self.held])
+        return (gaps <= self.tolerances).all(axis=1)
 
     def cut(self, where: Neighbourhoods) -> Neighbourhoods:
         """Each neighbourhood, or the one, within a piece that it meets. The piece's ball comes first."""
@@ -90,7 +96,9 @@ class Union:
         free, balls = (lower < upper)[0], union.balls
         if not free[columns].all():
             balls = balls.keeping(free[columns], balls.gaps(lower, upper))
-        union = Union(balls, union.held[free[union.held]], union.held_values[:, free[union.held]])
+        kept = free[union.held]
+        values = np.clip(union.held_values, lower[:, union.held], upper[:, union.held])
+        union = Union(balls, union.held[kept], values[:, kept], union.tolerances[kept])
         if len(union) and not len(balls.columns) and not len(union.held):
             return union.take([0])
         return union.as_intervals(*union.intervals()) if union.is_line else union
@@ -113,12 +121,12 @@ class Union:
             starts, ends = starts[np.append(True, gap)], ends[np.append(gap, True)]
         centres, radii = ((starts + ends) / 2)[:, None], (ends - starts) / 2 * self.balls.weights
         balls = replace(self.balls, norm=np.inf, centres=centres, radii=radii)
-        return Union(balls, self.held, np.empty((len(starts), 0)))
+        return Union(balls, self.held, np.empty((len(starts), 0)), self.tolerances)
 
     def span(self) -> tuple[Array, Array, Array]:
         """The variables, and a box over them that holds every piece."""
         balls = self.balls
-        if balls.centres.size > 1e6:
+        if balls.centres.size > _MOST_EXACT_ENTRIES:
             reach = balls.radii.max() / balls.weights
             lower, upper = balls.centres.min(axis=0) - reach, balls.centres.max(axis=0) + reach
         else:
@@ -128,7 +136,6 @@ class Union:
         return np.append(balls.columns, self.held), lower, upper
 
     def depth(self, point: Array) -> Array:
-        """For each piece, the point's distance from the centre in radii; huge where held values differ."""
+        """For each piece, the point's distance from the centre in radii; infinite where held values differ."""
         from_centre = norms.length(self.balls.offsets(point[None]), self.balls.norm)
-        differs = ~np.isclose(self.held_values, point[self.held], rtol=ROUNDING, atol=1e-6).all(axis=1)
-        return from_centre / (self.balls.radii + 1e-300) + 1e30 * differs
+        return np.where(self._holds_values(point[None], point[None]), from_centre / (self.balls.radii + TINY), np.inf)

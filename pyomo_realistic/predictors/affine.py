@@ -1,55 +1,54 @@
-"""A sparse linear map, for variables that an equation defines. Its inputs may be unbounded."""
+"""A sparse linear map: a pipeline's steps, or the equations that define variables. Its inputs may be unbounded."""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..geometry.neighbourhoods import Neighbourhoods
-from ..numerics import Array
-from .function import Form, Function, Pullback, Relaxation
+from ..numerics import TINY, Array
+from .function import HUGE, Function, LinearBound, Pullback, Relaxation
 
 
 class Affine(Function):
-    """`scores = matrix @ x + offset`, with a SciPy CSR `matrix`."""
+    """`scores = matrix @ x + offset`."""
 
-    def __init__(self, matrix: Any, offset: Array) -> None:
-        self.matrix, self.offset, self.cost = matrix, offset, 10 * matrix.nnz
-        self.n_outputs, self.n_inputs = matrix.shape
-        self.rising, self.falling, self.transposed = matrix.maximum(0), matrix.minimum(0), matrix.T.tocsr()
+    degree = 1
+
+    def __init__(self, matrix: Any, offset: Any) -> None:
+        self.matrix, self.offset = sparse.csr_array(matrix), np.asarray(offset, dtype=float)
+        self.n_outputs, self.n_inputs = self.matrix.shape
+        self.cost, self._transposed = 10 * self.matrix.nnz, self.matrix.T
+        self._rising, self._falling = self.matrix.maximum(0), self.matrix.minimum(0)
 
     def predict(self, points: Array) -> Array:
         return (self.matrix @ points.T).T + self.offset
 
     def pull(self, weights: Array) -> Array:
-        return (self.transposed @ weights.T).T
+        return (self._transposed @ weights.T).T
 
     def linearise(self, points: Array) -> tuple[Array, Pullback]:
         return self.predict(points), self.pull
 
     def relax(self, where: Neighbourhoods) -> Relaxation:
-        return _Exact(self, where)
+        low, high = where.lower.T, where.upper.T
+        lower, upper = self._rising @ low + self._falling @ high, self._rising @ high + self._falling @ low
+        return _Exact(self, where, lower.T + self.offset, upper.T + self.offset)
 
-    def restrict(self, where: Neighbourhoods) -> Form:
-        return self.cell(np.zeros(self.n_inputs), where)
-
-    def pass_blame(self, blame: Array, half: Array) -> Array:
-        """Share each score's blame among the inputs, as their ranges make up its range."""
-        sizes, half = self.rising - self.falling, np.minimum(half, 1e30)
-        return half * (sizes.T @ (blame / ((sizes @ half.T).T + 1e-300)).T).T
+    def share_out(self, scores: Array, half: Array) -> Array:
+        """Share each output's split score among the inputs, as their ranges make up its range."""
+        sizes, half = self._rising - self._falling, np.minimum(half, HUGE)
+        return half * (sizes.T @ (scores / ((sizes @ half.T).T + TINY)).T).T
 
 
 class _Exact(Relaxation):
-    def __init__(self, affine: Affine, where: Neighbourhoods) -> None:
-        low, high = where.lower.T, where.upper.T
-        lower, upper = (affine.rising @ low + affine.falling @ high, affine.rising @ high + affine.falling @ low)
-        super().__init__(where, lower.T + affine.offset, upper.T + affine.offset)
+    def __init__(self, affine: Affine, where: Neighbourhoods, lower: Array, upper: Array) -> None:
+        super().__init__(where, lower, upper)
         self._affine = affine
 
-    def above(self, weights: Array) -> tuple[Array, Array]:
-        return self._affine.pull(weights), weights @ self._affine.offset
+    def above(self, weights: Array) -> LinearBound:
+        affine = self._affine
+        return LinearBound(affine.pull(weights), weights @ affine.offset, lambda points, rate: affine.predict(points))
 
-    def follow(self, points: Array, rate: float) -> Array:
-        return self._affine.predict(points)
-
-    def blame(self, weights: Array) -> tuple[Array, Array]:
+    def split_scores(self, weights: Array) -> tuple[Array, Array]:
         return np.zeros_like(self.where.lower), self.where.middle

@@ -4,11 +4,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from ..errors import UnsupportedError
 from ..geometry import norms
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import Array
-from .function import Form, Function, Pullback, Relaxation
+from .function import Function, Pullback, Relaxation
 
 
 class Differentiable(Function):
@@ -18,16 +17,14 @@ class Differentiable(Function):
     """
 
     lipschitz: float | None = None
-    linear_rows = False
 
     @abstractmethod
     def linearise(self, points: Array) -> tuple[Array, Pullback]:
         """The scores, and a map from weights on the scores to the gradient of their weighted sum."""
 
     def relax(self, where: Neighbourhoods) -> Relaxation:
-        if self.lipschitz is None and where.half.any():
-            unknown = np.full((len(where), self.n_outputs), np.inf)
-            return Relaxation(where, -unknown, unknown)
+        if self.lipschitz is None:
+            return super().relax(where)
         centres, reach = where.middle.copy(), norms.length(where.half, 2)
         for ball in where.balls[:1]:
             outside = np.delete(where.half, ball.columns, axis=1)
@@ -35,11 +32,5 @@ class Differentiable(Function):
             around = np.hypot(ball.radii * spread, norms.length(outside, 2))
             better = np.flatnonzero(around < reach)
             centres[np.ix_(better, ball.columns)], reach[better] = ball.centres[better], around[better]
-        scores, slack = self.predict(centres), (self.lipschitz or 0) * reach[:, None]
+        scores, slack = self.predict(centres), self.lipschitz * reach[:, None]
         return Relaxation(where, scores - slack, scores + slack)
-
-    def restrict(self, where: Neighbourhoods) -> Form:
-        raise UnsupportedError(
-            "This model is known only through its gradients, so it has no rows for a plain solver. "
-            "Solve with SolverFactory('realistic')."
-        )

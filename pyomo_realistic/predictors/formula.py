@@ -1,141 +1,42 @@
-"""Algebraic functions, such as price x demand, with interval bounds on their values and gradients.
+"""Algebraic functions, such as price x demand."""
 
-A formula is a tree of tuples: `("input", j)`, `("constant", c)`, or an operator followed by its operands.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..geometry.neighbourhoods import Neighbourhoods
-from ..numerics import Array
-from .function import Cell, Form, Function, Pullback, Relaxation
+from ..numerics import FLAT, LARGEST_EXPONENT, Array
+from .function import HUGE, Cell, Form, Function, LinearBound, Pullback, Relaxation
+from .intervals import UNARY, Term, enclose, evaluate, subterms
 
-#: SCIP calls feasible models infeasible once an exponent passes about 35.
-_LARGEST_EXPONENT = 23
-#: A formula that varies by less than this is constant to any solver.
-_FLAT = 2e-9
-
-
-class Interval(NamedTuple):
-    low: Any
-    high: Any
-
-
-def _add(a: Interval, b: Interval) -> Interval:
-    return Interval(a.low + b.low, a.high + b.high)
-
-
-def _times(a: Interval, b: Interval) -> Interval:
-    ends = [np.where((x == 0) | (y == 0), 0, x * y) for x in a for y in b]
-    return Interval(reduce(np.minimum, ends), reduce(np.maximum, ends))
-
-
-def _power(a: Interval, exponent: float) -> Interval:
-    if exponent != round(exponent):
-        a = Interval(np.maximum(a.low, 0), a.high)
-    ends = np.power(a.low, exponent), np.power(a.high, exponent)
-    low, high, crosses = np.minimum(*ends), np.maximum(*ends), (a.low < 0) & (a.high >= 0)
-    if exponent < 0:
-        return Interval(np.where(crosses, -np.inf, low), np.where(crosses, np.inf, high))
-    return Interval(np.where(crosses, np.minimum(low, 0.0**exponent), low), high)
-
-
-def _rising(function: Callable[[Array], Array]) -> Callable[[Interval], Interval]:
-    return lambda a: Interval(function(a.low), function(a.high))
-
-
-def _size(a: Interval) -> Interval:
-    return Interval(np.maximum(np.maximum(a.low, -a.high), 0), np.maximum(-a.low, a.high))
-
-
-def _sine(a: Interval, phase: float = 0.0) -> Interval:
-    low, high = a.low + phase, a.high + phase
-    peak, trough = (np.floor((high - at) / (2 * np.pi)) * 2 * np.pi + at >= low for at in (np.pi / 2, -np.pi / 2))
-    ends = np.sin(low), np.sin(high)
-    return Interval(np.where(trough, -1, np.minimum(*ends)), np.where(peak, 1, np.maximum(*ends)))
-
-
-def _falling_in_size(function: Callable[[Array], Array]) -> Callable[[Interval], Interval]:
-    return lambda a: Interval(function(_size(a).high), function(_size(a).low))
-
-
-#: For each function of one argument, the range of its value and of its derivative.
-UNARY: dict[str, tuple[Callable[[Interval], Interval], Callable[[Interval], Interval]]] = {
-    "exp": (_rising(np.exp), _rising(np.exp)),
-    "log": (_rising(lambda x: np.log(np.maximum(x, 0))), lambda a: _power(a, -1)),
-    "tanh": (_rising(np.tanh), _falling_in_size(lambda x: 1 - np.tanh(x) ** 2)),
-    "atan": (_rising(np.arctan), _falling_in_size(lambda x: 1 / (1 + x * x))),
-    "abs": (_size, _rising(np.sign)),
-    "sin": (_sine, lambda a: _sine(a, np.pi / 2)),
-    "cos": (lambda a: _sine(a, np.pi / 2), lambda a: _sine(a, np.pi)),
-}
+#: Points at which a steep formula is tested for flatness.
+_CUTS = 1025
 
 
 class Formula(Function):
-    """One score, which a nonlinear solver takes as it is."""
+    """One score, which a nonlinear solver takes as it is. `intervals` describes the term.
+
+    >>> Formula(("product", ("input", 0), ("exp", ("input", 1))), n_inputs=2).predict(np.array([[3.0, 0.0]]))
+    array([[3.]])
+    """
 
     n_outputs = 1
-    linear_rows = False
     cost = 2000
+    degree: float
 
-    def __init__(self, tree: tuple[Any, ...], n_inputs: int) -> None:
-        self.tree, self.n_inputs = tree, n_inputs
-
-    @property
-    def exact_cells(self) -> bool:
-        return True
-
-    @property
-    def degree(self) -> float:
-        """The degree as a polynomial, or infinity."""
-
-        def of(node: tuple[Any, ...]) -> float:
-            kind, *operands = node
-            if kind in ("input", "constant"):
-                return kind == "input"
-            if kind in ("sum", "product"):
-                return (max if kind == "sum" else sum)(map(of, operands))
-            return of(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
-
-        return of(self.tree)
-
-    def enclose(self, lower: Array, upper: Array) -> tuple[Interval, Interval]:
-        """The range of the value and of the gradient over each box. NaN marks an undefined value."""
-        seeds = np.eye(self.n_inputs)
-
-        def visit(node: tuple[Any, ...]) -> tuple[Interval, Interval]:
-            kind, *operands = node
-            if kind == "input":
-                return Interval(lower[:, operands], upper[:, operands]), Interval(seeds[operands], seeds[operands])
-            if kind == "constant":
-                return Interval(operands[0], operands[0]), Interval(0.0, 0.0)
-            if kind == "sum":
-                values, slopes = zip(*map(visit, operands), strict=True)
-                return reduce(_add, values), reduce(_add, slopes)
-            value, slope = visit(operands[0])
-            if kind == "product":
-                other, other_slope = visit(operands[1])
-                return _times(value, other), _add(_times(value, other_slope), _times(other, slope))
-            if kind == "power":
-                derivative = _times(Interval(operands[1], operands[1]), _power(value, operands[1] - 1))
-                return _power(value, operands[1]), _times(derivative, slope)
-            return UNARY[kind][0](value), _times(UNARY[kind][1](value), slope)
-
-        with np.errstate(all="ignore"):
-            value, slope = visit(self.tree)
-        return value, Interval(*(np.broadcast_to(end, lower.shape) for end in slope))
+    def __init__(self, term: Term, n_inputs: int) -> None:
+        self.term, self.n_inputs, self.degree = term, n_inputs, max(_degree(term), 1)
 
     def predict(self, points: Array) -> Array:
-        return self.linearise(points)[0]
+        """NaN where the value is undefined or infinite."""
+        with np.errstate(all="ignore"):
+            values = evaluate(self.term, points.T, lambda name, argument: UNARY[name].value(argument))
+        return np.where(np.isfinite(values), values, np.full(len(points), np.nan))[:, None]
 
     def linearise(self, points: Array) -> tuple[Array, Pullback]:
-        value, slope = self.enclose(points, points)
-        gradient = np.where(np.isfinite(slope.low), slope.low, 0)
-        return np.where(value.low == value.high, value.low, np.nan), lambda weights: weights * gradient
+        slope = enclose(self.term, points, points)[1].low
+        gradient = np.where(np.isfinite(slope), slope, 0)
+        return self.predict(points), lambda weights: weights * gradient
 
     def relax(self, where: Neighbourhoods) -> Relaxation:
         return _MeanValue(self, where)
@@ -143,44 +44,57 @@ class Formula(Function):
     def restrict(self, where: Neighbourhoods) -> Form:
         lower, upper = where.lower, where.upper
         if self._is_tame(lower, upper):
-            return Exact(self)
-        moving = np.flatnonzero(lower[0] < upper[0])
-        if len(moving) > 1 or not np.isfinite(where.half).all():
-            return Exact(self, sound=False)
+            return Exact(self, has_pole=self._has_pole(lower, upper))
+        if (lower < upper).sum() > 1 or not np.isfinite(where.half).all():
+            return Exact(self, tame=False)
         # A steep sigmoid is flat wherever its exponential is huge.
-        cuts = np.linspace(lower[0], upper[0], 1025)
+        cuts = np.linspace(lower[0], upper[0], _CUTS)
+        lower, upper = np.broadcast_to(lower, cuts.shape), np.broadcast_to(upper, cuts.shape)
+        below, above = enclose(self.term, lower, cuts)[0], enclose(self.term, cuts, upper)[0]
+        size = np.abs([below.low[-1], below.high[-1]]).max()
         with np.errstate(invalid="ignore"):
-            flat_below, flat_above = (
-                np.subtract(*self.enclose(*ends)[0]).ravel() >= -_FLAT
-                for ends in ((np.broadcast_to(lower, cuts.shape), cuts), (cuts, np.broadcast_to(upper, cuts.shape)))
-            )
+            flat_below, flat_above = ((high - low).ravel() <= FLAT * size for low, high in (below, above))
+        if not np.isfinite(size):
+            return Exact(self, tame=False)
         if flat_below[-1]:
-            return Cell(lower[0], upper[0], np.zeros((self.n_inputs, 1)), self.predict(lower)[0])
+            return Cell(lower[0], upper[0], np.zeros((self.n_inputs, 1)), self.predict(lower[:1])[0])
         start, stop = cuts[max(flat_below.sum() - 1, 0)], cuts[-max(flat_above.sum(), 1)]
-        if not len(moving) or (start > stop).any() or not self._is_tame(start[None], stop[None]):
-            return Exact(self, sound=False)
+        if (start > stop).any() or not self._is_tame(start[None], stop[None]):
+            return Exact(self, tame=False)
         return Clamped(self, lower[0], upper[0], start, stop)
 
-    def cell(self, point: Array, where: Neighbourhoods) -> Form:
-        return self.restrict(where)
-
     def _is_tame(self, lower: Array, upper: Array) -> bool:
-        """Whether every exponential stays moderate in one box."""
-
-        def exponents(node: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-            inner = [each for part in node if isinstance(part, tuple) for each in exponents(part)]
-            return [*inner, node[1]] if node[0] == "exp" else inner
-
+        """Whether every exponential stays moderate in one box. Solvers write tanh(x) with exp(2x)."""
         return all(
-            np.all(Formula(tree, self.n_inputs).enclose(lower, upper)[0].high <= _LARGEST_EXPONENT)
-            for tree in exponents(self.tree)
+            enclose(term[1], lower, upper)[0].high.item() * (1 + (term[0] == "tanh")) <= LARGEST_EXPONENT
+            for term in subterms(self.term)
+            if term[0] in ("exp", "tanh")
         )
+
+    def _has_pole(self, lower: Array, upper: Array) -> bool:
+        singular = (t for t in subterms(self.term) if t[0] == "log" or (t[0] == "power" and t[2] < 0))
+        return any(low <= 0 <= high for low, high in (enclose(term[1], lower, upper)[0] for term in singular))
+
+
+def _degree(term: Term) -> float:
+    """The degree as a polynomial, or infinity."""
+    kind, *operands = term
+    if kind in ("input", "constant"):
+        return kind == "input"
+    if kind in ("sum", "product"):
+        return (max if kind == "sum" else sum)(map(_degree, operands))
+    return _degree(operands[0]) * operands[1] if kind == "power" and operands[1] in range(1, 100) else np.inf
 
 
 @dataclass(eq=False)
 class Exact(Form):
     formula: Formula
-    sound: bool = True
+    tame: bool = True
+    has_pole: bool = False
+
+    def is_sound(self, outputs: Neighbourhoods, units: Array) -> bool:
+        """Solvers keep away from a pole, so they miss the values there unless something rules those out."""
+        return self.tame and not (self.has_pole and np.isinf(outputs.half).any())
 
 
 @dataclass(eq=False)
@@ -198,33 +112,32 @@ class _MeanValue(Relaxation):
     """`f(x) = f(m) + g . (x - m)` for some `g` in the gradient's range, or else the value's own range."""
 
     def __init__(self, formula: Formula, where: Neighbourhoods) -> None:
-        value, slope = formula.enclose(where.lower, where.upper)
-        lower, upper = np.fmax(value.low, -np.inf), np.fmin(value.high, np.inf)
-        super().__init__(where, lower, upper)
+        value, slope = enclose(formula.term, where.lower, where.upper)
         with np.errstate(all="ignore"):
+            at_middle = formula.predict(where.middle)
+            # A point at which the formula is undefined has an empty range.
+            empty = (where.lower == where.upper).all(axis=1, keepdims=True) & np.isnan(at_middle)
+            lower = np.where(empty, np.inf, np.fmax(value.low, -np.inf))
+            upper = np.where(empty, -np.inf, np.fmin(value.high, np.inf))
             middle, spread = (slope.low + slope.high) / 2, (slope.high - slope.low) / 2
-            errors = spread * where.half
-            intercept = formula.predict(where.middle) - (middle * where.middle).sum(axis=1, keepdims=True)
+            errors = np.where(where.half == 0, 0, spread * where.half)
+            intercept = at_middle - (middle * where.middle).sum(axis=1, keepdims=True)
             error = errors.sum(axis=1, keepdims=True)
             usable = np.isfinite(intercept + error) & (error <= (upper - lower) / 2)
             self._slope = np.where(usable, middle, 0)
-            self._errors = np.where(np.isfinite(errors), errors, 1e30) * np.isfinite(where.half)
+            self._errors = np.where(np.isfinite(errors), errors, HUGE) * np.isfinite(where.half)
             self._below = np.where(usable, intercept - error, lower)
             self._above = np.where(usable, intercept + error, upper)
+        super().__init__(where, lower, upper)
 
-    def above(self, weights: Array) -> tuple[Array, Array]:
-        self._ends = np.where(weights > 0, self._above, self._below)
-        return weights * self._slope, (weights * np.where(weights == 0, 0, self._ends))[:, 0]
+    def above(self, weights: Array) -> LinearBound:
+        ends = np.where(weights > 0, self._above, self._below)
+        return LinearBound(
+            weights * self._slope,
+            (weights * np.where(weights == 0, 0, ends))[:, 0],
+            lambda points, rate: (self._slope * points).sum(axis=1, keepdims=True) + ends,
+        )
 
-    def follow(self, points: Array, rate: float) -> Array:
-        return (self._slope * points).sum(axis=1, keepdims=True) + self._ends
-
-    def blame(self, weights: Array) -> tuple[Array, Array]:
+    def split_scores(self, weights: Array) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore"):
             return np.abs(weights) * self._errors, self.where.middle
-
-    def take(self, rows: Array) -> "Relaxation":
-        taken = super().take(rows)
-        for name in ("_slope", "_errors", "_below", "_above"):
-            setattr(taken, name, getattr(self, name)[rows])
-        return taken

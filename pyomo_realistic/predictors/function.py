@@ -4,23 +4,35 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from ..errors import UnsupportedError
 from ..geometry.neighbourhoods import Neighbourhoods
-from ..numerics import Array
+from ..numerics import TINY, Array
 
 Pullback: TypeAlias = Callable[[Array], Array]
 
+#: Stands in for an endless range in the scores that choose splits.
+HUGE = 1e30
+
 
 class Form:
-    """A function as it acts within one neighbourhood. `encodings` turns each kind of form into rows."""
+    """A function as it acts within one neighbourhood. `encodings` turns each kind of form into constraints."""
 
     #: A guess at the seconds that its binaries add to a mixed-integer solve. It only orders the work.
     effort: float = 0.0
-    #: False where its numbers are so large that solvers call feasible models infeasible.
-    sound: bool = True
+    #: Roughly the coefficients in its constraints, where they can be very many.
+    size: int = 0
+
+    def is_sound(self, outputs: Neighbourhoods, units: Array) -> bool:
+        """Whether a solver's bound can be trusted, given the box and the units of the outputs."""
+        return True
+
+    def without_margins(self) -> "Form":
+        """The same cell, without the room that it keeps from its sides in case an answer is cast to float32."""
+        return self
 
 
 @dataclass(eq=False)
@@ -35,45 +47,59 @@ class Cell(Form):
     offsets: Array | None = None
 
 
+class LinearBound(NamedTuple):
+    """`weights . f(x) <= slopes . x + intercepts` in each neighbourhood.
+
+    `follow(points, rate)` gives the scores that the bound allows at the points, and moves any free slopes of the
+    relaxation by `rate`, to tighten it there.
+    """
+
+    slopes: Array
+    intercepts: Array
+    follow: Callable[[Array, float], Array]
+
+
 class Relaxation:
-    """Bounds on the scores over a batch of neighbourhoods. This base knows constant bounds only."""
+    """Bounds on the scores over a batch of neighbourhoods. This base knows constant bounds only.
+
+    Each attribute that is an array has one entry for each neighbourhood.
+    """
 
     def __init__(self, where: Neighbourhoods, lower: Array, upper: Array) -> None:
         self.where, self.lower, self.upper = where, lower, upper
 
-    def above(self, weights: Array) -> tuple[Array, Array]:
-        """Slopes and intercepts such that `weights . f(x) <= slope . x + intercept` in each neighbourhood."""
-        self._ends = np.where(weights > 0, self.upper, np.where(weights < 0, self.lower, 0))
-        self._weights = weights
-        return np.zeros_like(self.where.lower), (weights * self._ends).sum(axis=1)
+    def above(self, weights: Array) -> LinearBound:
+        ends = np.where(weights > 0, self.upper, np.where(weights < 0, self.lower, np.clip(0, self.lower, self.upper)))
+        return LinearBound(np.zeros_like(self.where.lower), (weights * ends).sum(axis=1), lambda points, rate: ends)
 
-    def follow(self, points: Array, rate: float) -> Array:
-        """The scores that the last `above` allows at `points`. Free slopes move by `rate` to tighten there."""
-        return np.where(self._weights == 0, np.clip(0, self.lower, self.upper), self._ends)
-
-    def blame(self, weights: Array) -> tuple[Array, Array]:
+    def split_scores(self, weights: Array) -> tuple[Array, Array]:
         """How much of the looseness of `above(weights)` each input's range causes, and where to split it."""
         half = self.where.half
-        spread = (np.abs(weights) * np.minimum(self.upper - self.lower, 1e30)).sum(axis=1, keepdims=True)
-        return spread * half / (half.sum(axis=1, keepdims=True) + 1e-300), self.where.middle
+        spread = (np.abs(weights) * np.minimum(self.upper - self.lower, HUGE)).sum(axis=1, keepdims=True)
+        return spread * half / (half.sum(axis=1, keepdims=True) + TINY), self.where.middle
 
-    def take(self, rows: Array) -> "Relaxation":
+    def take(self, chosen: Array) -> Self:
         taken = copy(self)
-        taken.where, taken.lower, taken.upper = self.where.take(rows), self.lower[rows], self.upper[rows]
+        vars(taken).update((name, part[chosen]) for name, part in vars(self).items() if isinstance(part, np.ndarray))
+        taken.where = self.where.take(chosen)
         return taken
 
 
 class Function(ABC):
-    """A map from `n_inputs` columns to `n_outputs` scores. Points come in batches, one a row."""
+    """A map from `n_inputs` columns to `n_outputs` scores, on batches of points.
+
+    `predict` alone gives answers. `linearise` makes them good, `relax` proves them, and `restrict` lets a solver help.
+    """
 
     n_inputs: int
     n_outputs: int
     #: Piecewise constant, so that gradients say nothing.
     stepwise = False
-    #: Whether `restrict` gives rows that a mixed-integer linear solver can take.
-    linear_rows = True
     #: Roughly the multiplications that one point costs.
     cost = 1
+    #: The solver that the forms of `restrict` and `cell` need: 1 linear, 2 quadratic, infinity any nonlinear.
+    #: None keeps them from the search's solver, which then gets tangents.
+    degree: float | None = None
 
     @abstractmethod
     def predict(self, points: Array) -> Array:
@@ -83,33 +109,42 @@ class Function(ABC):
         """The scores, and a map from weights on the scores to the gradient of their weighted sum."""
         return self.predict(points), lambda weights: np.zeros_like(points)
 
+    def relax(self, where: Neighbourhoods) -> Relaxation:
+        """Bounds over each neighbourhood. By default there are none, except at a single point."""
+        lower = np.full((len(where), self.n_outputs), -np.inf)
+        upper, single = -lower, (where.lower == where.upper).all(axis=1)
+        if single.any():
+            lower[single] = upper[single] = self.predict(where.lower[single])
+        return Relaxation(where, lower, upper)
+
+    def restrict(self, where: Neighbourhoods) -> Form:
+        """An exact form within one neighbourhood."""
+        raise UnsupportedError(
+            f"The {type(self).__name__} is known only through its values and gradients, so it has no constraints "
+            "for a plain solver. Solve with SolverFactory('realistic')."
+        )
+
+    def cell(self, point: Array, where: Neighbourhoods) -> Form:
+        """A form around `point` that is quick to solve: exact if there is a `degree`, and else the tangent."""
+        if self.degree is not None:
+            return self.restrict(where)
+        scores, pullback = self.linearise(np.tile(point, (self.n_outputs, 1)))
+        slope = pullback(np.eye(self.n_outputs)).T
+        return Cell(where.lower[0], where.upper[0], slope, scores[0] - point @ slope)
+
     def pattern(self, points: Array) -> Array:
-        """A row for each point. Points with equal rows share a cell."""
-        return points
+        """A code for each point, of shape (points, any). Points with equal codes share a cell."""
+        return points[:, :0] if self.degree is not None else points
 
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
         """For a stepwise function, each point moved into a neighbouring cell."""
         return points
 
+    def magnitude(self, points: Array) -> Array:
+        """For each point, the size of the terms that its scores sum. Their rounding grows with it."""
+        scores, pullback = self.linearise(points)
+        return np.abs(scores).max(axis=1) + np.abs(pullback(np.ones_like(scores)) * points).sum(axis=1)
+
     def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Function":
         """The same function on one-hot groups of inputs, made independent of one input in each where it can be."""
         return self
-
-    @abstractmethod
-    def relax(self, where: Neighbourhoods) -> Relaxation:
-        """Bounds over each neighbourhood."""
-
-    @abstractmethod
-    def restrict(self, where: Neighbourhoods) -> Form:
-        """An exact form within one neighbourhood."""
-
-    def cell(self, point: Array, where: Neighbourhoods) -> Form:
-        """A form without binaries around `point`, within one neighbourhood. By default, the tangent."""
-        scores, pullback = self.linearise(np.tile(point, (self.n_outputs, 1)))
-        slope = pullback(np.eye(self.n_outputs)).T
-        return Cell(where.lower[0], where.upper[0], slope, scores[0] - point @ slope)
-
-    @property
-    def exact_cells(self) -> bool:
-        """Whether `cell` equals the function throughout the cell."""
-        return self.linear_rows

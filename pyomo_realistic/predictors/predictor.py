@@ -1,29 +1,21 @@
 """A trained model in a form that no longer depends on its framework.
 
-features --encode--> columns --projection--> function --> scores --link--> outputs
+features --encode--> columns --function--> scores --link--> outputs
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal, Protocol, SupportsIndex
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_softmax, softmax
 
 from ..errors import InputError, UnsupportedError
 from ..features import Features, listing, plain
-from ..numerics import Array
+from ..numerics import AGREEMENT, FLOAT64_STEP, LEAST_PRECISION, Array
 from .function import Function
-
-Link = Literal["identity", "exp", "sigmoid", "softmax", "log_softmax"]
-
-_LINKS: dict[Link, Any] = {
-    "identity": lambda scores: scores,
-    "exp": np.exp,
-    "sigmoid": expit,
-    "softmax": lambda scores: softmax(scores, axis=1),
-    "log_softmax": lambda scores: log_softmax(scores, axis=1),
-}
+from .intervals import Term
+from .links import LINKS, Link
 
 
 class Original(Protocol):
@@ -37,48 +29,46 @@ class Original(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
-    """`columns @ matrix + offset`, for functions that cannot absorb it. `matrix` is a SciPy CSR array."""
-
-    matrix: Any
-    offset: Array
-
-
-@dataclass(frozen=True, eq=False)
 class Predictor:
     """What `read_predictor` returns.
 
+    `function` is any `Function` of the encoded features, such as a `Chain` of preprocessing and a model.
     A classifier has `classes`, and either one score for each class (the first of the largest wins) or a
-    single score (the second class wins when it is above zero). `probability` says how scores become
-    probabilities: `"logits"` by a sigmoid or softmax, `"shares"` as they are, `None` not at all.
-    `precision` is the relative rounding error of the original's arithmetic. `shape` is that of one input.
+    single score (the second class wins when it is above zero, or at zero with `second_wins_ties`).
+    `probability` says how scores become probabilities: `"logits"` by a sigmoid or softmax, `"shares"` as they are,
+    `None` not at all. `precision` is the relative rounding error of the original's arithmetic. `shape` is that
+    of one input.
     """
 
     features: Features
     function: Function
     original: Original
-    projection: Projection | None = None
     link: Link = "identity"
     classes: tuple[Any, ...] | None = None
     probability: Literal["logits", "shares"] | None = None
     shows_probabilities: bool = False
-    precision: float = 1e-9
+    precision: float = FLOAT64_STEP
     shape: tuple[int, ...] | None = None
-    #: Whether a single score of exactly zero gives the second class.
     second_wins_ties: bool = False
+    #: Reads it again. A pickle holds this call, and so the user's model, in place of our own objects.
+    source: "partial[Predictor] | None" = None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Predictor":
         return self  # Immutable, and large: clones of a model share it.
 
-    def project(self, points: Array) -> Array:
-        """The function's inputs at encoded points."""
-        return points if self.projection is None else points @ self.projection.matrix + self.projection.offset
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return super().__reduce_ex__(protocol) if self.source is None else (self.source, ())
+
+    @cached_property
+    def as_read(self) -> "Predictor":
+        """A copy that pickles as it is, for workers, which may lack the time or the readers to read it again."""
+        return self if self.source is None else replace(self, source=None)
 
     def scores(self, points: Array) -> Array:
-        return self.function.predict(self.project(points))
+        return self.function.predict(points)
 
     def outputs(self, scores: Array) -> Array:
-        return _LINKS[self.link](scores)
+        return LINKS[self.link].values(scores)
 
     def predict(self, rows: Any) -> Array:
         """The outputs for rows in the user's units, of shape (rows, outputs)."""
@@ -93,7 +83,12 @@ class Predictor:
         return self.classes is not None and len(self.classes) == 2 and self.function.n_outputs == 1
 
     def probabilities(self, scores: Array) -> Array:
-        return softmax(self.class_scores(scores), axis=1) if self.probability == "logits" else scores
+        return LINKS["softmax"].values(self.class_scores(scores)) if self.probability == "logits" else scores
+
+    def probability_term(self, index: int) -> Term:
+        """One class's probability, as a formula of `class_scores`."""
+        self.require_probabilities()
+        return LINKS["softmax" if self.probability == "logits" else "identity"].term(index, len(self.classes or ()))
 
     def class_index(self, label: Any) -> int:
         if self.classes is None:
@@ -110,8 +105,16 @@ class Predictor:
         """What `original.values` gives at points with these scores."""
         return self.probabilities(scores) if self.shows_probabilities else self.outputs(scores)
 
-    def agrees(self, points: Array, scores: Array) -> Array:
-        """For each encoded point, whether the original model gives `scores`, up to its own rounding."""
-        ours, theirs = self.shown(scores), self.original.values(self.features.decode(points))
-        size = max(1.0, float(np.abs(scores).max()), float(np.abs(ours).max()))
-        return (np.abs(ours - theirs) <= 1000 * self.precision * size).all(axis=1)
+    def rounding(self, points: Array) -> Array:
+        """For each encoded point, by how much the original's scores may differ from ours."""
+        return AGREEMENT * max(self.precision, LEAST_PRECISION) * self.function.magnitude(points)
+
+    def agrees(self, points: Array, scores: Array, theirs: Array | None = None) -> Array:
+        """For each encoded point, whether the original model, which gives `theirs`, gives `scores` up to rounding."""
+        ours = self.shown(scores)
+        theirs = self.original.values(self.features.decode(points)) if theirs is None else theirs
+        differences, sizes = np.abs(ours - theirs).max(axis=1), np.abs(ours).max(axis=1)
+        allowed = AGREEMENT * max(self.precision, LEAST_PRECISION) * sizes
+        if not (differences <= allowed).all():
+            allowed += self.rounding(points) * (np.maximum(sizes, 1) if self.link == "exp" else 1)
+        return differences <= allowed

@@ -1,6 +1,6 @@
-"""A problem as a computation: free variables, steps that define the others, and the rows left to meet.
+"""A problem as a computation: free variables, steps that define the others, and the constraints left to meet.
 
-Batched ascent and batched bounds both run on this view. Solvers get the rows as they were written.
+Batched ascent and batched bounds both run on this view. Solvers get the constraints as they were written.
 """
 
 from collections import defaultdict
@@ -10,28 +10,31 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..clock import check_time, on_time
 from ..errors import InputError
-from ..geometry.neighbourhoods import as_index
+from ..geometry.neighbourhoods import Neighbourhoods, as_index
 from ..numerics import Array
 from ..predictors.affine import Affine
-from ..predictors.formula import Formula
-from ..predictors.function import Function
-from ..programs.program import Rows
+from ..predictors.function import Function, Relaxation
+from ..programs.program import Constraints
 from .problem import Problem
 from .propagation import one_sided
 
 #: Equations stop defining variables at this depth, so that long chains do not become long loops.
 _DEEPEST = 24
+#: An equation defines no variable whose term is below this share of its largest, which would magnify rounding.
+_LEAST_PIVOT = 1e-6
+#: Up to this many entries, a dense matrix is the faster.
+_MOST_DENSE = 50_000
 
 
 class Step:
-    """Copies of one function. `inputs` and `outputs` have a row of variables for each copy."""
+    """Copies of one function. `inputs` and `outputs` list the variables of each copy."""
 
     def __init__(self, function: Function, inputs: Array, outputs: Array) -> None:
         self.function, self.inputs, self.outputs = function, inputs, outputs
         self._in, self._out = as_index(inputs.ravel()), outputs.ravel()
         self._shared = len(np.unique(inputs)) < inputs.size
-        self.has_cells = not isinstance(function, Affine | Formula)
 
     def read_inputs(self, points: Array) -> Array:
         return points[:, self._in].reshape(len(points) * len(self.inputs), -1)
@@ -51,6 +54,13 @@ class Step:
         else:
             points[:, self._in] += values.reshape(len(points), -1)
 
+    def narrowed(self, where: Neighbourhoods, relaxation: Relaxation) -> tuple[Array, Array]:
+        """The boxes' bounds, cut by those on the outputs."""
+        lower, upper = where.lower.copy(), where.upper.copy()
+        self.write_outputs(lower, np.fmax(self.read_outputs(lower), relaxation.lower))
+        self.write_outputs(upper, np.fmin(self.read_outputs(upper), relaxation.upper))
+        return lower, upper
+
     def substitute(self, weights: Array, slopes: Array) -> None:
         """Replace the weights on the outputs by the slopes on the inputs that they amount to."""
         self.add_to_inputs(weights, slopes)
@@ -60,9 +70,10 @@ class Step:
 class Graph:
     """Maximise `cost . x + constant` over the `free` variables, subject to `matrix @ x <= limits`."""
 
-    def __init__(self, problem: Problem, rows: Rows, lower: Array, upper: Array, preferred: Array) -> None:
+    def __init__(self, problem: Problem, constraints: Constraints, box: Neighbourhoods, preferred: Array) -> None:
+        lower, upper = box.lower[0], box.upper[0]
         self.cost, self.constant = problem.cost(), problem.constant
-        order = _Ordering(problem, rows, lower == upper, preferred, self.cost != 0)
+        order = _Ordering(problem, constraints, upper - lower, preferred, self.cost != 0)
         self.steps = order.steps()
         self.free = np.ones(len(lower), dtype=bool)
         for step in self.steps:
@@ -70,22 +81,24 @@ class Graph:
         self.work = sum(step.function.cost * len(step.inputs) for step in self.steps)
         self.stepwise = any(step.function.stepwise for step in self.steps)
 
-        # A defined variable's own bounds are rows now.
+        # A defined variable's own bounds are constraints now.
         program, left = problem.program, np.flatnonzero(~order.used)
         bounded = np.flatnonzero(~self.free & (np.isfinite(program.lower) | np.isfinite(program.upper)))
         ends = (
-            np.append(rows.lower[left], program.lower[bounded]),
-            np.append(rows.upper[left], program.upper[bounded]),
+            np.append(constraints.lower[left], program.lower[bounded]),
+            np.append(constraints.upper[left], program.upper[bounded]),
         )
-        kept = rows.matrix[left]
+        kept = constraints.matrix[left]
         parts = np.append(kept.data, np.ones(len(bounded))), np.append(kept.indices, bounded)
         starts = np.append(kept.indptr, kept.nnz + 1 + np.arange(len(bounded)))
-        matrix, limits = one_sided(Rows(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends))
+        matrix, limits = one_sided(
+            Constraints(sparse.csr_array((*parts, starts), shape=(len(starts) - 1, len(lower))), *ends)
+        )
         owner, at = np.repeat(np.arange(len(limits)), np.diff(matrix.indptr)), matrix.indices
         largest = np.where(self.free[at], matrix.data * np.where(matrix.data > 0, upper[at], lower[at]), np.inf)
         binding = np.flatnonzero(~(np.bincount(owner, largest, len(limits)) <= limits))
         matrix, self.limits = matrix[binding], limits[binding]
-        self.matrix: Any = matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= 50_000 else matrix
+        self.matrix: Any = matrix.toarray() if matrix.shape[0] * matrix.shape[1] <= _MOST_DENSE else matrix
 
     def evaluate(self, points: Array) -> Array:
         """Fill in the defined variables, in place, and return the objective."""
@@ -96,7 +109,7 @@ class Graph:
     def linearise(self, points: Array) -> tuple[Array, Callable[[Array], Array]]:
         """As `evaluate`, with a map from weights on all variables to the gradient in the free ones."""
         pullbacks = []
-        for step in self.steps:
+        for step in on_time(self.steps):
             values, pullback = step.function.linearise(step.read_inputs(points))
             step.write_outputs(points, values)
             pullbacks.append(pullback)
@@ -112,7 +125,7 @@ class Graph:
         return points @ self.cost.astype(points.dtype) + self.constant
 
     def excess(self, points: Array) -> Array:
-        """By how much each point exceeds each row."""
+        """By how much each point exceeds each constraint."""
         return points @ self.matrix.T - self.limits
 
     def lagrangian(self, multipliers: Array, kind: Any = float) -> Array:
@@ -125,23 +138,26 @@ class Graph:
 class _Ordering:
     """Free as few variables as will do: a function defines its outputs, and an equation its last unknown."""
 
-    def __init__(self, problem: Problem, rows: Rows, fixed: Array, preferred: Array, priced: Array) -> None:
-        self._problem, self._rows = problem, rows
+    def __init__(
+        self, problem: Problem, constraints: Constraints, widths: Array, preferred: Array, priced: Array
+    ) -> None:
+        self._problem, self._constraints = problem, constraints
+        self._widths, fixed = widths, widths == 0
         self._is_output = np.zeros(len(fixed), dtype=bool)
         for embedding in problem.embeddings:
             self._is_output[embedding.outputs] = True
-        self.used = np.zeros(len(rows.lower), dtype=bool)
+        self.used = np.zeros(len(constraints.lower), dtype=bool)
         self._embedded: dict[tuple[int, int], list[Any]] = defaultdict(list)
         self._defined: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
         # A task is an embedding, or after those an equation. It is due when `missing` falls to zero.
         self._level = np.where(fixed & ~self._is_output, 0, -1)
         self._level[preferred[~self._is_output[preferred]]] = 0
-        self._equations = np.flatnonzero(rows.lower == rows.upper).tolist()
-        members = [e.inputs for e in problem.embeddings] + [self._row(i)[0] for i in self._equations]
+        self._equations = np.flatnonzero(constraints.lower == constraints.upper).tolist()
+        members = [e.inputs for e in problem.embeddings] + [self._equation(i)[0] for i in on_time(self._equations)]
         self._tasks: dict[int, list[int]] = defaultdict(list)
         self._missing = []
-        for task, variables in enumerate(members):
+        for task, variables in on_time(enumerate(members)):
             unknown = variables[self._level[variables] < 0].tolist()
             self._missing.append(len(unknown) - (task >= len(problem.embeddings)))
             for variable in unknown:
@@ -154,9 +170,9 @@ class _Ordering:
         if (self._level < 0).any():
             raise InputError("A predictor's inputs hold its own outputs. Tie them through a variable of their own.")
 
-    def _row(self, i: int) -> tuple[Array, Array]:
-        span = slice(*self._rows.matrix.indptr[i : i + 2])
-        return self._rows.matrix.indices[span], self._rows.matrix.data[span]
+    def _equation(self, i: int) -> tuple[Array, Array]:
+        span = slice(*self._constraints.matrix.indptr[i : i + 2])
+        return self._constraints.matrix.indices[span], self._constraints.matrix.data[span]
 
     def _settle(self, variables: list[int], level: int) -> list[int]:
         self._level[variables] = level
@@ -170,6 +186,7 @@ class _Ordering:
     def _run(self, due: list[int]) -> None:
         embeddings = self._problem.embeddings
         while due:
+            check_time()
             task = due.pop()
             if task < len(embeddings):
                 embedding = embeddings[task]
@@ -177,16 +194,16 @@ class _Ordering:
                 self._embedded[level, id(embedding.function)].append(embedding)
                 due += self._settle(embedding.outputs.tolist(), level)
                 continue
-            row = self._equations[task - len(embeddings)]
-            variables, factors = self._row(row)
+            equation = self._equations[task - len(embeddings)]
+            variables, factors = self._equation(equation)
             k, level = self._level[variables].argmin(), max(self._level[variables].max(), 0) + 1
             variable = int(variables[k])
-            sound = variable in self._problem.parents or (
-                level <= _DEEPEST and abs(factors[k]) > 1e-6 * np.abs(factors).max()
-            )
+            terms = np.abs(factors) * self._widths[variables]
+            stable = terms[k] >= _LEAST_PIVOT * terms.max(where=np.isfinite(terms), initial=0)
+            sound = variable in self._problem.parents or (level <= _DEEPEST and stable)
             if self._level[variable] < 0 and not self._is_output[variable] and sound:
-                self.used[row] = True
-                self._defined[level].append((row, variable))
+                self.used[equation] = True
+                self._defined[level].append((equation, variable))
                 due += self._settle([variable], level)
 
     def steps(self) -> list[Step]:
@@ -195,12 +212,16 @@ class _Ordering:
             inputs, outputs = np.array([c.inputs for c in copies]), np.array([c.outputs for c in copies])
             steps.append((level, Step(copies[0].function, inputs, outputs)))
         for level, pairs in self._defined.items():
-            rows, defined = np.array(pairs).T
-            entries = self._rows.matrix[rows].tocoo()
+            equations, defined = np.array(pairs).T
+            entries = self._constraints.matrix[equations].tocoo()
             own = entries.col == defined[entries.row]
             pivots = entries.data[own]
             inputs, column = np.unique(entries.col[~own], return_inverse=True)
-            row = entries.row[~own]
-            matrix = sparse.csr_array((-entries.data[~own] / pivots[row], (row, column)), (len(rows), len(inputs)))
-            steps.append((level, Step(Affine(matrix, self._rows.upper[rows] / pivots), inputs[None], defined[None])))
+            equation = entries.row[~own]
+            matrix = sparse.csr_array(
+                (-entries.data[~own] / pivots[equation], (equation, column)), (len(equations), len(inputs))
+            )
+            steps.append(
+                (level, Step(Affine(matrix, self._constraints.upper[equations] / pivots), inputs[None], defined[None]))
+            )
         return [step for _, step in sorted(steps, key=lambda pair: pair[0])]

@@ -1,18 +1,20 @@
-"""A model as the search sees it: numbered variables, linear rows, embedded functions and regions."""
+"""A model as the search sees it: numbered variables, linear constraints, embedded functions and regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..features import Features
-from ..geometry.neighbourhoods import Balls
 from ..numerics import Array
+from ..predictors.affine import Affine
 from ..predictors.function import Function
 from ..predictors.predictor import Predictor
+from ..predictors.stages import Chain, Stack
 from ..programs.program import Program
 from ..regions import Region
-from .requirements import Verdict
+from .requirements import Requirement
 
 
 class Embedding(NamedTuple):
@@ -24,12 +26,13 @@ class Embedding(NamedTuple):
 
 
 class Use(NamedTuple):
-    """A predictor, with the variables of its encoded features and of its scores."""
+    """A predictor, with the variables of its encoded features and of its scores, which the user may be `shown`."""
 
     name: str
     predictor: Predictor
     columns: Array
     scores: Array
+    shown: bool = True
 
 
 class Membership(NamedTuple):
@@ -41,13 +44,6 @@ class Membership(NamedTuple):
     columns: Array
 
 
-class Demand(NamedTuple):
-    """A verdict on one use of a classifier."""
-
-    verdict: Verdict
-    use: Use
-
-
 class Problem:
     """Maximise `cost . x + constant`. The user's objective is that times `sense`."""
 
@@ -56,48 +52,45 @@ class Problem:
         self.embeddings: list[Embedding] = []
         self.uses: list[Use] = []
         self.memberships: list[Membership] = []
-        self.demands: list[Demand] = []
+        self.requirements: list[tuple[Requirement, Use]] = []
         self.sense, self.constant = 1, 0.0
         self._objective: tuple[Sequence[int], Sequence[float]] = [], []
         #: For each variable that stands for a linear expression, the variables in it.
         self.parents: dict[int, Sequence[int]] = {}
         self._combinations: dict[Any, int] = {}
-        #: Whether the user gets the predictions, and not only the inputs.
-        self.shows_predictions = True
-        #: Variables whose values the user will hold in float32.
-        self.single_precision = np.empty(0, dtype=int)
-        #: Maps an objective value to a ball that holds every better point, where there is such a ball.
-        self.focus: Callable[[float], Balls | None] = lambda value: None
+        #: Variables with real rows to start from, and with the spans of their data. Regions bring their own.
+        self.examples: list[tuple[Array, Array]] = []
+        self.spans: list[tuple[Array, Array]] = []
+        #: Variables whose values the user receives in a float type narrower than float64.
+        self.dtypes: dict[Any, Array] = {}
 
     def set_objective(self, variables: Sequence[int], costs: Sequence[float], constant: float, sense: int) -> None:
         self._objective, self.constant, self.sense = (variables, costs), sense * constant, sense
 
     def cost(self) -> Array:
         variables, costs = self._objective
-        return self.sense * np.bincount(np.array(variables, dtype=int), costs, minlength=len(self.program)).astype(
-            float
-        )
+        return float(self.sense) * np.bincount(np.array(variables, dtype=int), costs, minlength=len(self.program))
 
     def constants(self, values: Array) -> Array:
         return self.program.variables(len(values), values, values)
 
     def combination(self, variables: Sequence[int], factors: Sequence[float], constant: float = 0.0) -> int:
         """A variable equal to a linear expression. Equal expressions share one."""
-        if not len(variables):
-            return int(self.constants(np.array([constant]))[0])
         if list(factors) == [1] and constant == 0:
             return variables[0]
+        program, numbers = self.program, np.array(variables, dtype=int)
+        if (program.lower[numbers] == program.upper[numbers]).all():
+            return int(self.constants(np.array([program.lower[numbers] @ factors + constant]))[0])
         key = tuple(sorted(zip(variables, factors, strict=True))), constant
         if key not in self._combinations:
             self._combinations[key] = self._alias(variables, factors, constant)
         return self._combinations[key]
 
-    def _alias(self, variables: Sequence[int], factors: Sequence[float], constant: float) -> int:
-        program, numbers = self.program, np.array(variables)
-        if (program.lower[numbers] == program.upper[numbers]).all():
-            return int(self.constants(np.array([program.lower[numbers] @ factors + constant]))[0])
-        whole = program.integer[numbers].all() and not (np.append(factors, constant) % 1).any()
-        alias = int(program.variables(1, integer=whole)[0])
+    def _alias(self, variables: Sequence[int], factors: Sequence[float], constant: float, alias: Any = None) -> int:
+        program, numbers = self.program, np.array(variables, dtype=int)
+        if alias is None:
+            whole = program.integer[numbers].all() and not (np.append(factors, constant) % 1).any()
+            alias = int(program.variables(1, integer=whole)[0])
         program.equal((np.array([factors], dtype=float), numbers), (-1.0, alias), to=-constant)
         self.parents[alias] = variables
         return alias
@@ -110,34 +103,44 @@ class Problem:
         variables[repeats] = [self._alias([j], [1.0], 0.0) for j in variables[repeats]]
         return variables
 
-    def embed(self, function: Function, inputs: Array, outputs: Array) -> None:
-        self.embeddings.append(Embedding(function, self._distinct(inputs), outputs))
+    def embed(self, function: Function, inputs: Array, outputs: Array | None = None) -> Array:
+        """Tie `outputs`, or new variables, to the function of `inputs`. A composite is embedded part by part."""
+        if isinstance(function, Chain):
+            for stage in function.parts[:-1]:
+                inputs = self.embed(stage, inputs)
+            return self.embed(function.parts[-1], inputs, outputs)
+        if isinstance(function, Affine):
+            matrix = function.matrix
+            spans = (slice(*ends) for ends in pairwise(matrix.indptr))
+            terms = [(inputs[matrix.indices[span]].tolist(), matrix.data[span].tolist()) for span in spans]
+            if outputs is None:
+                return np.array([self.combination(*own, c) for own, c in zip(terms, function.offset, strict=True)])
+            for own, constant, output in zip(terms, function.offset, outputs.tolist(), strict=True):
+                self._alias(*own, constant, output)
+            return outputs
+        outputs = self.program.variables(function.n_outputs) if outputs is None else outputs
+        if isinstance(function, Stack):
+            ends = np.cumsum([part.n_outputs for part in function.parts])
+            for part, own_outputs in zip(function.parts, np.split(outputs, ends[:-1]), strict=True):
+                self.embed(part, inputs, own_outputs)
+        else:
+            self.embeddings.append(Embedding(function, self._distinct(inputs), outputs))
+        return outputs
 
     def predict(self, name: str, predictor: Predictor, columns: Array, scores: Array) -> Use:
-        inputs, projection = columns, predictor.projection
-        if projection is not None:
-            matrix = projection.matrix.tocsc()
-            spans = map(slice, matrix.indptr, matrix.indptr[1:])
-            inputs = np.array(
-                [
-                    self.combination(columns[matrix.indices[span]].tolist(), matrix.data[span].tolist(), offset)
-                    for span, offset in zip(spans, projection.offset, strict=True)
-                ]
-            )
-        self.embed(predictor.function, inputs, scores)
-        self.uses.append(Use(name, predictor, columns, scores))
+        self.uses.append(Use(name, predictor, columns, self.embed(predictor.function, columns, scores)))
         return self.uses[-1]
 
     def confine(self, name: str, region: Region, features: Features, columns: Array) -> None:
         self.memberships.append(Membership(name, region, features, self._distinct(columns)))
 
-    def demand(self, verdict: Verdict, use: Use) -> None:
-        verdict.encode(self.program, use.scores)
-        self.demands.append(Demand(verdict, use))
+    def require(self, requirement: Requirement, use: Use) -> None:
+        requirement.encode(self.program, use.scores)
+        self.requirements.append((requirement, use))
 
     def embed_formulas(self) -> None:
         """Turn the nonlinear terms that were read into the program into embedded functions."""
         shared: dict[Any, Function] = {}
         for formula, inputs, output in self.program.nonlinear:
-            self.embed(shared.setdefault(formula.tree, formula), inputs, np.array([output]))
+            self.embed(shared.setdefault(formula.term, formula), inputs, np.array([output]))
         self.program.nonlinear = []

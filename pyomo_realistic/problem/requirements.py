@@ -1,108 +1,119 @@
-"""What a prediction must be: a class, perhaps with a least probability, or a value in a range."""
+"""What a prediction must be, and the rule for ties.
+
+A requirement is a few inequalities on the scores, each of which a point meets by some *lead*. A lead of zero is a
+tie. Bounds always include ties, so that they exclude no valid point. Answers keep a margin from them.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import logsumexp
 
 from ..errors import InputError
-from ..numerics import Array
+from ..numerics import LEAD_ROUNDINGS, LEAST_LEAD, ODDS_TOLERANCE, ROUNDING, TIE, Array
+from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
 from ..programs.program import Program
 
-#: Each class's odds against the wanted one are known to this share of the odds allowed in all.
-ODDS_TOLERANCE = 1e-5
+#: The original model is asked wherever a lead is below this many times the least one.
+_DOUBT = 100
 
 
-class Verdict(ABC):
-    """Something that the original model must say, exactly: rounding or a tie may not decide against it."""
+class Requirement(ABC):
+    """`weights @ scores >= limits`, and not equal where `strict`. Each `unit` below is that of the scores."""
 
-    predictor: Predictor
-
-    @abstractmethod
-    def slack(self, scores: Array) -> Array:
-        """How far each row of scores is from failing: negative where it fails, zero at a tie."""
+    def __init__(self, predictor: Predictor, weights: Array, limits: Array, strict: Array) -> None:
+        self.predictor, self.weights, self.limits, self.strict = predictor, weights, limits, strict
+        self.stepwise = predictor.function.stepwise
+        # What the original may round by at the limits. Trees add up a rounding error for each of them.
+        self._rounding = (LEAD_ROUNDINGS if self.stepwise else 2) * predictor.precision * np.abs(limits).max()
 
     @abstractmethod
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
         """Ask the user's own model about one encoded point, whose scores are `scores`."""
 
-    @abstractmethod
-    def encode(self, program: Program, scores: Array, margin: float = 0.0) -> None:
-        """Add the rows. They exclude no valid point, unless a `margin` keeps them clear of ties and rounding."""
+    def lead(self, scores: Array) -> Array:
+        """The least lead at each point: negative where the requirement fails."""
+        return (scores @ self.weights.T - self.limits).min(axis=1)
+
+    def least_lead(self, unit: float) -> float:
+        """The lead that the original's rounding cannot undo."""
+        return max(LEAST_LEAD, LEAD_ROUNDINGS * self.predictor.precision) * unit + self._rounding
+
+    def verdict(self, scores: Array, unit: float) -> bool | None:
+        """Whether the scores of one point meet it, or None where only the original can say."""
+        lead, least = self.lead(scores)[0], self.least_lead(unit)
+        if lead < -self._rounding - self._tie(unit) or self.excludes(scores, scores, unit)[0]:
+            return False
+        # A lead within rounding could vanish when the user predicts a batch. An exact tie is up to the model.
+        if not self.stepwise and lead != 0 and lead < least:
+            return False
+        return True if lead > _DOUBT * least else None
+
+    def excludes(self, lower: Array, upper: Array, unit: float) -> Array:
+        """For each box of scores, whether it holds nothing better than a tie that is lost."""
+        weights = self.weights[self.strict]
+        best = np.where(weights > 0, upper[:, None], np.where(weights < 0, lower[:, None], 0))
+        return ((best * weights).sum(axis=2) - self.limits[self.strict] <= self._tie(unit)).any(axis=1)
+
+    def _tie(self, unit: float) -> float:
+        return self.stepwise * (TIE * unit + ROUNDING * np.abs(self.limits).max())
+
+    def encode(self, program: Program, scores: Array, margin: float | Array | None = None) -> None:
+        """Add the constraints. They exclude no valid point, unless a `margin` keeps them clear of ties."""
+        program.constrain((self.weights, scores), lower=self.limits + (-self._rounding if margin is None else margin))
 
 
-@dataclass(frozen=True)
-class InRange(Verdict):
+class InRange(Requirement):
     """A regressor's only output is from `low` to `high`."""
 
-    predictor: Predictor
-    low: float
-    high: float
-
-    @property
-    def _ends(self) -> tuple[float, float]:
-        """The range of the score."""
-        ends, link = np.array([self.low, self.high]), self.predictor.link
+    def __init__(self, predictor: Predictor, low: float, high: float) -> None:
+        self.low, self.high, inverse = low, high, LINKS[predictor.link].inverse
+        if inverse is None:
+            raise InputError(f"A range as target needs a regressor, not a model that ends in {predictor.link}.")
         with np.errstate(divide="ignore"):
-            if link != "identity":
-                ends = np.log(np.maximum(ends, 0)) if link == "exp" else logit(np.clip(ends, 0, 1))
-        return tuple(np.clip(ends, [-np.inf, -1e12], [1e12, np.inf]))
-
-    def slack(self, scores: Array) -> Array:
-        return np.minimum(scores[:, 0] - self._ends[0], self._ends[1] - scores[:, 0])
+            limits = inverse(np.array([low, high])) * [1, -1]
+        # A side without a limit always holds, and one beyond the link's values never does.
+        weights = np.where(np.isfinite(limits), [1.0, -1.0], 0.0)[:, None]
+        limits = np.where(np.isfinite(limits), limits, np.sign(limits))
+        kept = (weights[:, 0] != 0) | (limits > 0)
+        kept[0] |= not kept.any()
+        super().__init__(predictor, weights[kept], limits[kept], np.zeros(kept.sum(), dtype=bool))
 
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
         value = float(self.predictor.original.values(self.predictor.features.decode(columns))[0, 0])
         return self.low <= value <= self.high
 
-    def encode(self, program: Program, scores: Array, margin: float = 0.0) -> None:
-        low, high = (
-            end + side * margin * max(1, min(abs(end), 1e12)) for end, side in zip(self._ends, (1, -1), strict=True)
-        )
-        program.rows((1.0, scores), lower=low, upper=high)
 
+class IsClass(Requirement):
+    """The class `label` wins, with at least `probability` if that is given."""
 
-@dataclass(frozen=True)
-class IsClass(Verdict):
-    """The predictor's class number `index` wins, with at least `probability` if that is given."""
-
-    predictor: Predictor
-    index: int
-    probability: float | None
-
-    @classmethod
-    def of(cls, predictor: Predictor, label: object, probability: float | None) -> "IsClass":
-        index = predictor.class_index(label)
+    def __init__(self, predictor: Predictor, label: object, probability: float | None) -> None:
+        self.index, self.probability = predictor.class_index(label), probability or None
         if probability is not None:
             predictor.require_probabilities()
-            certain = predictor.probability == "shares"
-            if not (
-                isinstance(probability, int | float | np.number)
-                and (0 <= probability < 1 or (certain and probability == 1))
-            ):
+            certain = predictor.probability == "shares" and probability == 1
+            if not (isinstance(probability, int | float | np.number) and (0 <= probability < 1 or certain)):
                 raise InputError(f"probability must be at least 0 and below 1, not {probability!r}.")
-        return cls(predictor, index, probability or None)
+        classes = predictor.class_scores(np.eye(predictor.function.n_outputs)).T
+        self._over_others = weights = np.delete(classes[self.index] - classes, self.index, axis=0)
+        # The earlier class wins a tie.
+        limits, strict = np.zeros(len(weights)), (np.arange(len(weights)) < self.index) ^ predictor.second_wins_ties
+        self._log_odds = None
+        if self.probability is not None:
+            if predictor.probability == "shares":
+                more, limit = classes[[self.index]], self.probability
+            else:
+                more, limit = weights, math.log(self.probability / (1 - self.probability))
+                self._log_odds = limit if len(weights) > 1 else None
+            weights, limits = np.vstack([weights, more]), np.append(limits, np.full(len(more), limit))
+        super().__init__(predictor, weights, limits, np.append(strict, np.zeros(len(limits) - len(strict), dtype=bool)))
 
-    @cached_property
-    def leads(self) -> Array:
-        """`leads @ scores` is the wanted class's lead over each other class."""
-        classes = self.predictor.class_scores(np.eye(self.predictor.function.n_outputs)).T
-        return np.delete(classes[self.index] - classes, self.index, axis=0)
-
-    @cached_property
-    def loses_ties(self) -> Array:
-        """For each other class, whether it wins a tie, as the earlier class does."""
-        return (np.arange(len(self.leads)) < self.index) ^ self.predictor.second_wins_ties
-
-    def slack(self, scores: Array) -> Array:
-        slack = (scores @ self.leads.T).min(axis=1)
-        if self.probability is None:
-            return slack
-        return np.minimum(slack, self.predictor.probabilities(scores)[:, self.index] - self.probability)
+    def lead(self, scores: Array) -> Array:
+        if self._log_odds is None:
+            return super().lead(scores)
+        return np.minimum(super().lead(scores), -logsumexp(-scores @ self._over_others.T, axis=1) - self._log_odds)
 
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
         predictor = self.predictor
@@ -114,21 +125,15 @@ class IsClass(Verdict):
         chances = predictor.original.values(rows) if predictor.shows_probabilities else predictor.probabilities(scores)
         return bool(chances[0, self.index] >= self.probability)
 
-    def encode(self, program: Program, scores: Array, margin: float = 0.0) -> None:
-        leads, function = self.leads, self.predictor.function
-        program.rows((leads, scores), lower=margin * (self.loses_ties | (not function.stepwise)))
-        if self.probability is None:
+    def encode(self, program: Program, scores: Array, margin: float | Array | None = None) -> None:
+        """Among several classes, the probability is met when the sum of exp(log odds - lead) is at most 1."""
+        super().encode(program, scores, margin)
+        if self._log_odds is None:
             return
-        if self.predictor.probability == "shares":
-            program.rows((1.0, scores[self.index]), lower=self.probability)
-            return
-        # The probability is met when the sum over the other classes of exp(least - lead) is at most 1.
-        least = math.log(self.probability / (1 - self.probability))
-        program.rows((leads, scores), lower=least + margin)
-        if len(leads) > 1:
-            # Tangents to exp at evenly spaced square roots miss it by at most the tolerance.
-            touch = np.linspace(0, 1, math.ceil(math.sqrt(0.5 / ODDS_TOLERANCE)) + 1)[1:] ** 2
-            odds = program.variables(len(leads), 0, 1)
-            for lead, odd in zip(leads, odds, strict=True):
-                program.rows((np.outer(touch, lead), scores), (1.0, odd), lower=touch * (1 + least - np.log(touch)))
-            program.rows((np.ones((1, len(odds))), odds), upper=1 - (margin and margin + len(leads) * ODDS_TOLERANCE))
+        # Tangents to exp at evenly spaced square roots miss it by at most the tolerance.
+        touch = np.linspace(0, 1, math.ceil(math.sqrt(0.5 / ODDS_TOLERANCE)) + 1)[1:] ** 2
+        odds, sides = program.variables(len(self._over_others), 0, 1), touch * (1 + self._log_odds - np.log(touch))
+        for weights, odd in zip(self._over_others, odds, strict=True):
+            program.constrain((np.outer(touch, weights), scores), (1.0, odd), lower=sides)
+        spare = 0 if margin is None else np.max(margin) + len(odds) * ODDS_TOLERANCE
+        program.constrain((np.ones((1, len(odds))), odds), upper=1 - spare)

@@ -1,4 +1,4 @@
-"""Pyomo variables, expressions and constraints as a `Program`. `writing` is the inverse."""
+"""Pyomo variables, expressions and constraints as a `Program`. `to_pyomo` is the inverse."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,15 +10,17 @@ from pyomo.core import expr as nodes
 from pyomo.core.base.var import VarData
 from pyomo.repn import generate_standard_repn
 
+from ..clock import on_time
 from ..errors import InputError, RealisticError, UnsupportedError
-from ..numerics import Array
-from ..predictors.formula import UNARY, Formula
+from ..numerics import ROUNDING, SLACK, Array, unit_of_constant
+from ..predictors.formula import Formula
+from ..predictors.intervals import UNARY, Term
 from .program import Nonlinear, Program, SpecialOrderedSet
 
 Linear = tuple[list[int], list[float], float]
 
 
-class Reader:
+class PyomoImport:
     """Numbers Pyomo's variables as it meets them. Fixed variables and `Param`s count as their present values."""
 
     def __init__(self, program: Program) -> None:
@@ -47,22 +49,24 @@ class Reader:
         return result
 
     def constraints(self, constraints: Iterable[Any]) -> None:
-        rows: list[int] = []
+        owners: list[int] = []
         lower: list[float] = []
         variables, values, upper = [], [], []
-        for constraint in constraints:
+        for constraint in on_time(constraints):
             try:
                 low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
             except ValueError as error:
                 raise InputError(f"Cannot evaluate the bounds of {constraint.name}: {error}") from error
             numbers, coefficients, constant = self._linear(body, constraint)
-            rows += [len(lower)] * len(numbers)
+            if not any(coefficients) and _holds(low, constant, high, body):
+                continue
+            owners += [len(lower)] * len(numbers)
             variables += numbers
             values += coefficients
             lower.append(-math.inf if low is None else low - constant)
             upper.append(math.inf if high is None else high - constant)
         self._flush()
-        self.program.entries(len(lower), rows, variables, np.array(values, dtype=float), lower, upper)
+        self.program.entries(len(lower), owners, variables, np.array(values, dtype=float), lower, upper)
 
     def ordered_set(self, constraint: Any) -> None:
         variables, weights = zip(*constraint.get_items(), strict=True)
@@ -93,13 +97,17 @@ class Reader:
             numbers = [self._number(variable) for variable in parts.linear_vars]
             coefficients, constant = list(parts.linear_coefs), parts.constant
             for factor, term in _terms(parts.nonlinear_expr) if parts.nonlinear_expr is not None else ():
-                if pyo.is_fixed(term):
+                if _is_constant(term):
                     constant += factor * pyo.value(term)
-                else:
+                elif factor:
                     numbers.append(self._number(term) if term.is_variable_type() else self._formula(term, owner))
                     coefficients.append(factor)
         except RealisticError:
             raise
+        except NotImplementedError as error:
+            raise _unsupported(
+                owner, f"an expression that cannot be read, such as Expr_if on a variable ({error})"
+            ) from error
         except (ValueError, TypeError, ArithmeticError) as error:
             raise InputError(f"Cannot evaluate {owner.name}: {error}") from error
         if not math.isfinite(constant + sum(coefficients)):
@@ -109,19 +117,19 @@ class Reader:
     def _formula(self, term: Any, owner: Any) -> int:
         inputs: dict[int, int] = {}
 
-        def tree(node: Any) -> tuple[Any, ...]:
-            if pyo.is_fixed(node):
+        def convert(node: Any) -> Term:
+            if _is_constant(node):
                 return "constant", float(pyo.value(node))
             if node.is_variable_type():
                 return "input", inputs.setdefault(self._number(node), len(inputs))
             if node.is_named_expression_type():
-                return tree(node.expr)
+                return convert(node.expr)
             if isinstance(node, nodes.PowExpression):
                 base, exponent = node.args
-                if pyo.is_fixed(exponent):
-                    return "power", tree(base), pyo.value(exponent)
-                return "exp", ("product", tree(exponent), tree(pyo.log(base)))
-            operands = [tree(argument) for argument in node.args]
+                if _is_constant(exponent):
+                    return "power", convert(base), pyo.value(exponent)
+                return "exp", ("product", convert(exponent), convert(pyo.log(base)))
+            operands = [convert(argument) for argument in node.args]
             if isinstance(node, nodes.SumExpression | nodes.ProductExpression):
                 return "sum" if isinstance(node, nodes.SumExpression) else "product", *operands
             if isinstance(node, nodes.DivisionExpression):
@@ -135,16 +143,31 @@ class Reader:
                 return "product", ("constant", 1 / math.log(10)), ("log", operands[0])
             if isinstance(node, nodes.UnaryFunctionExpression) and name in UNARY:
                 return name, operands[0]
-            raise UnsupportedError(
-                f"{owner.name} uses {name!r}. Nonlinear expressions may use arithmetic, powers, sqrt, log10, "
-                f"{', '.join(UNARY)}."
-            )
+            raise _unsupported(owner, repr(name))
 
-        key = tree(term), tuple(inputs)
+        key = convert(term), tuple(inputs)
         if key not in self._formulas:
             output = self._formulas[key] = self._reserve(-math.inf, math.inf, False)
             self.program.nonlinear.append(Nonlinear(Formula(key[0], len(inputs)), np.array(key[1]), output))
         return self._formulas[key]
+
+
+def _is_constant(node: Any) -> bool:
+    """Pyomo calls a free variable times a zero fixed, and then cannot evaluate it."""
+    return pyo.is_fixed(node) and next(nodes.identify_variables(node, include_fixed=False), None) is None
+
+
+def _unsupported(owner: Any, what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{owner.name} uses {what}. Nonlinear expressions may use arithmetic, powers, sqrt, log10, {', '.join(UNARY)}."
+    )
+
+
+def _holds(low: float | None, value: float, high: float | None, body: Any) -> bool:
+    """Whether a constraint with no free variable is met, within the slack that the size of its terms allows."""
+    size = sum(abs(factor * pyo.value(term)) for factor, term in _terms(body) if _is_constant(term))
+    slack = SLACK * unit_of_constant(size) + ROUNDING * size
+    return (low is None or value >= low - slack) and (high is None or value <= high + slack)
 
 
 def _domain(variable: Any) -> tuple[float, float, bool]:
@@ -164,7 +187,7 @@ def _domain(variable: Any) -> tuple[float, float, bool]:
 
 def _terms(node: Any, factor: float = 1.0) -> Iterator[tuple[float, Any]]:
     """Split a sum into terms and their constant factors, so that each term has few variables."""
-    if pyo.is_fixed(node) or node.is_variable_type():
+    if not isinstance(node, nodes.SumExpression) and (_is_constant(node) or node.is_variable_type()):
         yield factor, node
     elif node.is_named_expression_type():
         yield from _terms(node.expr, factor)
@@ -173,10 +196,10 @@ def _terms(node: Any, factor: float = 1.0) -> Iterator[tuple[float, Any]]:
             yield from _terms(argument, factor)
     elif isinstance(node, nodes.NegationExpression):
         yield from _terms(node.arg(0), -factor)
-    elif isinstance(node, nodes.ProductExpression) and any(map(pyo.is_fixed, node.args)):
-        constant, other = sorted(node.args, key=pyo.is_fixed, reverse=True)
+    elif isinstance(node, nodes.ProductExpression) and any(map(_is_constant, node.args)):
+        constant, other = sorted(node.args, key=_is_constant, reverse=True)
         yield from _terms(other, factor * pyo.value(constant))
-    elif isinstance(node, nodes.DivisionExpression) and pyo.is_fixed(node.arg(1)):
+    elif isinstance(node, nodes.DivisionExpression) and _is_constant(node.arg(1)):
         yield from _terms(node.arg(0), factor / pyo.value(node.arg(1)))
     else:
         yield factor, node

@@ -1,4 +1,4 @@
-"""Variables and rows as arrays: the form in which subproblems are put together."""
+"""Variables and constraints as arrays: the form in which subproblems are put together."""
 
 from collections.abc import Callable
 from copy import copy
@@ -25,12 +25,17 @@ class SpecialOrderedSet(NamedTuple):
     weights: Array
 
 
-class Rows(NamedTuple):
+class Constraints(NamedTuple):
     """`lower <= matrix @ x <= upper`."""
 
     matrix: Any
     lower: Array
     upper: Array
+
+    @property
+    def owners(self) -> Array:
+        """For each entry of the matrix, its constraint."""
+        return np.repeat(np.arange(len(self.lower)), np.diff(self.matrix.indptr))
 
 
 class Program:
@@ -38,11 +43,11 @@ class Program:
 
     def __init__(self) -> None:
         self.lower, self.upper, self.integer = np.empty(0), np.empty(0), np.empty(0, dtype=bool)
-        self.n_rows = 0
+        self.n_constraints = 0
         self._blocks: list[tuple[Array, ...]] = []
         self.nonlinear: list[Nonlinear] = []
         self.ordered_sets: list[SpecialOrderedSet] = []
-        #: Each takes a solution, adds rows that cut it off if it must go, and says whether it added any.
+        #: Each takes a solution, adds constraints that cut it off if it must go, and says whether it added any.
         self.separators: list[Callable[[Array], bool]] = []
 
     def __len__(self) -> int:
@@ -66,20 +71,20 @@ class Program:
         self.upper[variables] = np.minimum(self.upper[variables], upper)
 
     def entries(
-        self, count: int, rows: Any, variables: Any, values: Any, lower: Any = -np.inf, upper: Any = np.inf
+        self, count: int, owners: Any, variables: Any, values: Any, lower: Any = -np.inf, upper: Any = np.inf
     ) -> Array:
-        """Add `count` rows from their entries, with `rows` counting from 0, and return their numbers."""
-        first = self.n_rows
+        """Add `count` constraints from their entries, with `owners` counting from 0, and return their numbers."""
+        first = self.n_constraints
         sides = np.full(count, lower, dtype=float), np.full(count, upper, dtype=float)
-        self._blocks.append((np.asarray(rows, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides))
-        self.n_rows += count
-        return np.arange(first, self.n_rows)
+        self._blocks.append((np.asarray(owners, dtype=int) + first, np.asarray(variables, dtype=int), values, *sides))
+        self.n_constraints += count
+        return np.arange(first, self.n_constraints)
 
-    def rows(self, *terms: tuple[Any, Any], lower: Any = -np.inf, upper: Any = np.inf) -> Array:
-        """Add rows `lower <= sum of terms <= upper`.
+    def constrain(self, *terms: tuple[Any, Any], lower: Any = -np.inf, upper: Any = np.inf) -> Array:
+        """Add constraints `lower <= sum of terms <= upper`.
 
         A term is `(coefficients, variables)`. Coefficients of two dimensions are a matrix that multiplies the
-        variables; otherwise row i gets coefficient i times variable i, and single ones are repeated.
+        variables; otherwise constraint i gets coefficient i times variable i, and single ones are repeated.
         """
         count = max(c.shape[0] if np.ndim(c) == 2 else max(np.size(c), np.size(v)) for c, v in terms)
         if any(np.ndim(c) < 2 and not np.size(v) for c, v in terms):
@@ -87,24 +92,24 @@ class Program:
         parts = []
         for coefficients, numbers in terms:
             if np.ndim(coefficients) < 2:
-                row, number, value = (np.arange(count), np.full(count, numbers), np.full(count, coefficients, float))
+                owner, number, value = (np.arange(count), np.full(count, numbers), np.full(count, coefficients, float))
             elif sparse.issparse(coefficients):
                 matrix = coefficients.tocoo()
-                row, number, value = matrix.row, numbers[matrix.col], matrix.data
+                owner, number, value = matrix.row, numbers[matrix.col], matrix.data
             else:
-                row, column = np.nonzero(coefficients)
-                number, value = numbers[column], coefficients[row, column]
-            parts.append((row, number, value))
-        rows, variables, values = map(np.concatenate, zip(*parts, strict=True))
-        return self.entries(count, rows, variables, values, lower, upper)
+                owner, column = np.nonzero(coefficients)
+                number, value = numbers[column], coefficients[owner, column]
+            parts.append((owner, number, value))
+        owners, variables, values = map(np.concatenate, zip(*parts, strict=True))
+        return self.entries(count, owners, variables, values, lower, upper)
 
     def equal(self, *terms: tuple[Any, Any], to: Any = 0.0) -> Array:
-        return self.rows(*terms, lower=to, upper=to)
+        return self.constrain(*terms, lower=to, upper=to)
 
-    def matrix(self, first: int = 0) -> Rows:
-        """The linear rows from number `first` on."""
+    def constraints(self, first: int = 0) -> Constraints:
+        """The linear constraints from number `first` on."""
         empty = (np.empty(0, dtype=int),) * 2 + (np.empty(0),) * 3
-        rows, variables, values, lower, upper = map(np.concatenate, zip(empty, *self._blocks, strict=True))
-        matrix = sparse.csr_array((values, (rows, variables)), shape=(self.n_rows, len(self)))
+        owners, variables, values, lower, upper = map(np.concatenate, zip(empty, *self._blocks, strict=True))
+        matrix = sparse.csr_array((values, (owners, variables)), shape=(self.n_constraints, len(self)))
         matrix.eliminate_zeros()
-        return Rows(matrix[first:], lower[first:], upper[first:]) if first else Rows(matrix, lower, upper)
+        return Constraints(matrix[first:], lower[first:], upper[first:]) if first else Constraints(matrix, lower, upper)

@@ -4,17 +4,20 @@ import numpy as np
 
 from ..errors import UnsupportedError
 from ..features import Features
-from ..numerics import Array
+from ..numerics import SLACK, Array
+from ..predictors.affine import Affine
 from ..predictors.differentiable import Differentiable
+from ..predictors.function import Function
 from ..predictors.predictor import Predictor
+from ..predictors.stages import Chain
 from ..predictors.trees import TreeEnsemble
 
 _POINTS = 16
 _HUGE_INPUT = 2_000
 #: The other points' distances from the centre, in spreads.
 _SCALES = np.repeat([1e-3, 0.1, 10, 100, 1e3, 1e4, 1e6], 4)
-#: The error that passes at those points, in roundings of the largest value on the way to an output.
-_ROUNDINGS = 1000
+#: A threshold beyond this only parts missing values from the rest.
+_HUGE_THRESHOLD = 1e30
 
 
 def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:
@@ -23,55 +26,39 @@ def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None =
     if isinstance(predictor.function, Differentiable):
         # Such a function is the model itself. It may be dear to run, and defined for positive inputs only.
         points = rng.uniform(size=(1 if features.width > _HUGE_INPUT else _POINTS, features.width))
-        _check_near(predictor, name, _with_categories(points, features, rng))
-        return
-    centre, spread = typical or (np.zeros(features.width), np.ones(features.width))
-    if isinstance(predictor.function, TreeEnsemble):
-        centre, spread = _among_thresholds(predictor, predictor.function, centre, spread)
-    scales = np.append(np.ones(_POINTS), _SCALES)[:, None]
-    points = centre + spread * scales * rng.standard_normal((len(scales), features.width))
-    near, far = np.split(_with_categories(points, features, rng), [_POINTS])
-    _check_far(predictor, name, far, _check_near(predictor, name, near))
+    else:
+        centre, spread = _among_thresholds(
+            predictor.function, *typical or (np.zeros(features.width), np.ones(features.width))
+        )
+        scales = np.append(np.ones(_POINTS), _SCALES)[:, None]
+        points = centre + spread * scales * rng.standard_normal((len(scales), features.width))
+    if not check_at(predictor, _with_categories(points, features, rng), name):
+        raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
 
 
-def _check_near(predictor: Predictor, name: str, points: Array) -> float:
-    """Returns the size of the scores."""
+def check_at(predictor: Predictor, points: Array, name: str) -> bool:
+    """Raise unless the original agrees at encoded points. Says whether any of them gave finite outputs."""
     with np.errstate(over="ignore", invalid="ignore"):
         scores = predictor.scores(points)
         finite = np.isfinite(predictor.shown(scores)).all(axis=1)
-    if not finite.any():
-        raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
-    points, scores = points[finite], scores[finite]
-    agrees = predictor.agrees(points, scores)
-    if not agrees.all():
-        at = [int(agrees.argmin())]
-        theirs = predictor.original.values(predictor.features.decode(points[at]))
-        raise _mismatch(name, theirs[0, :6], predictor.shown(scores[at])[0, :6])
-    if predictor.classes is not None and len(predictor.classes) > 1:
-        votes = predictor.class_scores(scores)
-        second, first = np.sort(votes, axis=1)[:, -2:].T
-        clear = first - second > 2000 * predictor.precision * max(1.0, np.abs(votes).max())
-        labels = predictor.original.labels(predictor.features.decode(points))
-        for label, winner in zip(labels[clear], votes.argmax(axis=1)[clear], strict=True):
-            if label != predictor.classes[winner]:
-                raise _mismatch(name, f"class {label}", f"class {predictor.classes[winner]}")
-    return max(1.0, float(np.abs(scores).max()))
-
-
-def _check_far(predictor: Predictor, name: str, points: Array, size: float) -> None:
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = predictor.scores(points)
-        ours, theirs = predictor.shown(scores), predictor.original.values(predictor.features.decode(points))
-        # A network's inner values, and so its rounding, grow with the inputs even where its outputs do not.
-        inner = size * (np.ones(len(points)) if predictor.function.stepwise else np.maximum(_SCALES, 1))
-        sizes = np.abs(np.column_stack([inner, scores])).max(axis=1, keepdims=True)
-        if predictor.link == "exp":
-            sizes = sizes * np.maximum(ours, 1)
+        if not finite.any():
+            return False
+        points, scores, rows = points[finite], scores[finite], predictor.features.decode(points[finite])
+        theirs = predictor.original.values(rows)
         # Where the original overflows, it says nothing.
-        wrong = (np.isfinite(theirs) & (np.abs(ours - theirs) > _ROUNDINGS * predictor.precision * sizes)).any(axis=1)
-    for at in np.flatnonzero(wrong):
-        if not predictor.agrees(points[[at]], scores[[at]])[0]:  # This check is never stricter than the predictor's.
-            raise _mismatch(name, theirs[at, :6], ours[at, :6])
+        finite = np.isfinite(theirs).all(axis=1)
+        for at in np.flatnonzero(finite & ~predictor.agrees(points, scores, theirs)):
+            raise _mismatch(name, theirs[at, :6], predictor.shown(scores)[at, :6])
+        if predictor.classes is not None and len(predictor.classes) > 1:
+            votes, labels = predictor.class_scores(scores), predictor.original.labels(rows)
+            second, first = np.sort(votes, axis=1)[:, -2:].T
+            winners = np.array(predictor.classes, dtype=object)[votes.argmax(axis=1)]
+            for at in np.flatnonzero(finite & (labels != winners)):
+                # A link that saturates leaves the original with a tie.
+                tied = (theirs[at] == theirs[at].max()).sum() > 1
+                if not tied and first[at] - second[at] > 2 * predictor.rounding(points[[at]])[0]:
+                    raise _mismatch(name, f"class {labels[at]}", f"class {winners[at]}")
+    return bool(finite.any())
 
 
 def _mismatch(name: str, theirs: object, ours: object) -> UnsupportedError:
@@ -89,18 +76,20 @@ def _with_categories(points: Array, features: Features, rng: np.random.Generator
     return points
 
 
-def _among_thresholds(predictor: Predictor, trees: TreeEnsemble, centre: Array, spread: Array) -> tuple[Array, Array]:
-    """Move each column that the trees split as it is to where its thresholds are."""
-    source = np.arange(trees.n_inputs)
-    if predictor.projection is not None:
-        matrix = predictor.projection.matrix.tocsc()
-        copies = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (predictor.projection.offset == 0)
-        source[~copies], source[copies] = -1, matrix.indices[matrix.indptr[:-1][copies]]
-    # Huge thresholds only part missing values from the rest.
-    used = (trees.column >= 0) & (source[trees.column] >= 0) & (np.abs(trees.threshold) < 1e30)
+def _among_thresholds(function: Function, centre: Array, spread: Array) -> tuple[Array, Array]:
+    """Move each column that trees split as it is to where their thresholds are."""
+    stages, source = function.parts if isinstance(function, Chain) else (function,), np.arange(len(centre))
+    if isinstance(first := stages[0], Affine) and len(stages) > 1:
+        matrix, stages = first.matrix, stages[1:]
+        copies = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=1) == 1) & (first.offset == 0)
+        source = np.full(len(copies), -1)
+        source[copies] = matrix.indices[matrix.indptr[:-1][copies]]
+    if not isinstance(trees := stages[0], TreeEnsemble):
+        return centre, spread
+    used = (trees.column >= 0) & (source[trees.column] >= 0) & (np.abs(trees.threshold) < _HUGE_THRESHOLD)
     column, threshold = source[trees.column[used]], trees.threshold[used]
     count = np.bincount(column, minlength=len(centre))
     mean = np.bincount(column, threshold, len(centre)) / np.maximum(count, 1)
     deviation = np.sqrt(np.bincount(column, (threshold - mean[column]) ** 2, len(centre)) / np.maximum(count, 1))
-    varied = deviation > 1e-9 * np.abs(mean)
+    varied = deviation > SLACK * np.abs(mean)
     return np.where(count > 0, mean, centre), np.where(varied, deviation, spread)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -47,23 +48,24 @@ def read_predictor(
         _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
         return model
     name, model = type(model).__name__, _unwrap(model)
-    typical = None
     if isinstance(model, Predictor):
-        predictor = read_predictor(model, input_shape=input_shape, lipschitz=lipschitz)
-    elif _derives_from(model, "torch", "Module"):
+        check(read_predictor(model, input_shape=input_shape, lipschitz=lipschitz), name)
+        return model
+    if _derives_from(model, "torch", "Module"):
         from .torch import read_torch
 
-        return read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
+        predictor = read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
     elif isinstance(model, str | bytes | os.PathLike) or _derives_from(model, "onnx", "ModelProto"):
-        from .onnx import read_onnx
+        from .onnx import load_onnx, read_onnx
 
         _refuse_options(model, lipschitz=lipschitz)
-        predictor = read_onnx(model, input_shape=input_shape)
+        model = load_onnx(model)  # The file may be gone by the time that a pickle is opened.
+        check(predictor := read_onnx(model, input_shape=input_shape), name)
     else:
         _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
         predictor, typical = read_tabular(model, _unwrap)
-    check(predictor, name, typical)
-    return predictor
+        check(predictor, name, typical)
+    return replace(predictor, source=partial(read_predictor, model, input_shape=input_shape, lipschitz=lipschitz))
 
 
 def read_for_inputs(model: Any, shape: tuple[int, ...]) -> Predictor:

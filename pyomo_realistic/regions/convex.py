@@ -7,11 +7,6 @@ from ..geometry.unions import Pieces
 from ..numerics import Array, held_tolerances
 from .base import Region, spans_of
 
-# How far, in spans, a point may lie outside a convex region: solvers meet rows to about 1e-7.
-FEASIBILITY = 1e-6
-# What rounding adds to that, as a share of a value. It matters where an offset leaves a column few digits.
-ROUNDING = 2 * float(np.finfo(float).eps)
-
 
 class ConvexRegion(Region):
     """`spans` has the unit of each column: its robust span, or for a constant column the size of its value."""

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..numerics import Array
+from ..numerics import FEASIBILITY, ROUNDING, Array
 from .base import checked_coverage
-from .convex import FEASIBILITY, ROUNDING, ConvexRegion
+from .convex import ConvexRegion
 
 
 class EllipsoidRegion(ConvexRegion):

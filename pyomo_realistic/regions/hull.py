@@ -7,8 +7,8 @@ import pandas as pd
 
 from ..errors import InputError
 from ..features import Features, converted, listing
-from ..numerics import Array
-from .convex import FEASIBILITY, ROUNDING, ConvexRegion
+from ..numerics import FEASIBILITY, ROUNDING, Array
+from .convex import ConvexRegion
 from .distinct import distinct_rows, grouped_rows
 
 # Qhull's time grows like rows^(dimensions / 2).

@@ -1,24 +1,27 @@
-"""Step 6, verification: the best point that has passed every check."""
+"""Verification: the best point that has passed every check."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
 
+from ..clock import time_left
 from ..errors import UnsupportedError
 from ..geometry import norms
-from ..numerics import Array
-from ..predictors.predictor import Predictor
-from ..problem.presolve import Space
-from ..problem.problem import Demand
+from ..numerics import INTEGRALITY, ROUNDING, SLACK, SOLVER_SLACK, Array
+from ..problem.presolve import Presolved
+from ..problem.problem import Use
+from ..problem.scales import Scales
 
-#: The least gap that counts as closed, whatever the objective's size.
-ABSOLUTE_GAP = 1e-6
-
-
-def least_lead(predictor: Predictor) -> float:
-    """The margin in scores that the original's rounding cannot undo."""
-    return 30 * predictor.precision
+#: The share of the tolerance below which a better point is not worth finding. The rest is room for rounding.
+_CUTOFF_SHARE = 0.9
+#: The most points of one offer that are tested for realism, which costs a neighbour search each.
+MOST_TESTED = 600
+#: Solvers see a variable from an origin within this many of its units, so their errors do not grow with an offset.
+_SEEN_UNITS = 32
+#: Samples at which each predictor is held against its original.
+_PROBES = 48
 
 
 class Check(Enum):
@@ -26,119 +29,157 @@ class Check(Enum):
 
     ACCEPTED = auto()
     NO_BETTER = auto()
-    BREAKS_ROWS = auto()
-    WRONG_CLASS = auto()
+    BREAKS_CONSTRAINTS = auto()
+    MISSES_REQUIREMENT = auto()
     UNREALISTIC = auto()
 
 
 class Incumbent:
-    def __init__(self, space: Space, gap: float, solver_error: float, on_improvement: Callable[[], None]) -> None:
-        self._solver_error = solver_error
-        self._space, self._gap, self._on_improvement = space, gap, on_improvement
-        self._sizes = abs(space.rows.matrix)
-        self._best: tuple[float, Array | None] = -np.inf, None
-        self._classified: dict[tuple[int, bytes], bool] = {}
+    """`point` is None, `value` is minus infinity and `tolerance` is zero until a point is accepted."""
 
-    @property
-    def value(self) -> float:
-        return self._best[0]
+    def __init__(self, presolved: Presolved, gap: float, solver_error: float, on_improvement: Callable[[], None]):
+        self._presolved, self._problem = presolved, presolved.problem
+        self._gap, self._solver_error, self._on_improvement = gap, solver_error, on_improvement
+        self._sizes = abs(presolved.constraints.matrix)
+        self._best: tuple[Array | None, float, float] = None, -np.inf, 0.0  # One assignment, which Ctrl-C cannot split.
+        self._asked: dict[tuple[int, bytes], bool] = {}
 
     @property
     def point(self) -> Array | None:
+        return self._best[0]
+
+    @property
+    def value(self) -> float:
         return self._best[1]
 
     @property
     def tolerance(self) -> float:
-        return max(self._gap * abs(self.value), ABSOLUTE_GAP) if self.point is not None else ABSOLUTE_GAP
+        return self._best[2]
 
     @property
     def cutoff(self) -> float:
         """Nothing at or below this value is worth finding."""
-        return self.value + 0.9 * self.tolerance
+        return self.value + _CUTOFF_SHARE * self.tolerance
+
+    def closes(self, bound: float) -> bool:
+        return bound <= self.value + self.tolerance
+
+    def measure_tolerance(self) -> None:
+        if self.point is not None:
+            self._keep(self.point, self.value)
+
+    def _keep(self, point: Array, value: float) -> None:
+        self._best = point, value, self._presolved.scales.tolerance(point, value, self._gap)
 
     def complete(self, points: Array) -> tuple[Array, Array]:
         """The points, rounded as the user will hold them and with the rest filled in, and their values."""
-        space, single = self._space, self._space.problem.single_precision
-        points = norms.clip(np.atleast_2d(points), space.root.lower, space.root.upper)
-        points[:, space.integer] = np.round(points[:, space.integer])
-        points[:, single] = points[:, single].astype(np.float32)
-        return points, space.graph.evaluate(points)
+        root = self._presolved.root
+        points = norms.clip(np.atleast_2d(points), root.lower, root.upper)
+        points[:, root.integer] = np.round(points[:, root.integer])
+        for dtype, variables in self._problem.dtypes.items():
+            points[:, variables] = points[:, variables].astype(dtype)
+        return points, self._presolved.graph.evaluate(points)
 
     def offer(self, points: Array, *, from_solver: bool = False, or_equal: bool = False) -> Check:
         """Keep the best of the points that is valid and an improvement."""
-        space = self._space
         points, values = self.complete(points)
-        better = np.flatnonzero(values >= self.value if or_equal else values > self.value + 1e-12 * np.abs(values))
-        if not len(better):
-            return Check.NO_BETTER
-        better = better[np.argsort(-values[better], kind="stable")]
-        better = better[self.meets_rows(points[better], from_solver=from_solver)]
-        check, start = Check.BREAKS_ROWS, 0
-        # The first few are usually enough, and each costs a neighbour search.
-        while start < min(len(better), 600):
-            batch = better[start : 4 * start + 1]
+        better = values >= self.value if or_equal else values - ROUNDING * np.abs(values) > self.value
+        if not better.any():
+            return Check.NO_BETTER if np.isfinite(values).any() else Check.BREAKS_CONSTRAINTS
+        order = np.flatnonzero(better)[np.argsort(-values[better], kind="stable")]
+        order = order[self.meets_constraints(points[order], from_solver=from_solver)][:MOST_TESTED]
+        first, start = Check.BREAKS_CONSTRAINTS, 0
+        while start < len(order) and (start == 0 or time_left() > 0):
+            batch = order[start : 4 * start + 1]
             for i, realistic in zip(batch, self.is_realistic(points[batch]), strict=True):
-                passes = realistic and all(self._classifies(d, points[i]) for d in space.problem.demands)
-                if i == better[0]:
-                    check = Check.ACCEPTED if passes else Check.WRONG_CLASS if realistic else Check.UNREALISTIC
-                if passes:
-                    self._best = (float(values[i]), np.where(space.integer, np.round(points[i]), points[i]) + 0.0)
+                check = self._check(points[i], from_solver) if realistic else Check.UNREALISTIC
+                first = check if i == order[0] else first
+                if check is Check.ACCEPTED:
+                    self._keep(
+                        np.where(self._presolved.integer, np.round(points[i]), points[i]) + 0.0, float(values[i])
+                    )
                     self._on_improvement()
-                    return check
+                    return first
             start += len(batch)
-        return check
+        return first
 
     def is_realistic(self, points: Array) -> Array:
         realistic = np.ones(len(points), dtype=bool)
-        for membership in self._space.problem.memberships:
-            realistic &= membership.region.holds(points[:, membership.columns])
+        for membership in self._problem.memberships:
+            if realistic.any():
+                realistic[realistic] = membership.region.holds(points[np.ix_(realistic, membership.columns)])
         return realistic
 
-    def meets_rows(self, points: Array, *, from_solver: bool = False) -> Array:
+    def meets_constraints(self, points: Array, *, from_solver: bool = False, scales: Scales | None = None) -> Array:
         """A solver's point may be off by its tolerance and its printed digits; our own by rounding only."""
-        program, (matrix, lower, upper) = self._space.problem.program, self._space.rows
-        root, absolute = self._space.root, 5e-7 if from_solver else 1e-9
-        # Solvers see each variable from an origin near its range, so their errors do not grow with an offset.
-        errors = 3e-14 * np.abs(points) + from_solver * self._solver_error * np.minimum(np.abs(points), 32 * root.half)
-        activity, slack = (matrix @ points.T).T, absolute + (self._sizes @ errors.T).T
-        valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1)
-        slack = absolute + errors
+        program, (matrix, lower, upper) = self._problem.program, self._presolved.constraints
+        scales, share = scales or self._presolved.scales, SOLVER_SLACK if from_solver else SLACK
+        # An output that is far beyond its typical span is known no better than to a share of that distance.
+        errors = ROUNDING * np.abs(points) + share * np.abs(points - scales.centres) * self._presolved.is_output
+        if from_solver:
+            errors += self._solver_error * np.minimum(np.abs(points), _SEEN_UNITS * scales.units) * ~program.integer
+        # Between two floats of the inputs there may be no point that meets an equation more closely.
+        shares = share + scales.resolution * (lower == upper)
+        activity, slack = (matrix @ points.T).T, shares * scales.slack_units + (self._sizes @ errors.T).T
+        valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1) & np.isfinite(points).all(
+            axis=1
+        )
+        slack = errors + np.where(program.integer, INTEGRALITY, share * scales.sizes)
         valid &= ((points >= program.lower - slack) & (points <= program.upper + slack)).all(axis=1)
         valid &= (np.abs(points - np.round(points)) <= slack)[:, program.integer].all(axis=1)
         for level, variables, weights in program.ordered_sets:
-            used = np.abs(points[:, variables[np.argsort(weights)]]) > absolute
+            used = (np.abs(points) > slack)[:, variables[np.argsort(weights)]]
             valid &= ~used.any(axis=1) | (len(variables) - used[:, ::-1].argmax(axis=1) - used.argmax(axis=1) <= level)
         return valid
 
-    def _classifies(self, demand: Demand, point: Array, *, always_ask: bool = False) -> bool:
-        """Whether the verdict holds. Near a tie, only the original model can say."""
-        verdict, predictor, scores = demand.verdict, demand.use.predictor, point[None, demand.use.scores]
-        slack, doubt = verdict.slack(scores)[0], 100 * predictor.precision * max(1, np.abs(scores).max())
-        if abs(slack) > doubt and not always_ask:
-            return bool(slack > 0)
-        # A lead within rounding could vanish when the user predicts a batch. An exact tie is up to the model.
-        if not predictor.function.stepwise and slack != 0 and slack < least_lead(predictor) / 2:
-            return False
-        columns = point[None, demand.use.columns]
-        key = id(demand), columns.tobytes()
-        if key not in self._classified:
-            self._classified[key] = verdict.holds_in_original(columns, scores)
-        return self._classified[key]
+    def _check(self, point: Array, from_solver: bool) -> Check:
+        """The checks of one point that need the scales around it, or the original model."""
+        presolved = self._presolved
+        scales = presolved.scales.near(point)
+        if scales is not presolved.scales and not self.meets_constraints(
+            point[None], from_solver=from_solver, scales=scales
+        ):
+            return Check.BREAKS_CONSTRAINTS
+        for k, (requirement, use) in enumerate(self._problem.requirements):
+            verdict = requirement.verdict(point[None, use.scores], presolved.unit_of(use.scores, scales))
+            # In narrow dtypes, or with a large offset, the original's preprocessing may round across a threshold.
+            if verdict is None or (verdict and scales.resolution > SLACK):
+                verdict = self._ask_original(k, point)
+            if not verdict:
+                return Check.MISSES_REQUIREMENT
+        return Check.ACCEPTED
+
+    def _ask_original(self, k: int, point: Array) -> bool:
+        requirement, use = self._problem.requirements[k]
+        key = k, point[use.columns].tobytes()
+        if key not in self._asked:
+            self._asked[key] = requirement.holds_in_original(point[None, use.columns], point[None, use.scores])
+        return self._asked[key]
 
     def confirm(self) -> None:
-        """Hold the answer against each original model."""
-        problem, point = self._space.problem, self.point
-        if point is None:
-            return
-        by_predictor: dict[int, list] = {}
-        for use in problem.uses if problem.shows_predictions else ():
-            by_predictor.setdefault(id(use.predictor), []).append(use)
-        wrong = [d.use for d in problem.demands if not self._classifies(d, point, always_ask=True)]
-        for uses in by_predictor.values():
-            columns, scores = (point[np.array([u.columns for u in uses])], point[np.array([u.scores for u in uses])])
-            wrong += [u for u, right in zip(uses, uses[0].predictor.agrees(columns, scores), strict=True) if not right]
-        if wrong:
-            raise UnsupportedError(
-                f"The model behind {wrong[0].name} does not predict what it did when the block was declared. "
-                "If it was trained again, declare the block again."
-            )
+        """Hold each predictor against its original: at the answer, and at samples from the bounds and the data."""
+        problem, point, samples = self._problem, self.point, self._presolved.typical
+        for k, (_, use) in enumerate(problem.requirements if point is not None else ()):
+            if not self._ask_original(k, point):  # type: ignore[arg-type]
+                raise _disagreement(use)
+        by_predictor: dict[int, list[Use]] = defaultdict(list)
+        for use in problem.uses:
+            by_predictor[id(use.predictor)] += [use] if use.shown else []
+        for uses in filter(None, by_predictor.values()):
+            predictor, columns = uses[0].predictor, np.array([use.columns for use in uses])
+            probed = np.arange(min(len(samples), _PROBES))
+            probes = samples[probed[:, None] * len(samples) // len(probed), columns[probed % len(uses)]]
+            probes = predictor.features.encode(predictor.features.decode(probes[np.isfinite(probes).all(axis=1)]))
+            points = probes if point is None else np.vstack([probes, point[columns]])
+            scores = predictor.scores(points)
+            finite = np.isfinite(predictor.shown(scores)).all(axis=1)
+            if finite.any() and not predictor.agrees(points[finite], scores[finite]).all():
+                raise _disagreement(uses[0])
+
+
+def _disagreement(use: Use) -> UnsupportedError:
+    return UnsupportedError(
+        f"Within this model's bounds and data, the model behind {use.name} does not predict what was read from it. "
+        "If it was trained again, declare the block again. Otherwise it has a step that its reader does not see; "
+        "`register_reader` adds a reader."
+    )

@@ -1,44 +1,70 @@
 """What the steps of one search share."""
 
-import numpy as np
-from pyomo.common.config import ConfigDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from ..problem.presolve import Space
-from ..progress import Clock, Progress
-from ..solvers.pyomo import Solver
+import numpy as np
+
+from ..problem.presolve import Presolved
+from ..progress import Progress
+from ..solvers import Solver
 from ..workers import Workers
 from .incumbent import Incumbent
 
 
+@dataclass(frozen=True)
+class Settings:
+    """The options of the same names."""
+
+    method: str = "auto"
+    solver: Any = None
+    solver_options: Mapping[str, Any] | None = None
+    gap: float = 1e-4
+    samples: int | None = None
+    seed: int = 0
+    n_jobs: int | None = 1
+
+
 class Search:
-    def __init__(self, space: Space, solver: Solver, config: ConfigDict, clock: Clock, progress: Progress) -> None:
-        self.space, self.solver, self.config, self.clock, self._progress = (space, solver, config, clock, progress)
-        self.incumbent = Incumbent(space, config.gap, solver.family.error, self.note)
-        self.workers = Workers(config.n_jobs, shared=[space, space.graph])
-        self.rng = np.random.default_rng(config.seed)
-        self.step = "screen"
-        #: No solution is better than this.
-        self.bound = float(space.root.maximise(space.graph.cost[None])[0][0] + space.graph.constant)
-        #: Whether a tie between classes has been met, so that subproblems must keep clear of ties.
-        self.avoids_ties = False
+    def __init__(self, presolved: Presolved, solver: Solver, settings: Settings, progress: Progress) -> None:
+        self.presolved, self.graph, self.solver, self.settings = presolved, presolved.graph, solver, settings
+        self.clock, self._progress, self._step = progress.clock, progress, "presolve"
+        self.incumbent = Incumbent(presolved, settings.gap, solver.family.error, self.note)
+        self.rng = np.random.default_rng(settings.seed)
+        self._bound = np.inf
+        #: Whether a solver has shown that the objective grows without limit from any solution.
+        self.has_ray = False
+
+    @cached_property
+    def workers(self) -> Workers:
+        """Made at their first use, since they may take copies of what presolve has found by then."""
+        return Workers(self.settings.n_jobs, shared=[self.presolved, self.graph])
 
     def begin(self, step: str) -> None:
-        self.step = step
+        self._step = step
         self.note()
 
     def note(self) -> None:
-        self._progress.note(self.step, self.incumbent.value, max(self.bound, self.incumbent.value))
+        self._progress.note(self._step, self.incumbent.value, self.bound)
 
-    def tighten(self, bound: float) -> None:
-        self.bound = min(self.bound, bound)
-        self.note()
+    @property
+    def bound(self) -> float:
+        """No solution is better. Only `proof.bound` lowers it. An answer may pass it by using its slack."""
+        return self._bound if self.contradicted else max(self._bound, self.incumbent.value)
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether a verified point beats the bound, which shows the proof to be wrong."""
+        return self.incumbent.value > self._bound + self.incumbent.tolerance
+
+    @property
+    def closed(self) -> bool:
+        """Whether the bound leaves nothing to search for."""
+        return self.incumbent.closes(self._bound) or (self.has_ray and self.incumbent.point is not None)
 
     @property
     def can_solve(self) -> bool:
         """Whether the solver can take a restricted model, and prove its optimum."""
-        return self.space.encodable and self.solver.family.proves
-
-    @property
-    def closed(self) -> bool:
-        """Whether the bound proves the incumbent optimal, or that there is none."""
-        return self.bound <= self.incumbent.value + self.incumbent.tolerance
+        return self.presolved.encodable and self.solver.family.proves

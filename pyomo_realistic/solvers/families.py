@@ -1,4 +1,4 @@
-"""What each kind of solver can take, and how it is set up."""
+"""What each kind of solver can take, how it is set up, and how far it is trusted."""
 
 import math
 from dataclasses import dataclass
@@ -7,14 +7,15 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Family:
-    """What a solver takes, and its own names for the time limit and the relative and absolute gaps."""
-
     title: str
     degree: float = 1
     integers: bool = True
     ordered_sets: bool = True
-    options: tuple[str | None, str | None, str | None] = (None, None, None)
-    #: Whether its optimum is global, and whether the bound that it reports on stopping early can be trusted.
+    #: Its own names for three options.
+    time_limit: str | None = None
+    relative_gap: str | None = None
+    absolute_gap: str | None = None
+    #: Whether its optimum is global, and whether Pyomo passes on its true bound for a program with integers.
     proves: bool = True
     reports_bound: bool = False
     #: The relative error of the values that it returns, and options that keep it that small.
@@ -22,31 +23,32 @@ class Family:
     settings: tuple[tuple[str, Any], ...] = ()
 
 
-# SCIP runs without its NLP heuristics: the Ipopt in its wheels corrupts the heap on large models, and hangs.
 FAMILIES = {
     "highs": Family(
-        "HiGHS",
-        ordered_sets=False,
-        options=("time_limit", "mip_rel_gap", "mip_abs_gap"),
-        reports_bound=True,
-        error=1e-10,
+        "HiGHS", 1, True, False, "time_limit", "mip_rel_gap", "mip_abs_gap", reports_bound=True, error=1e-10
     ),
     "scip": Family(
         "SCIP",
         math.inf,
-        options=("limits/time", "limits/gap", "limits/absgap"),
+        time_limit="limits/time",
+        relative_gap="limits/gap",
+        absolute_gap="limits/absgap",
         reports_bound=True,
-        settings=(("numerics/feastol", 1e-7), ("nlp/disable", True)),
+        # The Ipopt in SCIP's wheels corrupts the heap and hangs. A long log deadlocks Pyomo's capture of it.
+        settings=(("numerics/feastol", 1e-7), ("nlp/disable", True), ("display/verblevel", 0)),
     ),
     "gurobi": Family(
         "Gurobi",
         2,
-        options=("TimeLimit", "MIPGap", "MIPGapAbs"),
+        time_limit="TimeLimit",
+        relative_gap="MIPGap",
+        absolute_gap="MIPGapAbs",
         reports_bound=True,
         error=1e-8,
         settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7)),
     ),
-    "cbc": Family("CBC", options=("sec", "ratioGap", "allowableGap")),
-    "glpk": Family("GLPK", ordered_sets=False, options=("tmlim", None, None)),
-    "ipopt": Family("Ipopt", math.inf, False, False, ("max_cpu_time", None, None), proves=False),
+    "cbc": Family("CBC", time_limit="sec", relative_gap="ratioGap", absolute_gap="allowableGap"),
+    # After GLPK's presolve, Pyomo cannot tell that a linear program is infeasible.
+    "glpk": Family("GLPK", ordered_sets=False, time_limit="tmlim", relative_gap="mipgap", settings=(("nopresol", ""),)),
+    "ipopt": Family("Ipopt", math.inf, integers=False, ordered_sets=False, time_limit="max_cpu_time", proves=False),
 }

@@ -1,6 +1,7 @@
-"""The user's solver. This is the only module that talks to Pyomo's solver interfaces."""
+"""Any other solver, through Pyomo's interface to it."""
 
 import math
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,128 +19,101 @@ from pyomo.solvers.plugins.solvers.persistent_solver import PersistentSolver
 from scipy import sparse
 
 from ..errors import InputTypeError, SolverError
-from ..predictors.formula import Formula
-from ..problem.problem import Problem
-from ..programs.scaling import Compact, Result
+from ..programs.scaling import ScaledProgram
 from ..programs.to_pyomo import linear_sums, write
-from ..search.incumbent import ABSOLUTE_GAP
+from .base import Result, Solver, Status, seconds_allowed
 from .families import FAMILIES, Family
-from .highs import HighsSession, configured
 
 _STATUS = {
-    TerminationCondition.optimal: "optimal",
-    TerminationCondition.globallyOptimal: "optimal",
-    TerminationCondition.infeasible: "infeasible",
-    TerminationCondition.unbounded: "undecided",
-    TerminationCondition.infeasibleOrUnbounded: "undecided",
-    TerminationCondition.userInterrupt: "interrupted",
+    TerminationCondition.optimal: Status.OPTIMAL,
+    TerminationCondition.globallyOptimal: Status.OPTIMAL,
+    TerminationCondition.infeasible: Status.INFEASIBLE,
+    TerminationCondition.unbounded: Status.UNDECIDED,
+    TerminationCondition.infeasibleOrUnbounded: Status.UNDECIDED,
+    TerminationCondition.userInterrupt: Status.INTERRUPTED,
 }
+#: A solver that has used this share of its time may be cut short: CBC then calls a feasible program infeasible.
+_NEARLY_OUT_OF_TIME = 0.8
+#: Pyomo's interfaces redirect the output of the whole process, and deadlock when two do so at once.
+_one_at_a_time = threading.RLock()
 
 
-class Solver:
-    """A solver by name or instance, or with `None` the one that the problem needs."""
+class PyomoSolver(Solver):
+    needs_processes = True
 
-    def __init__(self, solver: Any, options: Mapping[str, Any], gap: float, problem: Problem) -> None:
-        formulas = [e.function for e in problem.embeddings if isinstance(e.function, Formula)]
-        degree, program = max((formula.degree for formula in formulas), default=1), problem.program
-        if solver is None:
-            solver = "scip" if degree > 1 or program.ordered_sets else "highs"
-        self.direct = solver in ("highs", "appsi_highs")
-        self.by_name = isinstance(solver, str)
-        self._given = solver
-        self._interface = None if self.direct else _interface(solver)
+    def __init__(self, given: Any, gap: float, options: Mapping[str, Any], *, linear: bool) -> None:
+        self._given, self._interface, self.concurrent = given, _interface(given), isinstance(given, str)
         words = (
-            solver if self.by_name else f"{getattr(solver, 'name', '')} {[c.__name__ for c in type(solver).__mro__]}"
+            given if self.concurrent else f"{getattr(given, 'name', '')} {[c.__name__ for c in type(given).__mro__]}"
         )
         # Of another solver we cannot know that a nonlinear optimum is global.
-        other = Family(str(getattr(solver, "name", solver)), math.inf, proves=degree <= 1)
-        self.family = family = next((f for key, f in FAMILIES.items() if key in words.lower()), other)
-        for refused, what in (
-            (degree > family.degree, "nonlinear terms, such as a product of variables or a probability"),
-            (program.ordered_sets and not family.ordered_sets, "SOS constraints"),
-            ((program.integer & (program.lower < program.upper)).any() and not family.integers, "integer variables"),
-        ):
-            if refused:
-                raise SolverError(
-                    f"{family.title} cannot take this model: it has {what}. "
-                    "SCIP can: pass solver='scip', or leave solver out."
-                )
-        gaps = zip(family.options[1:], (gap / 10, ABSOLUTE_GAP / 10), strict=True)
-        self._options = {name: value for name, value in gaps if name} | dict(family.settings) | dict(options)
-        if family is FAMILIES["highs"]:
-            configured(self._options)
+        other = Family(str(getattr(given, "name", given)), math.inf, proves=linear, reports_bound=True)
+        super().__init__(next((f for key, f in FAMILIES.items() if key in words.lower()), other), gap, options)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_interface": None}
 
-    def solve(self, compact: Compact, separators: list[Any], seconds: float) -> Result:
-        """Solve, adding cuts until none is violated. The point is in the variables of the compact's source."""
-        deadline = time.perf_counter() + seconds
-        if compact.contradictory:
-            return Result("infeasible")
-        if not len(compact.program):
-            return Result("optimal", compact.expand(np.empty(0)), compact.constant)
-        session = HighsSession(compact, self._options) if self.direct else None
+    def runs(self, scaled: ScaledProgram) -> Iterator[Result]:
         while True:
-            seconds = max(deadline - time.perf_counter(), 1e-3)
-            result = session.solve(seconds) if session else self._through_pyomo(compact, seconds)
-            result = result._replace(point=None if result.point is None else compact.expand(result.point))
-            if result.status != "optimal" or not sum(separate(result.point) for separate in separators):
-                return result
-            if time.perf_counter() > deadline:
-                return result._replace(status="stopped")
-            compact.take_new_rows()
+            yield self._run(scaled)
 
-    def _through_pyomo(self, compact: Compact, seconds: float) -> Result:
-        model, program, family = pyo.ConcreteModel(), compact.program, self.family
+    def _run(self, scaled: ScaledProgram) -> Result:
+        model, program = pyo.ConcreteModel(), scaled.program
         variables = write(model, program)
-        start = np.clip(0, program.lower, program.upper)
-        for variable, value in zip(variables, start.tolist(), strict=True):
+        for variable, value in zip(variables, np.clip(0, program.lower, program.upper).tolist(), strict=True):
             variable.set_value(value, skip_validation=True)
-        # Several interfaces fail on a model with no row, or mishandle a constant in the objective.
+        # Several interfaces fail on a model with no constraint, or mishandle a constant in the objective.
         model.one = pyo.Var(bounds=(0, 2), initialize=1)
-        model.rows.add(model.one == 1)
-        costs = sparse.csr_array(np.append(compact.cost, compact.constant)[None])
+        model.constraints.add(model.one == 1)
+        costs = sparse.csr_array(-np.append(scaled.cost, scaled.constant)[None])
         model.objective = pyo.Objective(expr=next(linear_sums(costs, [*variables, model.one])) + 0 * model.one)
-        interface = self._interface = self._interface or _interface(self._given)
-        limit = family.options[0]
-        seconds = min(seconds, 1e6)
-        timing = {limit: math.ceil(seconds) if limit == "tmlim" else seconds} if limit else {}
+        status, solved, least = self._call(model)
+        point = np.array([variable.value for variable in variables], dtype=float) if solved else None
+        # Without integers, `gurobi_direct` reports its incumbent as the bound.
+        reported = self.family.reports_bound and program.integer.any() and isinstance(least, int | float)
+        bound = -least if reported and math.isfinite(least) else np.inf
+        if status is not Status.OPTIMAL:
+            return Result(status, point, bound)
+        if point is None:
+            return Result(Status.STOPPED)
+        value = scaled.cost @ point + scaled.constant
+        if bound == np.inf:
+            gaps = (
+                float(self.options.get(name or "", 0)) for name in (self.family.relative_gap, self.family.absolute_gap)
+            )
+            branched = program.integer.any() or bool(program.nonlinear)
+            bound = value + branched * max(next(gaps) * abs(value), next(gaps))
+        return Result(status, point, max(value, bound))
+
+    def _call(self, model: Any) -> tuple[Status, bool, Any]:
+        name = self.family.time_limit
         try:
-            with LoggingIntercept(module="pyomo"), _settings_kept(interface):
-                condition, solved, bound = _call(interface, model, self._options | timing, None if limit else seconds)
+            with _one_at_a_time, LoggingIntercept(module="pyomo"):
+                interface = self._interface = self._interface or _interface(self._given)
+                seconds, start = seconds_allowed(), time.perf_counter()
+                seconds = seconds if name not in (None, "tmlim") else math.ceil(seconds)
+                with _settings_kept(interface):
+                    options = self.options | ({name: seconds} if name else {})
+                    condition, solved, least = _call(interface, model, options, None if name else seconds)
         except Exception as error:
             if "error in LP solver" in str(error):  # SCIP's numerical trouble: this subproblem proves nothing.
-                return Result("stopped")
+                return Status.STOPPED, False, None
             raise SolverError(
-                f"{family.title} failed on a subproblem: {error}\n"
+                f"{self.family.title} failed on a subproblem: {error}\n"
                 "HiGHS (solver='highs') and SCIP (solver='scip') have no size limit."
             ) from error
-        status = _STATUS.get(condition, "stopped")
-        point = np.array([variable.value for variable in variables], dtype=float) if solved else None
-        bound = bound if isinstance(bound, int | float) and math.isfinite(bound) else None
-        if status == "optimal" and point is not None:
-            value = compact.cost @ point + compact.constant
-            return Result(
-                status,
-                point,
-                value if bound is None or (not program.integer.any() and not program.nonlinear) else min(value, bound),
-            )
-        status = "stopped" if status == "optimal" else status
-        return Result(
-            status,
-            point,
-            bound
-            if bound is not None and family.reports_bound and (program.integer.any() or program.nonlinear)
-            else -np.inf,
-        )
+        status = _STATUS.get(condition, Status.STOPPED)
+        late = time.perf_counter() - start > _NEARLY_OUT_OF_TIME * seconds
+        if status in (Status.INFEASIBLE, Status.UNDECIDED) and (late or not self.family.proves):
+            return Status.STOPPED, False, None
+        return status, solved, least
 
 
 def _interface(solver: Any) -> Any:
     name = solver
-    with LoggingIntercept(module="pyomo"):
+    with _one_at_a_time, LoggingIntercept(module="pyomo"):
         if isinstance(solver, str):
-            solver = pyo.SolverFactory("scip_direct" if solver == "scip" else solver)
+            solver = pyo.SolverFactory(solver)
         elif not hasattr(solver, "solve") or not hasattr(solver, "available"):
             raise InputTypeError(f"solver must be a Pyomo solver's name or instance, not {type(solver).__name__}.")
         try:
@@ -171,9 +145,11 @@ def _call(interface: Any, model: Any, options: dict[str, Any], seconds: float | 
     limit = {} if seconds is None else {"timelimit": math.ceil(seconds)}
     results = interface.solve(model, load_solutions=False, options=options, **limit)
     condition = results.solver.termination_condition
-    if str(NewCondition.interrupted) == results.solver.termination_message:
+    # Gurobi takes Ctrl-C for itself, and Pyomo says so in words alone.
+    message = str(results.solver.termination_message)
+    if message == str(NewCondition.interrupted) or "terminated by the user" in message:
         condition = TerminationCondition.userInterrupt
-    solved = len(results.solution) > 0 and _STATUS.get(condition) not in ("infeasible", "undecided")
+    solved = len(results.solution) > 0 and _STATUS.get(condition) not in (Status.INFEASIBLE, Status.UNDECIDED)
     if solved:
         results.solver.status = pyo.SolverStatus.ok
         model.solutions.load_from(results)

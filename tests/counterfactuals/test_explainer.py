@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from pyomo_realistic import CounterfactualExplainer, HullRegion, LOFRegion, RealisticError
-from pyomo_realistic.counterfactuals import guessing
+from pyomo_realistic.search.proof import enumeration
 from tests.support import cloud, fitted, grid, logistic, random_network
 
 GRADES, JOBS = ["low", "mid", "high"], ["clerk", "cook", "pilot"]
@@ -27,7 +27,7 @@ SPACE = pd.DataFrame(
 
 @pytest.fixture(params=METHODS)
 def method(request, monkeypatch):
-    monkeypatch.setattr(guessing, "_MOST_LISTED", 0)  # Else "auto" is the enumeration that it is tested against.
+    monkeypatch.setattr(enumeration, "_MOST_LISTED", 0)  # Else "auto" is the enumeration that it is tested against.
     if request.param == "mip-sat":
         pytest.importorskip("z3")
     return request.param
@@ -131,7 +131,7 @@ def test_restrictions_against_enumeration(kind, name, method):
 @pytest.mark.parametrize("norm", [0, 1, 2, math.inf])
 @pytest.mark.parametrize("listed", [0, 4000])
 def test_diverse_answers(norm, listed, monkeypatch):
-    monkeypatch.setattr(guessing, "_MOST_LISTED", listed)
+    monkeypatch.setattr(enumeration, "_MOST_LISTED", listed)
     model, X = lender()
     (row,), valid = refused(model, X, 1), SPACE[model.predict(SPACE) == 1]
     e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(row, count=3, diversity=0.25)

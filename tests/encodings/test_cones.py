@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from pyomo_realistic.encodings.cones import Roundness, cone
+from pyomo_realistic.encodings.cones import ConeStyle, cone
 from pyomo_realistic.programs.program import Program
 
 
@@ -14,11 +14,11 @@ def test_a_linear_ball_is_within_its_tolerance_on_the_stated_side(width, style, 
     for direction in np.random.default_rng(width).normal(size=(4, width)):
         program = Program()
         d = program.variables(width, -2, 2)
-        cone(program, d, program.variables(1, 1, 1)[0], 2, Roundness(style, tolerance, inner))
+        cone(program, d, program.variables(1, 1, 1)[0], 2, ConeStyle(style, tolerance, inner))
         cost = np.append(-direction / np.linalg.norm(direction), np.zeros(len(program) - width))
         while True:
             result = milp(
-                cost, bounds=Bounds(program.lower, program.upper), constraints=LinearConstraint(*program.matrix())
+                cost, bounds=Bounds(program.lower, program.upper), constraints=LinearConstraint(*program.constraints())
             )
             if not any(separate(result.x) for separate in program.separators):
                 break

@@ -56,11 +56,11 @@ def test_bounds_hold_at_sampled_points(name, norm):
     assert (scores <= relaxation.upper[owners] + 1e-9).all()
     weights = rng.normal(size=(len(where), function.n_outputs))
     for _ in range(4):
-        slopes, intercepts = relaxation.above(weights)
+        slopes, intercepts, follow = relaxation.above(weights)
         assert (
             (weights[owners] * scores).sum(axis=1) <= (slopes[owners] * points).sum(axis=1) + intercepts[owners] + 1e-9
         ).all()
-        relaxation.follow(where.maximise(slopes)[1], 0.4)
+        follow(where.maximise(slopes)[1], 0.4)
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "trees"])

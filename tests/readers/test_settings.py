@@ -104,14 +104,10 @@ def test_a_new_field_of_scikit_learn():
         read_predictor(model)
 
 
-def test_several_quantiles_are_read_only_where_xgboost_leaves_them_unsorted():
+def test_several_quantiles_come_in_the_order_that_xgboost_gives():
     X, y = data()
     model = xgb(objective="reg:quantileerror", quantile_alpha=[0.45, 0.5, 0.55], n_estimators=30).fit(X, y)
-    if np.array_equal(model.predict(X), model.predict(X, output_margin=True)):
-        np.testing.assert_allclose(read_predictor(model).predict(X), model.predict(X), atol=1e-5)
-    else:
-        with pytest.raises(UnsupportedError, match="quantile_alpha"):
-            read_predictor(model)
+    np.testing.assert_allclose(read_predictor(model).predict(X), model.predict(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(

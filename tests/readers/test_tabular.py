@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyomo_realistic.predictors.trees import TreeEnsemble
+from pyomo_realistic.predictors.stages import Chain
 from pyomo_realistic.readers import read_predictor
 from tests.zoo.tabular import CASES
 
@@ -59,8 +59,8 @@ def beside(value):
 
 def edges(predictor):
     """Each feature that the trees split as it is, with each of its thresholds."""
-    trees, features = predictor.function, predictor.features
-    matrix = np.eye(features.width) if predictor.projection is None else predictor.projection.matrix.toarray()
+    (*before, trees), features = getattr(predictor.function, "parts", [predictor.function]), predictor.features
+    matrix = before[0].matrix.toarray().T if before else np.eye(features.width)
     for column, threshold in set(zip(trees.column, trees.threshold, strict=True)):
         [sources] = matrix[:, column].nonzero()
         feature = features.owners[sources[0]]
@@ -75,7 +75,7 @@ def test_agrees_with_the_model(name):
     shuffled = pd.DataFrame({key: rng.permutation(frame[key]) for key in frame}).astype(frame.dtypes)
     shuffled.iloc[:, :2] += rng.normal(0, 0.3, (len(frame), 2))
     parts = [frame, shuffled]
-    if isinstance(predictor.function, TreeEnsemble):
+    if predictor.function.stepwise:
         for feature, threshold in edges(predictor):
             part = frame.iloc[np.repeat(rng.integers(len(frame), size=40), 6)].copy()
             part.isetitem(feature, np.tile(np.array(beside(threshold), dtype=float), 40))
@@ -125,13 +125,13 @@ def test_categories_keep_the_users_labels(name):
 
 
 @pytest.mark.parametrize("name", ["scalers_forest", "one_hot_sparse_boosting", "selecting_mlp", "pca_mlp"])
-def test_no_projection_where_none_is_needed(name):
-    assert read_predictor(CASES[name]()[0]).projection is None
+def test_no_affine_stage_where_none_is_needed(name):
+    assert not isinstance(read_predictor(CASES[name]()[0]).function, Chain)
 
 
 @pytest.mark.parametrize("name", ["ordinal_forest", "lightgbm_three", "xgboost_three"])
 def test_each_set_of_categories_has_one_column(name):
-    matrix = read_predictor(CASES[name]()[0]).projection.matrix.toarray()
+    matrix = read_predictor(CASES[name]()[0]).function.parts[0].matrix.toarray().T
     assert set(matrix.ravel()) == {0, 1}
     assert np.unique(matrix, axis=1).shape == matrix.shape
 

@@ -53,7 +53,8 @@ def test_trees_fitted_on_missing_values(build):
     holes = with_holes(X)
     model = build().fit(holes, y + 10 * holes["size"].isna())
     assert_same(model, X, 1e-5)
-    assert np.isfinite(read_predictor(model).function.threshold).all()
+    function = read_predictor(model).function
+    assert np.isfinite(getattr(function, "parts", [function])[-1].threshold).all()
     with pytest.raises(InputError, match=r"'price' has .* missing"):
         read_predictor(model).predict(holes)
 

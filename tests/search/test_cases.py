@@ -192,11 +192,12 @@ def test_scikit_learns_default_lof_accepts_the_answer(seed):
     from sklearn.datasets import load_diabetes, load_wine
 
     X = (load_diabetes, load_wine)[seed % 2]().data
+    region = LOFRegion(X)
     m = model_over(
-        linear(np.random.default_rng(seed).normal(size=X.shape[1]) / np.ptp(X, axis=0)), LOFRegion(X), X.shape[1], None
+        linear(np.random.default_rng(seed).normal(size=X.shape[1]) / region.scales), region, X.shape[1], None
     )
     solve(m, time_limit=5)
-    assert LocalOutlierFactor(novelty=True).fit(X / np.ptp(X, axis=0)).predict(point(m) / np.ptp(X, axis=0))[0] == 1
+    assert LocalOutlierFactor(novelty=True).fit(X / region.scales).predict(point(m) / region.scales)[0] == 1
 
 
 def test_a_small_mlp_regressor_as_it_is():

@@ -8,9 +8,8 @@ import pyomo.environ as pyo
 import pytest
 
 from pyomo_realistic import LOFRegion, RealisticError
-from pyomo_realistic.programs.scaling import Result
-from pyomo_realistic.search.proof import branching as proof
-from pyomo_realistic.solvers.pyomo import Solver
+from pyomo_realistic.search.proof import branching
+from pyomo_realistic.solvers import Result, Solver, Status
 from tests.support import band, cloud, fitted, grid, model_over, point, random_network, snapshot, solve, status
 
 
@@ -41,7 +40,7 @@ def test_ctrl_c_loads_the_best_answer(monkeypatch):
 
     m = hard()
     before = snapshot(m)
-    monkeypatch.setattr(proof, "assess", interrupt)
+    monkeypatch.setattr(branching, "assess", interrupt)
     results = solve(m)
     assert status(results) == "feasible"
     assert m.real.score() <= 1.5 + 1e-8
@@ -91,7 +90,9 @@ def test_the_gap(gap):
     results = solve(model_over(fitted(), band()), gap=gap)
     assert status(results) == "optimal"
     assert results.problem.upper_bound >= fitted().predict(grid(band())).max()
-    assert results.problem.upper_bound - results.problem.lower_bound <= max(gap * results.problem.lower_bound, 1e-6)
+    assert results.problem.upper_bound - results.problem.lower_bound <= max(
+        gap * results.problem.lower_bound, 1e-6 * np.ptp(fitted().predict(grid()))
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_a_model_trained_again_is_noticed():
 
 
 def test_ctrl_c_while_telling_unbounded_from_infeasible_proves_nothing(monkeypatch):
-    statuses = iter(["undecided", "interrupted"])
+    statuses = iter([Status.UNDECIDED, Status.INTERRUPTED])
     monkeypatch.setattr(Solver, "solve", lambda *arguments: Result(next(statuses)))
     m = model_over(fitted(), band())
     m.free = pyo.Var()

@@ -48,8 +48,8 @@ def test_bounds_and_answers(seed):
         if math.isfinite(results.problem.lower_bound):
             assert not list(find_infeasible_constraints(m))
             assert m.f.outputs[0].value == pytest.approx(model.predict(point(m))[0])
-            lof = LocalOutlierFactor(k, p=norm, novelty=True).fit(X / np.ptp(X, axis=0))
-            assert -lof.score_samples(point(m) / np.ptp(X, axis=0))[0] <= region.threshold * (1 + 1e-8)
-            assert np.linalg.norm((point(m)[0] - m.real.centre) / np.ptp(X, axis=0), norm) <= m.real.radius * (1 + 1e-8)
+            lof = LocalOutlierFactor(k, p=norm, novelty=True).fit(X / region.scales)
+            assert -lof.score_samples(point(m) / region.scales)[0] <= region.threshold * (1 + 1e-8)
+            assert np.linalg.norm((point(m)[0] - m.real.centre) / region.scales, norm) <= m.real.radius * (1 + 1e-8)
     assert status(results) in ("optimal", "infeasible") or k < 20
     assert results.problem.lower_bound >= values.max(initial=-np.inf) - 0.02 * np.ptp(table[:, -1])

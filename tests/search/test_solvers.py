@@ -9,7 +9,7 @@ from pyomo.contrib.solver.common.factory import SolverFactory as NewFactory
 from scipy.special import expit
 
 from pyomo_realistic import LOFRegion, PredictorBlock, RealisticError
-from pyomo_realistic.search.proof import branching as proof
+from pyomo_realistic.search.proof import branching
 from tests.support import (
     assert_best,
     band,
@@ -147,12 +147,10 @@ def test_price_times_demand(name):
     assert_best(solve(m, solver=name), points[:, 0] * fitted().predict(points))
 
 
-def test_a_coefficient_that_highs_would_drop_is_refused():
-    """Trap T1."""
-    m, _ = constrained("network", 2)
-    m.huge = pyo.Constraint(expr=1e16 * m.x[0] - 1e16 * m.x[1] <= m.steps)
-    with pytest.raises(RealisticError, match="1e15"):
-        solve(m)
+def test_a_coefficient_that_highs_would_drop():
+    m, points = model_over(fitted(), band()), grid(band())
+    m.huge = pyo.Constraint(expr=1e16 * m.x[1] - 1e16 * m.x[0] <= 0)
+    assert_best(solve(m), fitted().predict(points[points[:, 1] <= points[:, 0]]))
 
 
 @pytest.mark.parametrize("solver", ["highs", "scip"])
@@ -198,7 +196,7 @@ def test_gurobis_size_limit_names_another_solver():
 @pytest.mark.parametrize("seed", range(3))
 def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
     """SCIP calls models with huge exponentials infeasible."""
-    monkeypatch.setattr(proof, "_MOST_SPLIT", 0)
+    monkeypatch.setattr(branching, "_MOST_SPLIT", 0)
     centres, steps, m = (np.random.default_rng(seed).uniform(-0.2, 1.2, 6), np.linspace(0, 1, 201), pyo.ConcreteModel())
     m.x = pyo.Var(range(6), bounds=(0, 1))
     m.f = PredictorBlock(

@@ -12,7 +12,10 @@ from tests.support import band, cloud, fitted, model_over, need_solver, point, s
 
 transform = pyo.TransformationFactory("realistic.mip")
 REGIONS = {
-    **{f"l{norm}": lambda norm=norm: LOFRegion(cloud()[0][:50], 10, norm=norm) for norm in (1, 2, math.inf)},
+    **{
+        f"l{norm}": lambda norm=norm: LOFRegion(cloud()[0][:50], 10, norm=norm, scale="range")
+        for norm in (1, 2, math.inf)
+    },
     "hull": lambda: HullRegion(cloud()[0]),
     "ellipsoid": lambda: EllipsoidRegion(cloud()[0]),
 }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics import Array
+from ...numerics import FLOAT64_STEP, TINY, Array
 
 
 class Lines(NamedTuple):
@@ -37,7 +37,7 @@ class Relu(Activation):
 
     def lines(self, lower: Array, upper: Array) -> Lines:
         low, high = np.minimum(lower, 0), np.maximum(upper, 0)
-        slope = high / (high - low + 1e-300)
+        slope = high / (high - low + TINY)
         return Lines(slope, np.zeros_like(slope), -low * slope)
 
 
@@ -55,9 +55,9 @@ class Tanh(Activation):
 
     def lines(self, lower: Array, upper: Array) -> Lines:
         steepest = self.size * self.rate
-        slope = np.clip((self.value(upper) - self.value(lower)) / (upper - lower + 1e-300), 0, steepest)
+        slope = np.clip((self.value(upper) - self.value(lower)) / (upper - lower + TINY), 0, steepest)
         # The distance from the secant is extreme at an end, or where the derivative equals its slope.
-        turn = np.arctanh(np.minimum(np.sqrt(1 - slope / steepest), 1 - 1e-16)) / self.rate
+        turn = np.arctanh(np.minimum(np.sqrt(1 - slope / steepest), 1 - FLOAT64_STEP)) / self.rate
         places = np.stack([lower, upper, np.clip(turn, lower, upper), np.clip(-turn, lower, upper)])
         distances = self.value(places) - slope * places
         return Lines(slope, distances.min(axis=0), distances.max(axis=0))

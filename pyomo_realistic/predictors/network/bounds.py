@@ -5,12 +5,15 @@ undecided, and bounds any weighted sum of the scores, with ReLUs' lower slopes f
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Self
 
 import numpy as np
 
+from ...clock import time_left
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import Array
-from ..function import Relaxation
+from ...numerics import TINY, Array
+from ..function import LinearBound, Relaxation
 from .activations import Lines
 from .layers import Layer, dense
 
@@ -20,19 +23,21 @@ _MOST_GENERATORS = 64
 _CHUNK_ENTRIES = 40_000
 #: Multiplications that back-substitution may spend on one layer of one neighbourhood.
 _MOST_WORK = 2e9
+#: The share of the time left that it may take in all. A limit beyond `_LONG` seconds counts as that.
+_TIME_SHARE, _LONG = 0.2, 1e6
 
 
 class NetworkRelaxation(Relaxation):
     """`ranges[k]` bounds layer k before its activation, and `lines[k]` encloses that activation."""
 
     def __init__(self, layers: Sequence[Layer], where: Neighbourhoods) -> None:
-        self.layers, self.where = layers, where
+        self.layers, self.where, self._spare_seconds = layers, where, (1 - _TIME_SHARE) * min(time_left(), _LONG)
         self.ranges: list[tuple[Array, Array]] = []
         self.lines: list[Lines] = []
         self.lower_slopes: list[Array] = []
         self._reach: list[Array] = []
         moving = np.flatnonzero(where.half.any(axis=0))
-        self._moving = moving if len(moving) <= _MOST_GENERATORS else moving[:0]
+        self._moving = moving.tolist() if len(moving) <= _MOST_GENERATORS else []
 
         # Each value is centre + generators . e + slack * e', for some e and e' in [-1, 1].
         centre, slack = where.middle, where.half.copy()
@@ -79,22 +84,27 @@ class NetworkRelaxation(Relaxation):
             return
         step = max(64, _CHUNK_ENTRIES // max(earlier.weights.shape[0] for earlier in self.layers[: depth + 1]) // 2)
         for start in range(0, len(owners), step):
+            if time_left() <= self._spare_seconds:  # The bounds so far hold.
+                break
             mine, which = owners[start : start + step], neurons[start : start + step]
             weights, both = layer.columns(which), np.concatenate([mine, mine])
-            slopes, intercepts = self._substitute(depth, np.vstack([weights, -weights]), both)
+            slopes, intercepts, _ = self._substitute(depth, np.vstack([weights, -weights]), both)
             high, low = (self.where.support(slopes, both) + intercepts).reshape(2, -1)
             upper[mine, which] = np.minimum(upper[mine, which], layer.bias[which] + high)
             lower[mine, which] = np.maximum(lower[mine, which], layer.bias[which] - low)
         np.minimum(lower, upper, out=lower)
 
-    def _substitute(self, depth: int, weights: Array, owners: Array | slice) -> tuple[Array, Array]:
-        """Bound `weights . (the inputs of layer depth)` above by a linear function of the network's inputs."""
+    def _substitute(self, depth: int, weights: Array, owners: Array | slice) -> tuple[Array, Array, list[Array]]:
+        """Bound `weights . (the inputs of layer depth)` above by a linear function of the network's inputs.
+
+        Also returns the weights that this puts on each layer's activations.
+        """
         intercepts = np.zeros(len(weights))
-        self._trail = []
+        trail: list[Array] = []
         for k in range(depth - 1, -1, -1):
             layer, (slope, below, above) = self.layers[k], self.lines[k]
             bent = layer.mix(0, weights)
-            self._trail.append(bent)
+            trail.insert(0, bent)
             # A positive weight takes the upper line and a negative one the lower. np.where would be slower.
             rising = np.maximum(bent, 0)
             falling = bent - rising
@@ -108,15 +118,15 @@ class NetworkRelaxation(Relaxation):
                 rising += layer.leak * weights
             intercepts += rising @ layer.bias
             weights = rising @ layer.transposed
-        return weights, intercepts
+        return weights, intercepts, trail
 
-    def above(self, weights: Array) -> tuple[Array, Array]:
+    def above(self, weights: Array) -> LinearBound:
         last = self.layers[-1]
-        slopes, intercepts = self._substitute(len(self.lines), weights @ last.weights.T, slice(None))
-        return slopes, intercepts + weights @ last.bias
+        slopes, intercepts, trail = self._substitute(len(self.lines), weights @ last.weights.T, slice(None))
+        return LinearBound(slopes, intercepts + weights @ last.bias, partial(self._follow, trail))
 
-    def follow(self, points: Array, rate: float) -> Array:
-        for k, bent in enumerate(reversed(self._trail)):
+    def _follow(self, trail: list[Array], points: Array, rate: float) -> Array:
+        for k, bent in enumerate(trail):
             layer, (slope, below, above) = self.layers[k], self.lines[k]
             z = points @ layer.weights + layer.bias
             lowest = self.lower_slopes[k] * z + below
@@ -127,23 +137,22 @@ class NetworkRelaxation(Relaxation):
                 self.lower_slopes[k] = np.clip(moved, 0, 1, out=moved)
         return points @ self.layers[-1].weights + self.layers[-1].bias
 
-    def blame(self, weights: Array) -> tuple[Array, Array]:
-        self.above(weights)
-        blame = np.zeros_like(self.where.lower)
-        for k, bent in enumerate(reversed(self._trail)):
+    def split_scores(self, weights: Array) -> tuple[Array, Array]:
+        trail = self._substitute(len(self.lines), weights @ self.layers[-1].weights.T, slice(None))[2]
+        scores = np.zeros_like(self.where.lower)
+        for k, bent in enumerate(trail):
             (lower, upper), lines = self.ranges[k], self.lines[k]
-            looseness = np.abs(bent) * (lines.above - lines.below) / (upper - lower + 1e-300)
+            looseness = np.abs(bent) * (lines.above - lines.below) / (upper - lower + TINY)
             if len(self._moving):
-                blame[:, self._moving] += np.einsum("bij,bj->bi", self._reach[k], looseness)
+                scores[:, self._moving] += np.einsum("bij,bj->bi", self._reach[k], looseness)
             elif k == 0:
-                blame += self.where.half * (looseness @ self.layers[0].magnitudes.T)
-        return blame, self.where.middle
+                scores += self.where.half * (looseness @ self.layers[0].magnitudes.T)
+        return scores, self.where.middle
 
-    def take(self, rows: Array) -> "NetworkRelaxation":
-        taken = super().take(rows)
-        assert isinstance(taken, NetworkRelaxation)
-        taken.ranges = [(lower[rows], upper[rows]) for lower, upper in self.ranges]
-        taken.lines = [Lines(*(part[rows] for part in lines)) for lines in self.lines]
-        taken.lower_slopes = [slopes[rows] for slopes in self.lower_slopes]
-        taken._reach = [reach[rows] for reach in self._reach]
+    def take(self, chosen: Array) -> Self:
+        taken = super().take(chosen)
+        taken.ranges = [(lower[chosen], upper[chosen]) for lower, upper in self.ranges]
+        taken.lines = [Lines(*(part[chosen] for part in lines)) for lines in self.lines]
+        taken.lower_slopes = [slopes[chosen] for slopes in self.lower_slopes]
+        taken._reach = [reach[chosen] for reach in self._reach]
         return taken

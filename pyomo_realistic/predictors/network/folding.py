@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...numerics import Array
+from ...clock import on_time
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import LOOSEST_BOUNDS, Array
 from ..function import Cell, Form
 from .bounds import NetworkRelaxation
 from .layers import Layer, dense
 
-LARGEST_BIG_M = 1e9
+#: A guess at a solve's seconds: this many with no binary, doubled by each `_DOUBLING` of them.
+_BASE_EFFORT, _DOUBLING = 0.005, 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,11 @@ class FoldedNetwork(Form):
 
     def __post_init__(self) -> None:
         binaries = sum(len(layer.bias) for layer in self.layers[:-1])
-        self.effort = 0.005 * 2 ** min(binaries / 7, 100)
-        self.big_m = max(max(-layer.lower.min(), layer.upper.max()) for layer in self.layers[:-1])
-        self.sound = self.big_m <= LARGEST_BIG_M
+        self.effort = _BASE_EFFORT * 2 ** min(binaries / _DOUBLING, 100)
+        self.size = sum(layer.weights.size for layer in self.layers)
+
+    def is_sound(self, outputs: Neighbourhoods, units: Array) -> bool:
+        return bool((self.layers[-1].upper - self.layers[-1].lower <= LOOSEST_BOUNDS * units).all())
 
 
 def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
@@ -56,7 +61,7 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
     first = layers[0]
     weights, bias = (scaled(first.weights.T, moving).T, np.where(moving, 0, box[0]) @ first.weights + first.bias)
     folded = []
-    for layer, following, (lower, upper) in zip(layers, layers[1:], relaxation.ranges, strict=False):
+    for layer, following, (lower, upper) in on_time(zip(layers, layers[1:], relaxation.ranges, strict=False)):
         lower, upper = lower[0], upper[0]
         relu = layer.activation == "relu"
         bends = (layer.leak != 1) & ((lower < 0) & (upper > 0) | (not relu))

@@ -47,7 +47,7 @@ class Layer:
         return self.leak * passed + (1 - self.leak) * activated if self.leaks else activated
 
     def columns(self, neurons: Array) -> Array:
-        """The weights into `neurons`, one dense row each."""
+        """The weights into `neurons`, of shape (neurons, inputs)."""
         return dense(self.transposed[neurons])
 
     @cached_property

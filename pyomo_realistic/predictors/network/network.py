@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
 from ..function import Cell, Form, Function, Pullback
@@ -21,7 +23,7 @@ class Network(Function):
         self.hidden, self.weights, self.bias = tuple(hidden), weights, bias
         self.layers = (*hidden, Layer(weights, bias, np.ones(len(bias))))
         self.n_inputs, self.n_outputs = self.layers[0].weights.shape[0], len(bias)
-        self.linear_rows = all(layer.activation == "relu" for layer in hidden)
+        self.degree = 1 if all(layer.activation == "relu" for layer in hidden) else None
         self.cost = sum(layer.weights.size for layer in self.layers)
 
     def predict(self, points: Array) -> Array:
@@ -40,10 +42,14 @@ class Network(Function):
         return scores, pullback
 
     def pattern(self, points: Array) -> Array:
-        if not self.linear_rows:
+        if self.degree is None:
             return points
         signs = [value > 0 for value in self._forward(points)[2]]
         return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
+
+    def magnitude(self, points: Array) -> Array:
+        hidden = self._forward(points)[2][-1:] or [points]
+        return super().magnitude(points) + (np.abs(hidden[0]) @ self.layers[-1].magnitudes).max(axis=1)
 
     def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Network":
         first = self.layers[0]
@@ -62,11 +68,11 @@ class Network(Function):
         return fold(self.layers, NetworkRelaxation(self.layers, where))
 
     def cell(self, point: Array, where: Neighbourhoods) -> Form:
-        if not self.linear_rows:
+        if self.degree is None:
             return super().cell(point, where)
         facets, offsets = [np.empty((self.n_inputs, 0))], [np.empty(0)]
         slope, intercept = dense(self.layers[0].weights), self.layers[0].bias
-        for layer, following in zip(self.layers, self.layers[1:], strict=False):
+        for layer, following in on_time(pairwise(self.layers)):
             active = point @ slope + intercept > 0
             sign = np.where(active, 1.0, -1.0)
             # Only a facet that the neighbourhood reaches can bind.

@@ -1,14 +1,20 @@
 """Which nodes of a tree ensemble a neighbourhood reaches, and the bounds that follow."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...clock import check_time
 from ...geometry import norms
-from ...geometry.neighbourhoods import ROUNDING, Neighbourhoods
-from ...numerics import Array
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import BALL_SLACK, FLOAT32_STEP, TINY, Array
 from ..function import Relaxation
+
+#: Pairs of a neighbourhood and a node that descend at once. This caps the memory.
+_MOST_PAIRS = 500_000
+#: A split at the end of a range has this share of the merit of one in the middle.
+_END_MERIT = 0.1
 
 
 def right_of(threshold: Array) -> Array:
@@ -17,20 +23,26 @@ def right_of(threshold: Array) -> Array:
 
 
 def inside(
-    lower: Array, upper: Array, box_lower: Array, box_upper: Array, integer: Array, share: float
+    lower: Array,
+    upper: Array,
+    box_lower: Array,
+    box_upper: Array,
+    integer: Array,
+    share: float,
+    step: float = FLOAT32_STEP,
 ) -> tuple[Array, Array]:
     """Cells cut by a box, with each side that is a threshold moved inwards, so that rounding cannot cross it.
 
-    The margin is `share` of the box's width plus one float32 step, and never over a third of the cell.
+    The margin is `share` of the box's width plus `step` of the value, and never over a third of the cell.
     """
     low, high = np.maximum(lower, box_lower), np.minimum(upper, box_upper)
     room, width = np.maximum(high - low, 0) / 3, share * (box_upper - box_lower)
-    raised = low + (lower >= box_lower) * np.minimum(width + 1.2e-7 * np.abs(low), room)
-    lowered = high - (upper < box_upper) * np.minimum(width + 1.2e-7 * np.abs(high), room)
+    raised = low + (lower >= box_lower) * np.minimum(width + step * np.abs(low), room)
+    lowered = high - (upper < box_upper) * np.minimum(width + step * np.abs(high), room)
     return np.where(integer, np.ceil(low), raised), np.where(integer, np.floor(high), lowered)
 
 
-class Nodes:
+class Descent:
     """An ensemble's nodes, arranged for batched descent. A leaf is its own child."""
 
     def __init__(self, roots: Array, column: Array, threshold: Array, left: Array, right: Array, value: Array):
@@ -67,11 +79,11 @@ class Nodes:
             mean[level], self.effect[level] = (on_left + on_right) / 2, np.abs(on_left - on_right).sum(axis=1)
 
     def descend(self, points: Array, node: Array) -> list[Array]:
-        """The nodes that each point visits from its row of `node`, level by level."""
-        flat, rows = points.ravel(), np.arange(len(points))[:, None] * points.shape[1]
+        """The nodes that each point visits from its own entries of `node`, level by level."""
+        flat, starts = points.ravel(), np.arange(len(points))[:, None] * points.shape[1]
         children, path = self.children.ravel(), [node]
         for _ in range(self.depth):
-            goes_right = flat.take(rows + self.column.take(node)) > self.threshold.take(node)
+            goes_right = flat.take(starts + self.column.take(node)) > self.threshold.take(node)
             node = children.take(2 * node + goes_right)
             path.append(node)
         return path
@@ -80,12 +92,13 @@ class Nodes:
 class Level(NamedTuple):
     """Pairs of a neighbourhood and a node that it reaches, and whether it reaches both of its children."""
 
+    depth: int
     owner: Array
     node: Array
     straddles: Array
 
 
-def walk(nodes: Nodes, where: Neighbourhoods) -> Iterator[Level]:
+def reach(nodes: Descent, where: Neighbourhoods) -> Iterator[Level]:
     """Descend all trees with all neighbourhoods, tracking how much of the last ball each path has spent."""
     owner, node = np.repeat(np.arange(len(where)), len(nodes.roots)), np.tile(nodes.roots, len(where))
     width = where.lower.shape[1]
@@ -95,8 +108,11 @@ def walk(nodes: Nodes, where: Neighbourhoods) -> Iterator[Level]:
         centres, weights = np.zeros_like(where.lower), np.zeros(width)
         centres[:, ball.columns], weights[ball.columns] = ball.centres, ball.weights
         used = norms.length(ball.gaps(where.lower, where.upper), ball.norm)
-        budget = (norms.remainder(ball.radii * (1 + ROUNDING), used, ball.norm) ** ball.norm)[owner]
-    while len(node):
+        budget = (norms.remainder(ball.radii * (1 + BALL_SLACK), used, ball.norm) ** ball.norm)[owner]
+    pending: list[Any] = [(0, owner, node, budget)]
+    while pending:
+        check_time()
+        depth, owner, node, budget = pending.pop()
         column, threshold, inner = nodes.column[node], nodes.threshold[node], ~nodes.is_leaf[node]
         entry = owner * width + column
         low = np.maximum(where.lower.take(entry), nodes.low[node])
@@ -116,44 +132,40 @@ def walk(nodes: Nodes, where: Neighbourhoods) -> Iterator[Level]:
             other = budget + spent - np.abs(weight * (np.where(is_left, first, last) - centre)) ** ball.norm
             left_budget, right_budget = np.where(is_left, budget, other), np.where(is_left, other, budget)
             left, right = left & (left_budget >= 0), right & (right_budget >= 0)
-        yield Level(owner, node, left & right)
+        yield Level(depth, owner, node, left & right)
         owner = np.concatenate([owner[left], owner[right]])
         budget = np.concatenate([left_budget[left], right_budget[right]])
         node = np.concatenate([nodes.children[node[left], 0], nodes.children[node[right], 1]])
+        for start in range(0, len(node), _MOST_PAIRS):
+            pending.append((depth + 1, *(part[start : start + _MOST_PAIRS] for part in (owner, node, budget))))
 
 
 class TreeRelaxation(Relaxation):
     """Each tree at its best and at its worst reachable leaf."""
 
-    def __init__(self, nodes: Nodes, base: Array, where: Neighbourhoods) -> None:
+    def __init__(self, nodes: Descent, base: Array, where: Neighbourhoods) -> None:
         count, width = where.lower.shape
         best = np.full((2, len(base), count * len(nodes.roots)), -np.inf)
-        self._blame, top = np.zeros((2, count * width))
+        self._scores, top = np.zeros((2, count * width))
         self._position: Array = where.middle.ravel().copy()
-        for depth, (owner, node, straddles) in enumerate(walk(nodes, where)):
+        for depth, owner, node, straddles in reach(nodes, where):
             leaf = nodes.is_leaf[node]
             slot = owner[leaf] * len(nodes.roots) + nodes.tree[node[leaf]]
             for j, values in enumerate(nodes.values):
                 np.maximum.at(best[0, j], slot, -values[node[leaf]])
                 np.maximum.at(best[1, j], slot, values[node[leaf]])
             node = node[straddles]
-            entry, effect = (owner[straddles] * width + nodes.column[node], nodes.effect[node] / (1 + depth) + 1e-300)
-            np.add.at(self._blame, entry, effect)
+            entry, effect = (owner[straddles] * width + nodes.column[node], nodes.effect[node] / (1 + depth) + TINY)
+            np.add.at(self._scores, entry, effect)
             # Prefer a strong split that is near the middle of the range.
-            off = np.abs(nodes.threshold[node] - where.middle.take(entry)) / (where.half.take(entry) + 1e-300)
-            merit = effect * (1.1 - np.minimum(off, 1))
+            off = np.abs(nodes.threshold[node] - where.middle.take(entry)) / (where.half.take(entry) + TINY)
+            merit = effect * (1 + _END_MERIT - np.minimum(off, 1))
             np.maximum.at(top, entry, merit)
             chosen = merit == top[entry]
             self._position[entry[chosen]] = nodes.threshold[node[chosen]]
-        self._blame, self._position = self._blame.reshape(count, width), self._position.reshape(count, width)
+        self._scores, self._position = self._scores.reshape(count, width), self._position.reshape(count, width)
         total = best.reshape(2, len(base), count, -1).sum(axis=3)
         super().__init__(where, base - total[0].T, base + total[1].T)
 
-    def blame(self, weights: Array) -> tuple[Array, Array]:
-        return self._blame * np.abs(weights).max(axis=1, keepdims=True), self._position
-
-    def take(self, rows: Array) -> "TreeRelaxation":
-        taken = super().take(rows)
-        assert isinstance(taken, TreeRelaxation)
-        taken._blame, taken._position = self._blame[rows], self._position[rows]
-        return taken
+    def split_scores(self, weights: Array) -> tuple[Array, Array]:
+        return self._scores * np.abs(weights).max(axis=1, keepdims=True), self._position

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import Array
+from ...numerics import FLOAT32_STEP, SLACK, TINY, Array
 from ..function import Cell, Form, Function
-from .bounds import Nodes, TreeRelaxation, inside, right_of, walk
+from .bounds import Descent, TreeRelaxation, inside, reach, right_of
 
 #: Point-tree pairs that descend at once: few enough to stay in cache.
 _CHUNK_PAIRS = 40_000
+#: A guess at a solve's seconds: this many for each leaf, and twice that by `_MANY_LEAVES`.
+_LEAF_EFFORT, _MANY_LEAVES = 2e-4, 1000
 
 
 @dataclass(eq=False)
@@ -35,9 +37,16 @@ class ReachableTrees(Form):
     last: Array
 
     def __post_init__(self) -> None:
-        #: The distinct (column, threshold) pairs in order, and the pair of each split.
-        self.cuts, self.cut_of_split = np.unique(self.column + 1j * self.threshold, return_inverse=True)
-        self.effort = 2e-4 * len(self.value) * (1 + len(self.value) / 1000)
+        self.effort = _LEAF_EFFORT * len(self.value) * (1 + len(self.value) / _MANY_LEAVES)
+        self.size = int((self.last - self.first).sum())
+
+
+@dataclass(eq=False, kw_only=True)
+class _TreeCell(Cell):
+    whole: Cell
+
+    def without_margins(self) -> Cell:
+        return self.whole
 
 
 class TreeEnsemble(Function):
@@ -48,7 +57,7 @@ class TreeEnsemble(Function):
     has shape (nodes, outputs), is already divided or shrunk as the model does it, and counts at leaves only.
     """
 
-    stepwise = True
+    stepwise, degree = True, 1
 
     def __init__(
         self,
@@ -69,8 +78,8 @@ class TreeEnsemble(Function):
         self.cost = int(200 * len(roots) * np.log2(len(column) / max(len(roots), 1) + 1)) + 1
 
     @cached_property
-    def _nodes(self) -> Nodes:
-        return Nodes(self.roots, self.column, self.threshold, self.left, self.right, self.value)
+    def _nodes(self) -> Descent:
+        return Descent(self.roots, self.column, self.threshold, self.left, self.right, self.value)
 
     def predict(self, points: Array) -> Array:
         step = max(1, _CHUNK_PAIRS // max(len(self.roots), 1))
@@ -85,22 +94,25 @@ class TreeEnsemble(Function):
         return self._nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
 
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
-        nodes, rows = self._nodes, np.arange(len(points))
+        nodes, each = self._nodes, np.arange(len(points))
         path = np.hstack(nodes.descend(points, rng.choice(self.roots, (len(points), 1))))
         splits = (self.column[path] >= 0).sum(axis=1)
-        node = path[rows, (rng.random(len(points)) * splits).astype(int)]
-        rows, node = rows[splits > 0], node[splits > 0]
+        node = path[each, (rng.random(len(points)) * splits).astype(int)]
+        each, node = each[splits > 0], node[splits > 0]
         column, threshold = self.column[node], self.threshold[node]
         moved = points.copy()
-        side = np.where(points[rows, column] <= threshold, 1, -1)
-        moved[rows, column] = threshold + side * 3e-7 * (np.abs(threshold) + 1e-9)
+        side = np.where(points[each, column] <= threshold, 1, -1)
+        moved[each, column] = threshold + side * (2.5 * FLOAT32_STEP * np.abs(threshold) + TINY)
         return moved
+
+    def magnitude(self, points: Array) -> Array:
+        return np.abs(self.base).max() + np.abs(self.value[self.pattern(points)]).sum(axis=1).max(axis=1)
 
     def relax(self, where: Neighbourhoods) -> TreeRelaxation:
         return TreeRelaxation(self._nodes, self.base, where)
 
     def restrict(self, where: Neighbourhoods) -> Form:
-        levels = [level.node for level in walk(self._nodes, where)]
+        levels = [level.node for level in reach(self._nodes, where)]
         count, first = np.zeros((2, len(self.column)), dtype=int)
         for level in reversed(levels):
             below = count[self._nodes.children[level]].sum(axis=1)
@@ -133,5 +145,6 @@ class TreeEnsemble(Function):
         lower, upper = np.full((2, self.n_inputs), [[-np.inf], [np.inf]])
         np.minimum.at(upper, column[left], threshold[left])
         np.maximum.at(lower, column[~left], right_of(threshold[~left]))
-        box = inside(lower, upper, where.lower[0], where.upper[0], where.integer, share=1e-9)
-        return Cell(*box, np.zeros((self.n_inputs, self.n_outputs)), self.predict(point[None])[0])
+        sides = lower, upper, where.lower[0], where.upper[0], where.integer, SLACK
+        constant = np.zeros((self.n_inputs, self.n_outputs)), self.predict(point[None])[0]
+        return _TreeCell(*inside(*sides), *constant, whole=Cell(*inside(*sides, step=0), *constant))

@@ -4,6 +4,6 @@
 predictor. `runtime` runs the file itself, for verification.
 """
 
-from .reader import read_onnx
+from .reader import load_onnx, read_onnx
 
-__all__ = ["read_onnx"]
+__all__ = ["load_onnx", "read_onnx"]

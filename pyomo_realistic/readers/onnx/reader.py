@@ -10,9 +10,11 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from ...errors import InputError, InputTypeError, MissingFileError, UnsupportedError
+from ...numerics import FLOAT32_PRECISION
 from ...predictors.function import Function
+from ...predictors.links import Link
 from ...predictors.network.layers import dense
-from ...predictors.predictor import Link, Predictor
+from ...predictors.predictor import Predictor
 from .assembly import affine, assemble
 from .interpreter import Interpreter
 from .operation import Labels
@@ -23,8 +25,6 @@ from .tensors import Tensor, add, concatenate, scale
 from .trees import ensemble
 from .unlabelled import positions
 
-_PRECISION = 1e-7
-
 
 def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predictor:
     """Read a `ModelProto`, its bytes, or a path to it.
@@ -32,7 +32,7 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
     `input_shape` is the shape of one input, without the batch axis. Only a graph that leaves sizes open
     needs it.
     """
-    model = _load(model)
+    model = load_onnx(model)
     signature = Signature(model.graph, checked_shape(input_shape))
     values = Interpreter(model, signature.symbols(), signature.batch).run(model.graph)
     outputs = {declared.name: value for declared, value in zip(model.graph.output, values, strict=True)}
@@ -51,7 +51,7 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
         link=link,
         classes=None if regressor else positions(scores.size),
         probability=None if regressor else "logits",
-        precision=_PRECISION,
+        precision=FLOAT32_PRECISION,
         shape=signature.shape,
     )
 
@@ -74,7 +74,7 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
         classes=tuple(labels.classes.tolist()),
         probability="logits" if logits or link == "log_softmax" else "shares" if labels.shares else None,
         shows_probabilities=logits is not None or labels.shares,
-        precision=_PRECISION,
+        precision=FLOAT32_PRECISION,
         shape=signature.shape,
     )
 
@@ -108,7 +108,7 @@ def _function(scores: Tensor) -> Function:
     return assemble(scores)
 
 
-def _load(source: Any) -> onnx.ModelProto:
+def load_onnx(source: Any) -> onnx.ModelProto:
     model, what = source, "The model"
     try:
         if isinstance(source, bytes):

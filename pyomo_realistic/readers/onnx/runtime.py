@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ...numerics import Array
-from ...predictors.predictor import Link
+from ...predictors.links import Link
 from .signature import Signature
 from .unlabelled import winners
 

@@ -1,7 +1,7 @@
 """The classes of a network that names none: the positions of its outputs, or 0 and 1 for a single score."""
 
 from ...numerics import Array
-from ...predictors.predictor import Link
+from ...predictors.links import Link
 
 _LINK_AT_ZERO = {"sigmoid": 0.5, "exp": 1.0}
 

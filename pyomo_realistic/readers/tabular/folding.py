@@ -1,4 +1,4 @@
-"""A pipeline's preprocessing as one affine map of the encoded features, which a network absorbs."""
+"""A pipeline's preprocessing as one affine map of the encoded features."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +9,8 @@ from scipy import sparse
 
 from ...features import Features
 from ...numerics import Array
+from ...predictors.affine import Affine
+from ...predictors.function import Function
 from ...predictors.network import Network
 from .columns import Column, Mixture
 
@@ -43,13 +45,16 @@ def affine(columns: Columns, features: Features) -> tuple[Any, Array]:
     return sparse.csc_array((np.concatenate(entries), np.concatenate(rows), ends), shape=shape), offset
 
 
-def fold_network(network: Network, columns: Columns, features: Features) -> Network:
+def fold_function(network: Function, columns: Columns, features: Features) -> list[Function]:
+    """The stages from the encoded features on. A network absorbs the map, and any other function follows it."""
     matrix, offset = affine(columns, features)
+    if not isinstance(network, Network):
+        return [Affine(matrix.T, offset), network]
     first: Any = network.hidden[0] if network.hidden else network
     weights, bias = matrix @ first.weights, offset @ first.weights + first.bias
     if not network.hidden:
-        return Network([], weights, bias)
-    return Network([replace(first, weights=weights, bias=bias), *network.hidden[1:]], network.weights, network.bias)
+        return [Network([], weights, bias)]
+    return [Network([replace(first, weights=weights, bias=bias), *network.hidden[1:]], network.weights, network.bias)]
 
 
 def _shared_parts(columns: Columns) -> dict[int, Columns]:

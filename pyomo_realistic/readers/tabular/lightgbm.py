@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...numerics import Array
-from ...predictors.predictor import Link
+from ...predictors.links import Link
 from ..trees.tables import NodeTable, divert, in_output, join, set_bits
 from .columns import Table, entering
 from .kinds import kind_of, refusal

@@ -45,9 +45,9 @@ class Estimator:
     def _table(self, rows: pd.DataFrame) -> Any:
         """Always a copy, since a step with `copy=False` writes into its input."""
         if not self.dtypes and not self.ignored:
-            return rows.copy() if self.named else rows.to_numpy(dtype=float, copy=True)
+            return rows.copy() if self.named else rows.to_numpy(copy=True)
         columns = {
-            name: np.zeros(len(rows)) if j in self.ignored else column.astype(self.dtypes.get(j, float))
+            name: np.zeros(len(rows)) if j in self.ignored else column.astype(self.dtypes.get(j, column.dtype))
             for j, (name, column) in enumerate(rows.items())
         }
         table = pd.DataFrame(columns, index=rows.index)

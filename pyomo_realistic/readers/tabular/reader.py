@@ -10,11 +10,11 @@ import pandas as pd
 from ...errors import InputTypeError, UnsupportedError
 from ...features import Feature, Features
 from ...numerics import Array
-from ...predictors.function import Function
 from ...predictors.predictor import Predictor
+from ...predictors.stages import Chain
 from . import lightgbm, sklearn_networks, sklearn_trees, xgboost
 from .columns import Column, Schema, Table, entering
-from .folding import fold_network, sources
+from .folding import fold_function, sources
 from .kinds import kind_of, library_of, refusal, require_fitted
 from .original import Estimator
 from .reading import Forest, Reading, side_by_side
@@ -48,11 +48,8 @@ def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Ar
     schema, columns = reading.table.schema, reading.table.columns
     used = list(sources(columns))
     features = _features(schema, used)
-    function: Function
-    if isinstance(reading.body, Forest):
-        function, projection = fold_forest(reading.body, columns, features)
-    else:
-        function, projection = fold_network(reading.body, columns, features), None
+    fold: Any = fold_forest if isinstance(reading.body, Forest) else fold_function
+    stages = [*fold(reading.body, columns, features), *reading.after]
 
     if kind_of(model) == "Booster":
         model = _BOOSTING[library_of(model)].as_estimator(model, reading)
@@ -60,9 +57,8 @@ def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Ar
     ignored = tuple(j for j, feature in enumerate(features) if isinstance(feature, Ignored))
     predictor = Predictor(
         features,
-        function,
+        Chain(*stages) if len(stages) > 1 else stages[0],
         Estimator(model, method, features.named, schema.dtypes, ignored),
-        projection,
         link=reading.link,
         classes=reading.classes,
         probability=reading.probability,
@@ -77,6 +73,8 @@ def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
     def inner(estimator: Any, table: Table | None) -> Reading:
         return _read(unwrap(estimator), table, unwrap)
 
+    if isinstance(model, Predictor):
+        return _registered(model, table)
     kind, boosting = kind_of(model) or "", _BOOSTING.get(library_of(model))
     if kind == "Pipeline":
         for step in pipeline_steps(model, slice(-1)):
@@ -105,6 +103,22 @@ def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
         table = table or first.table.schema.table()
         return side_by_side([first, *(inner(other, table) for other in model.estimators_[1:])], model)
     return _RULES[kind](model, entering(table, model))
+
+
+def _registered(predictor: Predictor, table: Table | None) -> Reading:
+    """What a registered reader made of the last step."""
+    features = predictor.features
+    table = entering(table, predictor, len(features), features.names if features.named else None)
+    columns: list[Any] = []
+    for column, feature in zip(table.columns, features, strict=True):
+        labels = feature.categories
+        columns += (
+            [column]
+            if labels is None
+            else table.schema.recode(column, pd.Index(labels), np.eye(len(labels)), predictor)
+        )
+    meaning = predictor.link, predictor.classes, predictor.probability, predictor.precision, predictor.second_wins_ties
+    return Reading(table.holding(columns), predictor.function, *meaning)
 
 
 def _unknown(model: Any) -> Exception:

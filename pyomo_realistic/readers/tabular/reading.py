@@ -8,14 +8,14 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...features import plain
-from ...numerics import Array
+from ...numerics import FLOAT64_STEP, Array
+from ...predictors.affine import Affine
+from ...predictors.function import Function
+from ...predictors.links import Link
 from ...predictors.network import Layer, Network
-from ...predictors.predictor import Link
 from ..trees.tables import NodeTable, in_output, join
 from .columns import Table
 from .kinds import refusal
-
-FLOAT32_PRECISION = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +26,16 @@ class Forest:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The fields after `body` are those of `Predictor`."""
+    """The scores are the `body` of the table, then the stages `after`. The other fields are those of `Predictor`."""
 
     table: Table
-    body: Network | Forest
+    body: Function | Forest
     link: Link = "identity"
     classes: tuple[Any, ...] | None = None
     probability: Literal["logits", "shares"] | None = None
-    precision: float = 1e-9
+    precision: float = FLOAT64_STEP
     second_wins_ties: bool = False
+    after: tuple[Function, ...] = ()
 
     @property
     def n_outputs(self) -> int:
@@ -42,7 +43,9 @@ class Reading:
 
     def scaled(self, slope: Any, intercept: Any = 0.0) -> "Reading":
         """The reading whose scores are `slope * scores + intercept`."""
-        body = self.body
+        body, ones = self.body, np.ones(self.n_outputs)
+        if self.after or not isinstance(body, Network | Forest):
+            return replace(self, after=(*self.after, Affine(np.diag(slope * ones), intercept * ones)))
         if isinstance(body, Forest):
             nodes = replace(body.nodes, value=body.nodes.value * slope)
             return replace(self, body=Forest(nodes, body.base * slope + intercept))
@@ -63,7 +66,8 @@ def classes_of(model: Any) -> tuple[Any, ...] | None:
 
 def side_by_side(readings: Sequence[Reading], model: Any) -> Reading:
     """One regressor with the outputs of several, each reading its own columns."""
-    if len({_outline(reading) for reading in readings}) > 1:
+    mergeable = all(isinstance(reading.body, Network | Forest) and not reading.after for reading in readings)
+    if not mergeable or len({_outline(reading) for reading in readings}) > 1:
         raise refusal(model, "estimators of different kinds, depths or links", "Embed each one by itself.")
     bodies: list[Any] = [reading.body for reading in readings]
     body: Network | Forest
@@ -89,7 +93,7 @@ def side_by_side(readings: Sequence[Reading], model: Any) -> Reading:
 
 
 def _outline(reading: Reading) -> tuple[Any, ...]:
-    layers = None if isinstance(reading.body, Forest) else tuple(h.activation for h in reading.body.hidden)
+    layers = tuple(h.activation for h in reading.body.hidden) if isinstance(reading.body, Network) else None
     return layers, reading.link, reading.n_outputs
 
 

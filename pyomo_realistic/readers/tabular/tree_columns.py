@@ -1,18 +1,17 @@
 """Move a forest's splits from the columns of a pipeline to the encoded features.
 
 Scalers go into the thresholds. A split on a categorical feature becomes `sum of the 0/1 columns of one
-side <= 0.5`. That sum, like an output of PCA, is a column of the predictor's projection.
+side <= 0.5`. That sum, like an output of PCA, comes from an affine stage before the trees.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from ...features import Features
 from ...numerics import Array
-from ...predictors.predictor import Projection
-from ...predictors.trees import TreeEnsemble
+from ...predictors.affine import Affine
+from ...predictors.function import Function
 from ..trees.tables import NodeTable, tree_ensemble, unscaled
 from ..trees.thresholds import Scaler
 from .columns import Column, Mixture
@@ -20,7 +19,8 @@ from .folding import Columns, affine
 from .reading import Forest
 
 
-def fold_forest(forest: Forest, columns: Columns, features: Features) -> tuple[TreeEnsemble, Projection | None]:
+def fold_forest(forest: Forest, columns: Columns, features: Features) -> list[Function]:
+    """The trees, after an affine stage if they need one."""
     nodes, columns = _split_on_sets(forest.nodes, columns, features)
     nodes, columns = _split_before_scalers(nodes, columns, features)
 
@@ -30,14 +30,14 @@ def fold_forest(forest: Forest, columns: Columns, features: Features) -> tuple[T
     single = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (offset == 0)
     identity = features.width + np.arange(len(used))
     identity[single] = matrix.indices[matrix.indptr[:-1][single]]
-    place, projection, n_inputs = np.zeros(len(columns), dtype=int), None, features.width
+    place, before, n_inputs = np.zeros(len(columns), dtype=int), [], features.width
     if single.all():
         place[used] = identity
     else:
         _, first, place[used] = np.unique(identity, return_index=True, return_inverse=True)
-        projection, n_inputs = Projection(sparse.csr_array(matrix[:, first]), offset[first]), len(first)
+        before, n_inputs = [Affine(matrix[:, first].T, offset[first])], len(first)
     nodes = replace(nodes, column=np.where(nodes.column >= 0, place[np.maximum(nodes.column, 0)], -1))
-    return tree_ensemble(nodes, forest.base, n_inputs), projection
+    return [*before, tree_ensemble(nodes, forest.base, n_inputs)]
 
 
 def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:

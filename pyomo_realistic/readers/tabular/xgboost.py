@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit, softmax
 
-from ...numerics import Array
+from ...numerics import FLOAT32_PRECISION, Array
+from ...predictors.links import Link
 from ...predictors.network import Network
-from ...predictors.predictor import Link
+from ...predictors.network.sorting import sorting_network
 from ..trees.tables import NodeTable, divert, in_output, join
 from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
 from .kinds import kind_of, refusal
-from .reading import FLOAT32_PRECISION, Forest, Reading, classes_of
+from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
 
 KINDS = ("Booster", "XGBClassifier", "XGBModel", "XGBRanker", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor")
@@ -82,8 +83,6 @@ def read(model: Any, table: Table | None) -> Reading:
     if objective not in _LINKS:
         raise refusal(model, f"the objective {objective!r}")
     link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), int(sizes["num_target"]))
-    if objective == "reg:quantileerror" and n_outputs > 1 and version >= _SORTS_QUANTILES:
-        raise refusal(model, "several values of quantile_alpha, whose predictions it sorts,", "Fit a model for each.")
     # The base score is stored after the link, except before a softmax.
     base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
     base = np.log(base) if link == "exp" else logit(base) if link == "sigmoid" else base
@@ -114,6 +113,8 @@ def read(model: Any, table: Table | None) -> Reading:
         body = Forest(nodes, base)
 
     reading, classes = Reading(table, body, link, precision=FLOAT32_PRECISION), classes_of(model)
+    if objective == "reg:quantileerror" and n_outputs > 1 and version >= _SORTS_QUANTILES:
+        return replace(reading, after=(sorting_network(n_outputs),))
     if is_booster and (link == "softmax" or (objective == "binary:logistic" and n_outputs == 1)):
         classes = tuple(range(max(2, n_outputs)))
     if classes is None:

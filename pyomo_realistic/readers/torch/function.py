@@ -13,16 +13,16 @@ import pandas as pd
 import torch
 
 from ...errors import InputTypeError, UnsupportedError
-from ...numerics import Array
+from ...numerics import FLOAT32_PRECISION, FLOAT64_STEP, SLACK, Array
 from ...predictors.differentiable import Differentiable
 from ...predictors.function import Pullback
-from ...predictors.predictor import Link
+from ...predictors.links import Link
 from ..onnx.unlabelled import winners
 from .watch import AliasWatch, LinkWatch, Survey
 
 _MOST_ROWS = 4096
 _BATCH_ACTIVATIONS = {"cpu": 2**27, "accelerator": 2**30}
-_PRECISION = {torch.float64: 1e-9, torch.float32: 1e-7, torch.float16: 1e-5, torch.bfloat16: 1e-4}
+_PRECISION = {torch.float64: FLOAT64_STEP, torch.float32: FLOAT32_PRECISION, torch.float16: 1e-5, torch.bfloat16: 1e-4}
 
 _mode_lock = threading.RLock()
 
@@ -150,7 +150,7 @@ class TorchFunction(Differentiable):
             together, alone = self._run(points, "identity")[0], _array(first).ravel()
         except (RuntimeError, ValueError):
             return False
-        return np.allclose(together, alone, rtol=0, atol=100 * self.precision * max(1, np.abs(alone).max()))
+        return np.allclose(together, alone, rtol=0, atol=100 * max(self.precision, SLACK) * max(1, np.abs(alone).max()))
 
 
 class _OneOutput(torch.nn.Module):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ...predictors.predictor import Link
+from ...predictors.links import Link
 
 _LINKS: dict[str, Link] = {"softmax": "softmax", "log_softmax": "log_softmax", "sigmoid": "sigmoid", "exp": "exp"}
 #: Calls that give Python a number which does not depend on a tensor's values. `__get__` reads an attribute.

@@ -1,11 +1,12 @@
-"""Steps 1 to 3: rank the balls, climb in ever fewer of them for ever longer, and finish with the solver."""
+"""Rank the balls, climb in ever fewer of them for ever longer, and finish with the solver."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics import Array
+from ...clock import check_time
+from ...numerics import BALL_SLACK, Array
 from ..incumbent import Check
 from ..state import Search
 from .climbing import Spreads, climb
@@ -35,11 +36,17 @@ THOROUGH = (
 QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
 #: The most regions whose pieces are changed in turn.
 _MOST_SWEPT = 32
+#: Points from which the spreads are measured, that are offered after each round, and that retreat from the true LOF.
+_SPREAD_POINTS, _OFFERED, _RETREATING = 64, 8, 4
+#: Shares of the radii in which they climb again.
+_SHRUNK = (0.99, 0.975, 0.95, 0.92, 0.88, 0.8, 0.7, 0.5)
+#: The shares of the time after which no new batch starts, and after which a batch is cut short.
+_LAST_START, _LAST_STEP = 0.7, 0.9
 
 
-class LocalSearch:
+class Ascent:
     def __init__(self, search: Search) -> None:
-        self.search, self.space, self.graph, self.starter = search, search.space, search.space.graph, Starter(search)
+        self.search, self.presolved, self.graph, self.starter = search, search.presolved, search.graph, Starter(search)
 
     def run(self, rounds: Sequence[Round], walks: int) -> Starts:
         """Returns the best points found, best first, whether or not they are valid."""
@@ -48,26 +55,28 @@ class LocalSearch:
         thinning = min(1.0, STEP_WORK / (self.graph.work + 1) / rounds[0].size)
         counts = [max(int(each.size * thinning), 2) for each in rounds]
         starts = self.starter.first(counts[0])
-        sample = self.starter.jittered(starts.take(search.rng.integers(len(starts.points), size=min(64, counts[0]))))
+        sample = self.starter.jittered(
+            starts.take(search.rng.integers(len(starts.points), size=min(_SPREAD_POINTS, counts[0])))
+        )
         self.graph.evaluate(sample)
         spreads = Spreads.around(self.graph, sample)
-        if 1 < len(self.space.unions) <= _MOST_SWEPT and not self.space.shaped:
+        if 1 < len(self.presolved.unions) <= _MOST_SWEPT and not self.presolved.shaped:
             starts = self._swept(spreads, starts, counts[0] // 2, rounds[0])
         # A hull's rows are in it, and climbing would leave it.
-        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.space.shaped else rounds, counts, strict=False):
+        for each, count in zip([Round(0, 1, 0, 1, 1)] if self.presolved.shaped else rounds, counts, strict=False):
             tries = self.starter.varied(self.starter.chosen(starts, count), max(round(each.tries * thinning), 1))
             starts = self._climb(spreads, tries, np.geomspace(each.first, each.last, each.steps))
-            if any(len(union) > count for union in self.space.unions):
+            if any(len(union) > count for union in self.presolved.unions):
                 starts = starts.take(np.sort(np.unique(starts.pieces, axis=0, return_index=True)[1]))
-            self._offer(starts.take(slice(8)))
+            self._offer(starts.take(slice(_OFFERED)))
         check = self._offer(starts)
-        if check is Check.UNREALISTIC and not self.space.shaped:
-            self._retreat(spreads, starts.take(slice(4)), rounds[-1])
+        if check is Check.UNREALISTIC and not self.presolved.shaped:
+            self._retreat(spreads, starts.take(slice(_RETREATING)), rounds[-1])
         if (
             self.starter.moving.sum() <= WIDE
             or len(self.graph.limits)
             or search.incumbent.point is None
-            or self.space.shaped
+            or self.presolved.shaped
         ):
             search.begin("polytopes")
             for k, (point, pieces) in enumerate(zip(*starts, strict=True)):
@@ -80,8 +89,10 @@ class LocalSearch:
         """Several regions have too many combinations of pieces, so change one region's piece at a time."""
         strides = np.geomspace(each.first, each.last, each.steps)
         starts = self._climb(spreads, starts, strides)
-        for r in np.tile(np.arange(len(self.space.unions)), 3):
-            starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(8)), r, count), strides)
+        for r in np.tile(np.arange(len(self.presolved.unions)), 3):
+            if self.search.clock.elapsed > _LAST_START * self.search.clock.limit:
+                break
+            starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(_OFFERED)), r, count), strides)
         return starts
 
     def _climb(self, spreads: Spreads, starts: Starts, strides: Array, scale: float = 1.0) -> Starts:
@@ -103,10 +114,10 @@ class LocalSearch:
                 ]
                 climbed = search.workers.map(climb, tasks)
                 points = [each for each, _ in climbed]
-                if search.clock.elapsed > 0.9 * search.clock.limit:
+                if search.clock.elapsed > _LAST_STEP * search.clock.limit:
                     break
             results += climbed
-            if search.clock.elapsed > 0.7 * search.clock.limit:
+            if search.clock.elapsed > _LAST_START * search.clock.limit:
                 break
         tops, merits = map(np.concatenate, zip(*results, strict=True))
         return Starts(tops, starts.pieces[: len(tops)]).take(np.argsort(-merits, kind="stable"))
@@ -114,15 +125,15 @@ class LocalSearch:
     def _offer(self, starts: Starts) -> Check:
         """Offer the points in float64, inside their balls."""
         points = starts.points.astype(float)
-        if not self.space.shaped:
-            points = self.starter.within(starts.pieces, 1 - 1e-9).project(points)
+        if not self.presolved.shaped:
+            points = self.starter.within(starts.pieces, slack=BALL_SLACK).project(points)
         check = self.search.incumbent.offer(points)
-        self.search.clock.check()
+        check_time()
         return check
 
     def _retreat(self, spreads: Spreads, starts: Starts, each: Round) -> None:
         """The true LOF rejects the best point: climb again in smaller balls, until it passes or gains nothing."""
-        for scale in (0.99, 0.975, 0.95, 0.92, 0.88, 0.8, 0.7, 0.5):
+        for scale in _SHRUNK:
             starts = self._climb(spreads, starts, np.geomspace(each.first, each.last, each.steps // 2), scale)
             if self._offer(starts) is not Check.UNREALISTIC:
                 return

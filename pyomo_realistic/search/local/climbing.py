@@ -1,23 +1,28 @@
-"""Step 2: improve many points at once, each within its own neighbourhood."""
+"""Improve many points at once, each within its own neighbourhood."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ...clock import on_time
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
 from ...problem.graph import Graph
 
-#: A row's excess, in its own spread, costs this many spreads of the objective.
+#: A constraint's excess, in its own spread, costs this many spreads of the objective.
 _PENALTY = 10.0
+#: The ascent's momentum, and the weight of the square in its augmented Lagrangian.
+_MOMENTUM, _STIFFNESS = 0.5, 4
+#: Hops for each stride, and the shares of them that cross a threshold and that only follow the gradient.
+_HOPS, _CROSSING, _LEANING = 3, 0.4, 0.2
 
 
 class Spreads(NamedTuple):
-    """The typical spread of the objective and of each row, to weigh one against the other."""
+    """The typical spread of the objective and of each constraint, to weigh one against the other."""
 
     objective: float
-    rows: Array
+    constraints: Array
 
     @classmethod
     def around(cls, graph: Graph, points: Array) -> "Spreads":
@@ -30,8 +35,8 @@ class Spreads(NamedTuple):
         return cls(float(spread(graph.objective(points))), spread(graph.excess(points)))
 
     def merit(self, graph: Graph, values: Array, points: Array) -> tuple[Array, Array]:
-        """The objective less a penalty, and each row's excess in spreads."""
-        excess = graph.excess(points) / self.rows
+        """The objective less a penalty, and each constraint's excess in spreads."""
+        excess = graph.excess(points) / self.constraints
         merit = values - _PENALTY * self.objective * np.maximum(excess, 0).sum(axis=1)
         return np.fmax(merit, -np.inf), excess
 
@@ -49,13 +54,18 @@ def unblocked(slope: Array, points: Array, lower: Array, upper: Array) -> Array:
     return slope * ((slope > 0) & (points < upper) | (slope < 0) & (points > lower))
 
 
+def _direction(slope: Array, part: Array) -> Array:
+    """The slope, divided by the length of a part of it."""
+    length = norms.length(part, 2)[:, None]
+    return slope / np.where(length > 0, length, np.inf)
+
+
 def climb(
     graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, seed: int
 ) -> tuple[Array, Array]:
     """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
-    with np.errstate(all="ignore"):
-        method = _hop if graph.stepwise else _ascend
-        return method(graph, spreads, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
+    method = _hop if graph.stepwise else _ascend
+    return method(graph, spreads, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
 
 
 def _ascend(
@@ -77,14 +87,15 @@ def _ascend(
         best[improved], top[improved] = points[improved], merit[improved]
         if stride is None:
             break
-        pressure = np.maximum(multipliers + 4 * excess, 0)
+        pressure = np.maximum(multipliers + _STIFFNESS * excess, 0)
         multipliers = np.maximum(multipliers + excess, 0)
-        slope = gradient(graph.lagrangian(pressure * spreads.objective / spreads.rows, points.dtype))
+        slope = gradient(graph.lagrangian(pressure * spreads.objective / spreads.constraints, points.dtype))
         slope *= reach
+        slope /= spreads.objective
         # Only the part that the box lets through counts towards the step's length.
         through = unblocked(slope, points, where.lower, where.upper)
-        heading *= 0.5
-        heading += slope / (norms.length(through, 2)[:, None] + 1e-30)
+        heading *= _MOMENTUM
+        heading += _direction(slope, through)
         points = where.project(points + (stride * size) * heading * reach)
     return best, top
 
@@ -96,20 +107,20 @@ def _hop(
     reach = reaches(graph, where)
     top, excess = spreads.merit(graph, graph.evaluate(points), points)
     moving = max(int(np.count_nonzero(reach[0])), 1)
-    for stride in np.repeat(strides, 3):
+    for stride in on_time(np.repeat(strides, _HOPS)):
         # The rest of the model may be smooth, so random steps lean along its gradient.
-        pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.rows)
+        pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.constraints)
         lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if _has_slopes(graph) else 0 * reach
-        lean /= norms.length(lean, 2)[:, None] + 1e-30
+        lean = _direction(lean, lean)
         noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
         kind = rng.random((len(points), 1))
-        trial = points + stride * reach * (kind > 0.4) * (
-            lean * rng.random((len(points), 1)) + noise * (kind > 0.6) / 2
+        trial = points + stride * reach * (kind > _CROSSING) * (
+            lean * rng.random((len(points), 1)) + noise * (kind > _CROSSING + _LEANING) / 2
         )
         for step in graph.steps:
             if step.function.stepwise:
                 inputs = step.read_inputs(trial)
-                chosen = np.repeat(kind <= 0.4, len(step.inputs), axis=0) & (
+                chosen = np.repeat(kind <= _CROSSING, len(step.inputs), axis=0) & (
                     rng.random((len(inputs), 1)) < 2 / len(step.inputs)
                 )
                 step.write_inputs(trial, np.where(chosen, step.function.propose(inputs, rng), inputs))

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...clock import on_time
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...geometry.unions import Union
-from ...numerics import Array
+from ...numerics import BALL_SLACK, TINY, Array
 from ..state import Search
 from .climbing import reaches, unblocked
 
@@ -17,6 +18,10 @@ STEP_WORK = 2e10
 WIDE = 100
 #: Entries in one batch of points: few enough to stay in cache.
 _CHUNK_ENTRIES = 200_000
+#: float32 serves no input that is more than this many ranges from zero, nor numbers outside these sizes.
+_FLOAT32_OFFSET, _FLOAT32_SIZES = 100, (1e-6, 1e6)
+#: The share of the time after which no more pieces are ranked.
+_RANKING_SHARE = 0.4
 
 
 class Starts(NamedTuple):
@@ -25,38 +30,40 @@ class Starts(NamedTuple):
     points: Array
     pieces: Array
 
-    def take(self, rows: Array | slice) -> "Starts":
-        return Starts(self.points[rows], self.pieces[rows])
+    def take(self, chosen: Array | slice) -> "Starts":
+        return Starts(self.points[chosen], self.pieces[chosen])
 
 
 class Starter:
     def __init__(self, search: Search) -> None:
-        self.search, self.space, self.graph = search, search.space, search.space.graph
-        root = self.space.root
-        # Variables without bounds climb within a box as wide as the widest other.
-        width = (root.upper - root.lower)[np.isfinite(root.upper - root.lower)].max(initial=1.0)
-        lower = np.where(np.isfinite(root.lower), root.lower, np.minimum(root.upper, 0) - width)
-        upper = np.where(np.isfinite(root.upper), root.upper, np.maximum(lower, 0) + width)
+        self.search, self.presolved, self.graph = search, search.presolved, search.graph
+        root = self.presolved.root
+        # Variables without bounds climb within their units.
+        scales = self.presolved.scales
+        lower = np.where(np.isfinite(root.lower), root.lower, scales.centres - scales.units)
+        upper = np.where(np.isfinite(root.upper), root.upper, scales.centres + scales.units)
         self.box = Neighbourhoods(lower, upper, root.integer)
         self.moving = (lower < upper)[0] & self.graph.free
         # float32 halves the time of wide problems, unless an offset leaves it too few digits.
-        offset = np.maximum(np.abs(lower), np.abs(upper))[0] > 100 * (upper - lower)[0]
-        wide = self.moving.sum() > WIDE and not (offset & self.moving).any() and not self.graph.stepwise
+        offset = np.maximum(np.abs(lower), np.abs(upper))[0] > _FLOAT32_OFFSET * (upper - lower)[0]
+        sizes = np.append(scales.units[self.moving].max(initial=1), scales.objective or 1)
+        moderate = not (offset & (scales.units > 0)).any() and (np.clip(sizes, *_FLOAT32_SIZES) == sizes).all()
+        wide = self.moving.sum() > WIDE and moderate and not self.graph.stepwise
         self.kind: Any = np.float32 if wide else np.float64
         self.chunk = int(np.clip(min(_CHUNK_ENTRIES / lower.size, STEP_WORK / 10 / (self.graph.work + 1)), 2, 4096))
 
     def unions(self, pieces: Array) -> list[Union]:
-        return [union.take(pieces[:, r]) for r, union in enumerate(self.space.unions)]
+        return [union.take(pieces[:, r]) for r, union in enumerate(self.presolved.unions)]
 
-    def within(self, pieces: Array, scale: float | Array = 1.0) -> Neighbourhoods:
+    def within(self, pieces: Array, scale: float = 1.0, slack: float = 0.0) -> Neighbourhoods:
         where = self.box.take(np.zeros(len(pieces), dtype=int))
-        for union in self.unions(pieces):
-            where = union.scaled(scale).cut(where)
+        for union in on_time(self.unions(pieces)):
+            where = union.scaled(self.presolved.inside(union, slack) if slack else scale).cut(where)
         return where
 
     def centres(self, pieces: Array) -> Array:
         points = np.repeat(self.box.middle.astype(self.kind), len(pieces), axis=0)
-        for r, union in enumerate(self.space.unions):
+        for r, union in enumerate(self.presolved.unions):
             points[:, union.balls.index] = union.balls.centres[pieces[:, r]]
             points[:, union.held] = union.held_values[pieces[:, r]]
         return norms.clip(points, self.box.lower.astype(self.kind), self.box.upper.astype(self.kind))
@@ -69,9 +76,9 @@ class Starter:
 
     def chosen(self, starts: Starts, count: int) -> Starts:
         """The best starts, and a few in the largest balls, which climb for longest."""
-        if len(self.space.unions) != 1 or count < 8:
+        if len(self.presolved.unions) != 1 or count < 8:
             return starts.take(slice(count))
-        largest = np.argsort(-self.space.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[: count // 4]
+        largest = np.argsort(-self.presolved.unions[0].balls.radii[starts.pieces[:, 0]], kind="stable")[: count // 4]
         return starts.take(np.union1d(np.arange(min(count, len(starts.points))), largest))
 
     def varied(self, starts: Starts, tries: int) -> Starts:
@@ -92,7 +99,7 @@ class Starter:
 
     def reassigned(self, starts: Starts, r: int, count: int) -> Starts:
         """The starts, and copies of them at the centres of up to `count` other pieces of region `r`."""
-        union, rng = self.space.unions[r], self.search.rng
+        union, rng = self.presolved.unions[r], self.search.rng
         pieces = rng.permutation(len(union))[:count]
         others = starts.take(rng.integers(len(starts.points), size=len(pieces)) // 2)
         others.pieces[:, r], columns = pieces, np.append(union.balls.columns, union.held)
@@ -100,8 +107,8 @@ class Starter:
         return Starts(np.vstack([starts.points, others.points]), np.vstack([starts.pieces, others.pieces]))
 
     def first(self, count: int) -> Starts:
-        space, rng = self.space, self.search.rng
-        sizes = [len(union) for union in space.unions]
+        presolved, rng = self.presolved, self.search.rng
+        sizes = [len(union) for union in presolved.unions]
         if len(sizes) == 1 and sizes[0] > count:
             pieces = self._ranked(count)[:, None]
         elif len(sizes) == 1:
@@ -115,7 +122,7 @@ class Starter:
         repeats[np.unique(pieces, axis=0, return_index=True)[1] if sizes else 0] = False
         if repeats.any():
             starts.points[repeats] = self.jittered(starts.take(repeats))
-        for membership in space.problem.memberships:
+        for membership in presolved.problem.memberships:
             if not membership.region.pieces.weights.any():
                 rows = membership.region.points
                 chosen = rng.permutation(np.resize(rng.permutation(len(rows)), len(pieces)))
@@ -124,7 +131,7 @@ class Starter:
 
     def _ranked(self, count: int) -> Array:
         """The pieces that look best by any of several estimates, each from one pass forward and back."""
-        (union,), graph, clock = self.space.unions, self.graph, self.search.clock
+        (union,), graph, clock = self.presolved.unions, self.graph, self.search.clock
         balls, order = union.balls, self.search.rng.permutation(len(union))
         lower, upper = (end[:, balls.index].astype(self.kind) for end in (self.box.lower, self.box.upper))
         values, rises, excess = [], [], []
@@ -137,15 +144,15 @@ class Starter:
             values.append(value)
             excess.append(graph.excess(points))
             rises.append(balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
-            if clock.elapsed > 0.4 * clock.limit:
+            if clock.elapsed > _RANKING_SHARE * clock.limit:
                 break
         value, rise, over = map(np.concatenate, (values, rises, excess))
         order = order[: len(value)]
-        radius = balls.radii[order] / max(balls.radii.mean(), 1e-300)
+        radius = balls.radii[order] / max(balls.radii.mean(), TINY)
         estimates = [value + rise, value + rise / 3, value + radius * np.maximum(rise.mean(), value.std()), radius]
         if over.shape[1]:
-            # A centre may break the rows and its ball still hold the best point, so this is one ranking among others.
-            shortfall = np.maximum(over / (over.std(axis=0) + 1e-300), 0).sum(axis=1) / np.maximum(radius, 1e-9)
+            # A centre may break a constraint and its ball still hold the best point, so this is one ranking of several.
+            shortfall = np.maximum(over / (over.std(axis=0) + TINY), 0).sum(axis=1) / np.maximum(radius, BALL_SLACK)
             estimates += [
                 -shortfall,
                 estimates[0] - 3 * value.std() * shortfall,

@@ -4,13 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...clock import on_time
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...geometry.unions import Union
 from ...numerics import Array
 from .bounding import Bounded
 
+#: Entries for the pairs of a node and a piece that are sifted at once.
 _PAIR_ENTRIES = 400_000
+#: With more columns than this, and as many batches of pairs for one node, sifting is not worth its time.
+_WIDE = 10
 
 
 def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cutoff: float) -> list[Array]:
@@ -20,21 +24,20 @@ def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cut
     """
     columns = np.append(union.balls.columns, union.held)
     # One box says little about very many wide balls. They are bounded one by one instead.
-    if not len(columns) or (len(columns) > 10 and max(map(len, pieces)) * len(columns) > 10 * _PAIR_ENTRIES):
+    if not len(columns) or (len(columns) > _WIDE and max(map(len, pieces)) * len(columns) > _WIDE * _PAIR_ENTRIES):
         return pieces
     count = len(union.balls.columns)
-    local = Union(replace(union.balls, columns=np.arange(count)), np.arange(count, len(columns)), union.held_values)
-    where, slopes = bounded.where, bounded.slopes[:, columns]
+    local = replace(union, balls=replace(union.balls, columns=np.arange(count)), held=np.arange(count, len(columns)))
+    where, slopes = bounded.where, bounded.bounds.slopes[:, columns]
     boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
-    others = bounded.slopes.copy()
+    others = bounded.bounds.slopes.copy()
     others[:, columns] = 0
-    rest = bounded.intercepts + replace(where, balls=()).maximise(others)[0]
+    rest = bounded.bounds.intercepts + replace(where, balls=()).maximise(others)[0]
     sizes = np.array([len(each) for each in pieces])
     sifted: list[Array] = []
-    for rows in np.split(
-        np.arange(len(pieces)), np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1
-    ):
-        owner, piece = np.repeat(rows, sizes[rows]), np.concatenate([pieces[i] for i in rows])
+    ends = np.flatnonzero(np.diff(np.cumsum(sizes) * len(columns) // _PAIR_ENTRIES)) + 1
+    for nodes in on_time(np.split(np.arange(len(pieces)), ends)):
+        owner, piece = np.repeat(nodes, sizes[nodes]), np.concatenate([pieces[i] for i in nodes])
         meets = local.take(piece).meets(boxes.lower[owner], boxes.upper[owner])
         owner, piece = owner[meets], piece[meets]
         pairs = local.take(piece).cut(boxes.take(owner)) if len(owner) else boxes.take(owner)
@@ -43,22 +46,22 @@ def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cut
         pairs, alive = pairs.take(good).tightened()
         pairs, owner, piece, values = (pairs.take(alive), *(part[good[alive]] for part in (owner, piece, values)))
         found, starts = np.unique(owner, return_index=True)
-        before, bounds[rows] = bounds[found], -np.inf
-        lists = [piece[:0]] * len(rows)
+        before, bounds[nodes] = bounds[found], -np.inf
+        lists = [piece[:0]] * len(nodes)
         if len(found):
             bounds[found] = np.minimum(before, np.maximum.reduceat(values, starts))
             lower, upper = np.minimum.reduceat(pairs.lower, starts), np.maximum.reduceat(pairs.upper, starts)
             where.lower[np.ix_(found, columns)], where.upper[np.ix_(found, columns)] = lower, upper
             best = np.lexsort((-values, owner))[starts]
-            bounded.points[np.ix_(found, columns)] = pairs.take(best).maximise(slopes[found])[1]
-            for i, mine in zip(found - rows[0], np.split(piece, starts[1:]), strict=True):
+            bounded.bounds.points[np.ix_(found, columns)] = pairs.take(best).maximise(slopes[found])[1]
+            for i, mine in zip(found - nodes[0], np.split(piece, starts[1:]), strict=True):
                 lists[i] = mine
             # One ball that holds the whole box makes the others needless.
             balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
             farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
             holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(axis=1)
             covered, first = np.unique(owner[holds], return_index=True)
-            for i, only in zip(covered - rows[0], piece[holds][first], strict=True):
+            for i, only in zip(covered - nodes[0], piece[holds][first], strict=True):
                 lists[i] = np.array([only])
         sifted += lists
     return sifted

@@ -1,0 +1,49 @@
+"""The first points: real rows and random ones. They give the first answer and the scales, and test the readers."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..clock import on_time
+from ..numerics import Array
+
+if TYPE_CHECKING:
+    from .presolve import Presolved
+
+#: Multiplications and entries that the real rows may take, and that are spent between looks at the clock.
+_MOST_WORK, _MOST_ENTRIES = 2e8, 200_000
+_RANDOM = 32
+#: Some points lie up to this many powers of ten nearer to zero, in case the bounds are loose.
+_DECADES = 9
+
+
+def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
+    """Points with their defined variables filled in, and those among them that are typical."""
+    problem, root, graph, rng = presolved.problem, presolved.root, presolved.graph, np.random.default_rng(0)
+    tables = list(problem.examples)
+    for membership, union in zip(problem.memberships, presolved.unions, strict=True):
+        if membership.region.pieces.weights.any():
+            tables += [(union.balls.columns, union.balls.centres), (union.held, union.held_values)]
+        else:
+            tables.append((membership.columns, membership.region.points))
+    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer))), 1)
+    real, random = min(max((len(rows) for _, rows in tables), default=0), most), min(_RANDOM, most + 1)
+
+    base, drawn = np.clip(0, root.lower, root.upper), np.flatnonzero(presolved.splittable)
+    points = np.repeat(base, real + 2 * random, axis=0)
+    points[:, drawn] = root.lower[0, drawn] + 2 * root.half[0, drawn] * rng.random((len(points), len(drawn)))
+    for columns, rows in tables:
+        if len(rows):
+            points[:real, columns] = rows[np.arange(real) * len(rows) // real]
+    # Where the data is far narrower than the box, as with an outlier, a random point keeps near a real one.
+    spans, middle = presolved.data_spans, np.median(points[: max(real, 1)], axis=0)
+    narrow = drawn[(spans[drawn] > 0) & (spans[drawn] < root.half[0, drawn]) & (real > 0)]
+    points[real:, narrow] = middle[narrow] + spans[narrow] * rng.uniform(-0.5, 0.5, (2 * random, len(narrow)))
+    shrunk = points[real + random :]
+    shrunk[:] = base + (shrunk - base) * 10 ** -rng.uniform(0, _DECADES, (random, 1))
+    if spans[drawn].all():
+        points = points[: real + random]
+    points = np.clip(np.where(root.integer, np.round(points), points), root.lower, root.upper)
+    for start in on_time(range(0, len(points), most)):
+        graph.evaluate(points[start : start + most])
+    return points, points[np.append(np.arange(0, real, real // _RANDOM + 1), real + np.arange(random))]

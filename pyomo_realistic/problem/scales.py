@@ -1,0 +1,153 @@
+"""The unit of each variable and constraint, and of the objective. Every tolerance is a share of one of them.
+
+A bound alone says little, since people write 1e9 for "large enough". So a unit comes from the best evidence at hand:
+the data; the values that a function takes; the other terms and the sides of constraints; and last the bounds.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..numerics import (
+    FLOAT64_STEP,
+    LEAD_ROUNDINGS,
+    LEAST_GAP,
+    MOST_INTEGER_STEPS,
+    MOST_ROUNDING_GAP,
+    ROUNDING,
+    Array,
+    robust_spans,
+    unit_of_constant,
+)
+from ..programs.scaling import Objective, maxima, minima, objective_unit
+
+if TYPE_CHECKING:
+    from .presolve import Presolved
+
+#: Units spread through at most this many constraints in a chain.
+_MOST_HOPS = 8
+#: An input below this share of a unit that only its bounds gave it is taken as a sign that they are loose.
+_LOOSE = 1e-3
+_NEARBY_SAMPLES = 16
+#: The gap is at least this many times the error that rounding forces on an answer.
+_ROUNDINGS_IN_GAP = 8
+
+
+class Scales:
+    """Measured from `samples`, which are points with their defined variables filled in. `caps` limit the units.
+
+    Attributes:
+        units, centres: For each variable, its typical span and value. A constant has the unit 0.
+        constraints, objective: Their units.
+        resolution: The coarsest step between floats among the inputs, in their units.
+    """
+
+    def __init__(self, presolved: "Presolved", samples: Array, caps: Array | float = np.inf) -> None:
+        self._presolved, graph, root = presolved, presolved.graph, presolved.root
+        self._widths = widths = (root.upper - root.lower)[0]
+        self._caps = np.minimum(widths, caps)
+        self.centres = np.clip(0, root.lower[0], root.upper[0])
+        sampled = presolved.feeds | presolved.is_output
+        values = samples[:, sampled]
+        values = np.where(np.isfinite(values), values, np.nan_to_num(np.fmax.reduce(values), posinf=0, neginf=0))
+        spans, self.centres[sampled] = np.full(len(widths), np.nan), np.sort(values, axis=0)[len(values) // 2]
+        spans[sampled] = robust_spans(values)
+        spans = np.where(spans > 0, np.minimum(spans, widths), np.nan)
+        inputs = presolved.feeds & graph.free & np.isfinite(widths)
+        spans[inputs] = self._caps[inputs]
+        #: The variables whose units rest on their bounds alone.
+        self._assumed = inputs & (widths > 0) & ~(presolved.data_spans > 0) & ~(root.integer & (widths <= 1))
+        self.units = np.where(presolved.data_spans > 0, np.minimum(presolved.data_spans, widths), spans)
+        self.units[widths == 0] = 0
+        self._spread()
+
+        constraints, at = presolved.constraints, presolved.constraints.matrix.indices
+        owner, count, factors = constraints.owners, len(constraints.lower), np.abs(constraints.matrix.data)
+        #: The variables that move, and that solvers take as real: wide integers too.
+        self.is_real = self.units > root.integer * MOST_INTEGER_STEPS
+        # Other integers are exact once rounded, and their factors may be a big-M.
+        real = maxima(owner, factors * (self.units * self.is_real)[at], count)
+        step = minima(owner, np.where((self.units * root.integer)[at] > 0, factors, np.inf), count)
+        fixed = unit_of_constant(np.bincount(owner, factors * np.abs(self.centres[at]), count))
+        self.constraints = np.where(real > 0, real, np.where(np.isfinite(step), step, fixed))
+        #: As `constraints`, but one step for a constraint on integers alone, which can be met exactly.
+        self.slack_units = np.where(
+            maxima(owner, (self.units * ~root.integer)[at], count) > 0,
+            self.constraints,
+            np.minimum(step, self.constraints),
+        )
+        #: As `units`, with a stand-in for those of constants.
+        self.sizes = np.where(self.units > 0, self.units, unit_of_constant(self.centres))
+        self.objective = objective_unit(graph.cost, self.units) or objective_unit(graph.cost, self.sizes)
+
+        steps = np.full(len(widths), FLOAT64_STEP) * ~root.integer
+        for dtype, variables in presolved.problem.dtypes.items():
+            steps[variables] = np.finfo(dtype).eps
+        rounded = sampled & (self.units > 0)
+        self.resolution = float(((steps * np.abs(self.centres))[rounded] / self.units[rounded]).max(initial=0))
+        # The relative gap is measured from an origin near the objective, so that an offset cannot widen it.
+        spans = np.where(np.isfinite(spans), spans, np.where(np.isfinite(widths), widths, self.units))
+        self._span, typical = float(np.abs(graph.cost) @ spans), float(graph.objective(self.centres))
+        self.scaled_objective = Objective(
+            graph.cost, graph.constant, typical - np.clip(typical, -self._span, self._span)
+        )
+
+    def _spread(self) -> None:
+        """Give each variable that has no unit the one at which it balances the other terms of its constraints."""
+        presolved, units, widths = self._presolved, self.units, self._widths
+        if not np.isnan(units).any():
+            return
+        matrix, lower, upper = constraints = presolved.constraints
+        integer, priced, count = presolved.root.integer, np.flatnonzero(presolved.graph.cost), len(lower) + 1
+        owner, at = np.append(constraints.owners, np.full(len(priced), count - 1)), np.append(matrix.indices, priced)
+        factors = np.append(matrix.data, presolved.graph.cost[priced])
+        # An output that was the same at all samples is bounded by its function, not by the user.
+        flat = np.isnan(units) & presolved.is_output & np.isfinite(widths)
+        units[flat] = (widths if (self._caps == widths).all() else unit_of_constant(self.centres))[flat]
+        for _ in range(_MOST_HOPS):
+            unknown, terms = np.isnan(units)[at], np.nan_to_num(np.abs(factors) * units[at])
+            activity = np.bincount(owner, factors * self.centres[at], count)[:-1]
+            room = np.append(np.where(activity - lower < upper - activity, lower, upper) - activity, 0)
+            room[np.isinf(room)] = 0
+            sizes = maxima(owner, terms * ~(integer & (units <= 1))[at], count)
+            if not sizes[owner[unknown]].any():
+                sizes = np.where(room != 0, np.abs(room), maxima(owner, terms, count))
+            informed = unknown & (sizes[owner] > 0)
+            if not informed.any():
+                break
+            found, implied = np.unique(at[informed]), sizes[owner[informed]] / np.abs(factors[informed])
+            least, most = (pick(at[informed], implied, len(units))[found] for pick in (minima, maxima))
+            units[found] = np.minimum(np.sqrt(least * most), widths[found])
+            # The variable lies where its constraints bind, at the nearest.
+            sided = informed & (owner < count - 1)
+            moves = room[owner[sided]] / factors[sided]
+            nearest = np.abs(moves) == minima(at[sided], np.abs(moves), len(units))[at[sided]]
+            self.centres[at[sided][nearest]] += moves[nearest]
+            self.centres = np.clip(self.centres, presolved.root.lower[0], presolved.root.upper[0])
+        left = np.isnan(units)
+        self._assumed |= left & ~integer
+        units[left] = np.where(integer | np.isinf(self._caps), 1, self._caps)[left]
+
+    def near(self, point: Array) -> "Scales":
+        """The scales around one point. They are finer where it shows that some bounds are loose."""
+        presolved = self._presolved
+        loose = self._assumed & (np.abs(point) < _LOOSE * self.units)
+        if not loose.any():
+            return self
+        reach = np.where(loose, np.abs(point), self.units * presolved.feeds)
+        samples = point + reach * np.random.default_rng(0).uniform(-1, 1, (_NEARBY_SAMPLES, len(point)))
+        samples = np.clip(samples, presolved.root.lower, presolved.root.upper)
+        presolved.graph.evaluate(samples)
+        return Scales(presolved, samples, np.where(loose, np.abs(point), np.inf))
+
+    def tolerance(self, point: Array, value: float, gap: float) -> float:
+        """The difference between the value at a point and a bound that counts as closed."""
+        presolved = self._presolved
+        precision = max((each.predictor.precision for each, _ in presolved.problem.requirements), default=0)
+        forced = _ROUNDINGS_IN_GAP * max(self.resolution, LEAD_ROUNDINGS * precision)
+        share, relative = min(max(LEAST_GAP, forced), MOST_ROUNDING_GAP), gap * min(abs(value), self._span)
+        unit = self.objective
+        if share * unit > relative:
+            unit = min(self.near(point).objective or unit, unit)
+        rounding = ROUNDING * (np.abs(presolved.graph.cost) @ np.abs(point) + abs(presolved.graph.constant))
+        return float(max(relative, share * unit, rounding) or LEAST_GAP)

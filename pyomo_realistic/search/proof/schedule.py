@@ -1,0 +1,63 @@
+"""How the proof shares its work between splitting and the solver. All of it tunes speed, and none of it soundness.
+
+Work is counted in guessed seconds, never by the clock, so that a run can be repeated.
+"""
+
+import numpy as np
+
+from ...problem.presolve import Presolved
+from .nodes import FEW_DIMENSIONS
+
+#: Seconds of solver work earned by a second of splitting, and seconds for a first solve, by whether splitting leads.
+_EXCHANGE, _FIRST_SLICE = {True: 0.3, False: 4.0}, {True: 2.0, False: 8.0}
+_FIRST_CREDIT, _SOLVE_OVERHEAD, _POLISH_WORK = 0.03, 0.01, 0.02
+#: Rounds of bounding: with multipliers to move, with slopes alone, and for trees, which have neither.
+_WITH_MULTIPLIERS, _WITH_SLOPES, _PLAIN = 24, 6, 1
+#: Seconds for a node, for a multiplication, for a coefficient in a round, and for a round of a batch.
+_NODE_WORK, _MULTIPLICATION_WORK, _COEFFICIENT_WORK, _ROUND_WORK = 2e-5, 3e-9, 1e-8, 3e-4
+#: Back-substitution doubles a node's work at this many neurons times free inputs, counting up to `_WIDEST` neurons.
+_DOUBLING_SIZE, _WIDEST = 2000, 1000
+#: The seconds, entries and nodes of one batch.
+_BATCH_SECONDS, _BATCH_ENTRIES, _BATCH_NODES = 0.05, 1_000_000, 1024
+#: After a look that found nothing affordable, splitting goes on until its work has grown by this factor.
+_PATIENCE = 1.3
+
+
+class Schedule:
+    """`credit` is what the solver may spend, and `slice` the seconds for one solve."""
+
+    def __init__(self, presolved: Presolved, dimension: int) -> None:
+        graph = presolved.graph
+        # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
+        splitting_leads = dimension <= FEW_DIMENSIONS and not presolved.shaped
+        self._exchange, self.slice = _EXCHANGE[splitting_leads], _FIRST_SLICE[splitting_leads]
+        self.credit, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0
+        self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
+        width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
+        functions = _MULTIPLICATION_WORK * graph.work * (1 + min(width, _WIDEST) * dimension / _DOUBLING_SIZE)
+        self.node_seconds = _NODE_WORK + functions + _COEFFICIENT_WORK * self.rounds * presolved.constraints.matrix.nnz
+        fitting = min(_BATCH_SECONDS / self.node_seconds, _BATCH_ENTRIES / len(presolved.integer))
+        self.batch = int(np.clip(fitting, 2, _BATCH_NODES))
+
+    def earn(self, batches: int, nodes: int) -> None:
+        work = batches * _ROUND_WORK * (_WITH_SLOPES + self.rounds) + nodes * self.node_seconds
+        self.credit += work * self._exchange
+        self._split_work += work
+
+    def spend(self, work: float) -> None:
+        self.credit -= _SOLVE_OVERHEAD + work
+
+    def buy_polish(self) -> bool:
+        affordable = self.credit > 0
+        self.credit -= affordable * _POLISH_WORK
+        return affordable
+
+    def lengthen_slice(self, *, charged: bool) -> None:
+        self.slice, self.credit = 2 * self.slice, min(self.credit, 0) - self.slice * charged
+
+    @property
+    def is_time_to_look(self) -> bool:
+        return self._split_work >= self._next_look
+
+    def look_later(self) -> None:
+        self._next_look = _PATIENCE * self._split_work + _SOLVE_OVERHEAD
