@@ -3,7 +3,7 @@
 Importing the package registers `SolverFactory("realistic")` and `TransformationFactory("realistic.mip")`.
 """
 
-from . import plots
+from . import migrations, plots  # noqa: F401  (`migrations` opens old pickles)
 from .analysis.frontiers import frontier
 from .analysis.margins import error_margin
 from .components import PredictorBlock, RealisticConstraint

@@ -20,8 +20,6 @@ TINY = 1e-300
 
 #: The least gap that counts as closed, in the objective's unit. It matters only where the objective is near zero.
 LEAST_GAP = 1e-6
-#: The most of that unit by which the coarseness of the inputs' floats may widen the gap.
-MOST_ROUNDING_GAP = 1e-2
 #: By how much a point of our own, and a solver's point, may miss a constraint or a bound, in its unit.
 SLACK, SOLVER_SLACK = 1e-9, 1e-7
 #: How near to a whole number counts as whole.
@@ -56,7 +54,7 @@ LARGEST_EXPONENT = 23
 LEAST_COEFFICIENT = 2e-9
 #: The steps in an integer's unit. With more, one step is within solvers' tolerances.
 MOST_INTEGER_STEPS = 2**16
-#: A formula that varies by less than this share of its range is constant to any solver.
+#: A formula that varies by less than this share of its size is written as a constant, with that much slack.
 FLAT = 2e-9
 
 _FEW_ROWS = 20

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import sys
 import threading
 from typing import Any
@@ -19,7 +20,9 @@ def progress_bar(show: bool | None, **settings: Any) -> Any:
     """With `None`, a bar appears after two seconds, on a terminal or in a notebook."""
     from tqdm import tqdm
 
-    wanted = show or (show is None and (sys.stderr.isatty() or "ipykernel" in sys.modules))
+    # A solver in another thread may have put a stream of its own in place of the real one.
+    on_terminal = sys.stderr is sys.__stderr__ and os.isatty(2)
+    wanted = show or (show is None and (on_terminal or "ipykernel" in sys.modules))
     return tqdm(disable=not wanted, delay=0 if show else 2, leave=False, **settings)
 
 

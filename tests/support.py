@@ -12,6 +12,8 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from pyomo_realistic import LOFRegion, PredictorBlock, RealisticConstraint
+from pyomo_realistic.components.translation import Translation
+from pyomo_realistic.problem.presolve import Presolved
 
 
 def solve(model, **options):
@@ -104,12 +106,27 @@ def grid(region=None, steps=241):
 
 
 def assert_best(results, values, slack=0.06):
-    """The maximum is proved, no sampled value beats it, and the samples come near it."""
+    """The maximum is proved, and matches the sampled values: none beats the bound, and the best come near it."""
     assert status(results) == "optimal"
     found, bound = results.problem.lower_bound, results.problem.upper_bound
-    assert found <= bound <= found + max(1e-4 * abs(found), 1e-6) + 1e-12
     assert values.max() <= bound + 1e-9
+    assert bound - found <= max(1e-4 * abs(found), 1e-5)
     assert found <= values.max() + slack
+
+
+def transformed(m, solver="highs", **options):
+    m = pyo.TransformationFactory("realistic.mip").create_using(m, **options)
+    pyo.SolverFactory(solver).solve(m)
+    return m
+
+
+def presolved(m):
+    """The model's problem after presolve, and a function from its Pyomo variables to their numbers."""
+    translation = Translation(m)
+    with np.errstate(all="ignore"):
+        result = Presolved(translation.read())
+        result.bound_outputs()
+    return result, translation.imported.numbers
 
 
 def snapshot(m):

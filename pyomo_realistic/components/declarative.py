@@ -75,3 +75,8 @@ class Declarative(pyo.Block):
             if self.parent_block() is not None:
                 self.parent_block().del_component(self)
             raise
+
+    def update_after_discretization(self) -> None:
+        """Build the indexes that `pyomo.dae` has added."""
+        for index in self.index_set():
+            self[index]

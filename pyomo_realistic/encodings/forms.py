@@ -12,6 +12,7 @@ from ..errors import UnsupportedError
 from ..numerics import LARGEST_BIG_M, Array
 from ..predictors.formula import Clamped, Exact
 from ..predictors.function import Cell, Form
+from ..predictors.intervals import enclose
 from ..predictors.network.folding import FoldedNetwork
 from ..predictors.trees.ensemble import ReachableTrees
 from ..programs.from_pyomo import PyomoImport
@@ -57,7 +58,10 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, sty
         program.constrain((sign, core), (-span, beyond), lower=sign * other_end)
         excesses.append((sign, excess))
     program.equal((1.0, core), *excesses, (-1.0, inputs))
-    program.nonlinear.append(Nonlinear(form.formula, core, int(outputs[0])))
+    low, high = enclose(form.formula.term, form.start[None], form.stop[None])[0]
+    value = program.variables(1, low.item(), high.item())
+    program.nonlinear.append(Nonlinear(form.formula, core, int(value[0])))
+    program.constrain((1.0, outputs), (-1.0, value), lower=-form.error, upper=form.error)
 
 
 @encode.register

@@ -32,6 +32,11 @@ class Pieces:
     #: For each held column, how near a value must be to count as equal.
     tolerances: Array | float = 0.0
 
+    @classmethod
+    def box(cls, lower: Array, upper: Array, centre: Array) -> "Pieces":
+        """One piece of a shape of its own, which lies in this box and holds `centre`."""
+        return cls(centre[None], np.array([np.inf]), np.zeros(len(centre)), 2, lower, upper)
+
 
 @dataclass(frozen=True, eq=False)
 class Union:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import FLAT, LARGEST_EXPONENT, Array
-from .function import HUGE, Cell, Form, Function, LinearBound, Pullback, Relaxation
+from .function import HUGE, Form, Function, LinearBound, Pullback, Relaxation
 from .intervals import UNARY, Term, enclose, evaluate, subterms
 
 #: Points at which a steep formula is tested for flatness.
@@ -49,19 +49,19 @@ class Formula(Function):
             return Exact(self, tame=False)
         # A steep sigmoid is flat wherever its exponential is huge.
         cuts = np.linspace(lower[0], upper[0], _CUTS)
-        lower, upper = np.broadcast_to(lower, cuts.shape), np.broadcast_to(upper, cuts.shape)
-        below, above = enclose(self.term, lower, cuts)[0], enclose(self.term, cuts, upper)[0]
-        size = np.abs([below.low[-1], below.high[-1]]).max()
-        with np.errstate(invalid="ignore"):
-            flat_below, flat_above = ((high - low).ravel() <= FLAT * size for low, high in (below, above))
-        if not np.isfinite(size):
+        reach = np.where(lower < upper, np.inf, 0)
+        boxes = np.vstack([lower, lower - reach]), np.vstack([upper, upper + reach])
+        within, anywhere = np.abs(enclose(self.term, *boxes)[0]).max(axis=(0, 2))
+        error = FLAT * (anywhere if np.isfinite(anywhere) else within)
+        if not np.isfinite(error):
             return Exact(self, tame=False)
-        if flat_below[-1]:
-            return Cell(lower[0], upper[0], np.zeros((self.n_inputs, 1)), self.predict(lower[:1])[0])
-        start, stop = cuts[max(flat_below.sum() - 1, 0)], cuts[-max(flat_above.sum(), 1)]
-        if (start > stop).any() or not self._is_tame(start[None], stop[None]):
+        tails = (np.broadcast_to(lower, cuts.shape), cuts), (cuts, np.broadcast_to(upper, cuts.shape))
+        below, above = ((high - low <= error).sum() for low, high in (enclose(self.term, *tail)[0] for tail in tails))
+        start = cuts[max(below - 1, 0)]
+        stop = np.maximum(cuts[-max(above, 1)], start)
+        if (start < stop).any() and not self._is_tame(start[None], stop[None]):
             return Exact(self, tame=False)
-        return Clamped(self, lower[0], upper[0], start, stop)
+        return Clamped(self, lower[0], upper[0], start, stop, error)
 
     def _is_tame(self, lower: Array, upper: Array) -> bool:
         """Whether every exponential stays moderate in one box. Solvers write tanh(x) with exp(2x)."""
@@ -99,13 +99,14 @@ class Exact(Form):
 
 @dataclass(eq=False)
 class Clamped(Form):
-    """The formula at its inputs clipped from the box `lower, upper` to `start, stop`, beyond which it is flat."""
+    """The formula at its inputs clipped from the box `lower, upper` to `start, stop`, give or take `error`."""
 
     formula: Formula
     lower: Array
     upper: Array
     start: Array
     stop: Array
+    error: float
 
 
 class _MeanValue(Relaxation):

@@ -77,7 +77,8 @@ class Assembly:
                 requirement.encode(program, use.scores, margin)
         if subproblem.clearance:
             matrix, lower, upper = presolved.constraints
-            room = np.minimum(subproblem.clearance * presolved.scales.constraints, (upper - lower) / 2)
+            room = subproblem.clearance * presolved.scales.constraints + abs(matrix) @ presolved.scales.noise
+            room = np.minimum(room, (upper - lower) / 2)
             real = abs(matrix) @ (presolved.scales.is_real) > 0
             program.constrain((matrix, own), lower=lower + real * room, upper=upper - real * room)
         if subproblem.cutoff > -np.inf:

@@ -13,8 +13,8 @@ from ..numerics import (
     LEAD_ROUNDINGS,
     LEAST_GAP,
     MOST_INTEGER_STEPS,
-    MOST_ROUNDING_GAP,
     ROUNDING,
+    SLACK,
     Array,
     robust_spans,
     unit_of_constant,
@@ -39,7 +39,8 @@ class Scales:
     Attributes:
         units, centres: For each variable, its typical span and value. A constant has the unit 0.
         constraints, objective: Their units.
-        resolution: The coarsest step between floats among the inputs, in their units.
+        noise: For each variable, how far it moves when the inputs step to their next floats.
+        coarse: Whether that is more than the slack for some input.
     """
 
     def __init__(self, presolved: "Presolved", samples: Array, caps: Array | float = np.inf) -> None:
@@ -80,17 +81,25 @@ class Scales:
         self.sizes = np.where(self.units > 0, self.units, unit_of_constant(self.centres))
         self.objective = objective_unit(graph.cost, self.units) or objective_unit(graph.cost, self.sizes)
 
-        steps = np.full(len(widths), FLOAT64_STEP) * ~root.integer
-        for dtype, variables in presolved.problem.dtypes.items():
-            steps[variables] = np.finfo(dtype).eps
-        rounded = sampled & (self.units > 0)
-        self.resolution = float(((steps * np.abs(self.centres))[rounded] / self.units[rounded]).max(initial=0))
+        self._measure_noise(samples)
         # The relative gap is measured from an origin near the objective, so that an offset cannot widen it.
         spans = np.where(np.isfinite(spans), spans, np.where(np.isfinite(widths), widths, self.units))
         self._span, typical = float(np.abs(graph.cost) @ spans), float(graph.objective(self.centres))
         self.scaled_objective = Objective(
             graph.cost, graph.constant, typical - np.clip(typical, -self._span, self._span)
         )
+
+    def _measure_noise(self, samples: Array) -> None:
+        presolved, free = self._presolved, self._presolved.graph.free
+        steps = np.full(len(free), FLOAT64_STEP)
+        for dtype, variables in presolved.problem.dtypes.items():
+            steps[variables] = np.finfo(dtype).eps
+        self.noise = steps * np.abs(self.centres) * (self.units > 0)
+        self.coarse = bool((self.noise > SLACK * self.units)[presolved.feeds].any())
+        if self.coarse:
+            moved = samples + free * self.noise * np.random.default_rng(0).choice([-1, 1], samples.shape)
+            presolved.graph.evaluate(moved)
+            self.noise = np.maximum(self.noise, np.median(np.nan_to_num(np.abs(moved - samples), posinf=0), axis=0))
 
     def _spread(self) -> None:
         """Give each variable that has no unit the one at which it balances the other terms of its constraints."""
@@ -144,10 +153,11 @@ class Scales:
         """The difference between the value at a point and a bound that counts as closed."""
         presolved = self._presolved
         precision = max((each.predictor.precision for each, _ in presolved.problem.requirements), default=0)
-        forced = _ROUNDINGS_IN_GAP * max(self.resolution, LEAD_ROUNDINGS * precision)
-        share, relative = min(max(LEAST_GAP, forced), MOST_ROUNDING_GAP), gap * min(abs(value), self._span)
-        unit = self.objective
-        if share * unit > relative:
-            unit = min(self.near(point).objective or unit, unit)
-        rounding = ROUNDING * (np.abs(presolved.graph.cost) @ np.abs(point) + abs(presolved.graph.constant))
-        return float(max(relative, share * unit, rounding) or LEAST_GAP)
+        share = max(LEAST_GAP, _ROUNDINGS_IN_GAP * LEAD_ROUNDINGS * precision)
+        sizes, relative = np.abs(presolved.graph.cost), gap * min(abs(value), self._span)
+
+        def least(scales: Scales) -> float:
+            return max(share * (scales.objective or self.objective), _ROUNDINGS_IN_GAP * sizes @ scales.noise)
+
+        floor = min(least(self), least(self.near(point))) if least(self) > relative else 0
+        return float(max(relative, floor, ROUNDING * (sizes @ np.abs(point) + abs(value))) or LEAST_GAP)

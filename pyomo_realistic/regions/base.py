@@ -1,6 +1,5 @@
 """The contract of a region: a union of convex pieces, and a test of a point."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, UnsupportedError
 from ..features import Features, converted
 from ..geometry.unions import Pieces
 from ..numerics import Array, robust_spans
@@ -34,12 +33,20 @@ class Region(ABC):
     n_targets: int = 0
     _held_out_rows = 2000
 
+    def __init__(self, data: Any) -> None:
+        """Set `features` and `points`. A subclass then sets `pieces`."""
+        data = converted(data)
+        self.features = Features.of(data)
+        if not len(self.features) or not len(data):
+            raise InputError(f"The data is empty: it has {len(data)} rows and {len(self.features)} columns.")
+        self.points = self.features.encode(data)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Region":
         return self  # Immutable, and large: clones of a model share it.
 
-    @abstractmethod
     def _fit(self, points: Array) -> None:
-        """Set `points`, and replace all that `holds` derives from them."""
+        """Set `points`, and replace all that `holds` derives from them. Only `coverage` needs it."""
+        raise UnsupportedError(f"A {type(self).__name__} cannot be fitted again, so its coverage is not known.")
 
     @abstractmethod
     def holds(self, points: Array) -> Array:
@@ -76,14 +83,6 @@ class Region(ABC):
         """For each box, whether it is proved to hold no realistic point although it meets a piece."""
         return np.zeros(len(lower), dtype=bool)
 
-    def _read(self, data: Any) -> Array:
-        """Set `features`, and return an encoded copy of the data."""
-        data = converted(data)
-        self.features = Features.of(data)
-        if not len(self.features) or not len(data):
-            raise InputError(f"The data is empty: it has {len(data)} rows and {len(self.features)} columns.")
-        return self.features.encode(data)
-
     def _encode(self, rows: Any) -> Array:
         return self.features.encode(rows, unknown_as_zeros=True)
 
@@ -102,8 +101,8 @@ class Region(ABC):
 
     def _variant(self: AnyRegion) -> AnyRegion:
         """A copy that shares this region's arrays, to be given other rows or settings."""
-        variant = copy.copy(self)
-        vars(variant).pop("coverage", None)
+        variant = object.__new__(type(self))
+        vars(variant).update((name, value) for name, value in vars(self).items() if name != "coverage")
         return variant
 
     def _folds(self: AnyRegion) -> Iterator[tuple[AnyRegion, Array]]:

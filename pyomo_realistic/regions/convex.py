@@ -5,10 +5,11 @@ import numpy as np
 from ..errors import InputError
 from ..geometry.unions import Pieces
 from ..numerics import Array, held_tolerances
-from .base import Region, spans_of
+from .base import spans_of
+from .storage import StoredRegion
 
 
-class ConvexRegion(Region):
+class ConvexRegion(StoredRegion):
     """`spans` has the unit of each column: its robust span, or for a constant column the size of its value."""
 
     def _fit(self, points: Array) -> None:
@@ -31,7 +32,7 @@ class ConvexRegion(Region):
         centre = self.mean.clip(lower, upper)
         if not self.features.numeric:
             centre = self._central_row(centre)
-        return Pieces(centre[None], np.array([np.inf]), np.zeros(len(centre)), 2, lower, upper)
+        return Pieces.box(lower, upper, centre)
 
     def _central_row(self, mean: Array) -> Array:
         return self.points[self.nearest(mean, 1)[0]]

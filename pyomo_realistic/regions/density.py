@@ -8,20 +8,27 @@ With `d_k(o)` the distance from row `o` to its k-th neighbour and `N` the `k` ro
 
 import numpy as np
 
-from ..numerics import Array
+from ..numerics import BALL_SLACK, Array
 from .blocks import CACHE_CELLS, blocks
 from .neighbours import index_rows, lengths
 
 # scikit-learn adds this to each mean reachability distance.
 REACH_FLOOR = 1e-10
 # At k = 1 and threshold 1 every anchor sits on equality, so comparisons allow for rounding.
-TOLERANCE = 1 + 1e-9
+TOLERANCE = 1 + BALL_SLACK
+#: The names in a pickle, which must stay, and the attributes that they hold.
+_STORED = {name: f"_{name}" for name in ("k_distances", "lrd", "mean_lrd", "intercepts", "least_thresholds")}
+_STORED["own_scores"] = "own_scores"
 
 
 class Density:
-    def __init__(self, rows: Array, k: int, norm: float) -> None:
+    def __init__(self, rows: Array, k: int, norm: float, arrays: dict[str, Array] | None = None) -> None:
+        """The `arrays` of an earlier fit replace the neighbour search."""
         self.k = k
         self.index = index_rows(rows, norm)
+        if arrays is not None:
+            vars(self).update((attribute, arrays[name]) for name, attribute in _STORED.items())
+            return
         distances, positions = self.index.among_themselves(k)
         self._k_distances = distances[:, -1].copy()
         parts = blocks(len(rows), CACHE_CELLS // k)
@@ -34,6 +41,9 @@ class Density:
         self._least_thresholds = self.own_scores.copy()
         for part in parts:
             self._prepare_balls(part, distances[part, :k], positions[part, :k])
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, attribute) for name, attribute in _STORED.items()}
 
     def _prepare_balls(self, part: slice, distances: Array, positions: Array) -> None:
         """Write `sum_N max(dist + r, d_k)` as the largest of the lines `j r + intercept_j`, `j = 0..k`.

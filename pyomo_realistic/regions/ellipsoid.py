@@ -26,8 +26,16 @@ class EllipsoidRegion(ConvexRegion):
     """
 
     def __init__(self, data: Any, coverage: float = 0.95) -> None:
-        self._share = checked_coverage(coverage)
-        self._fit(self._read(data))
+        super().__init__(data)
+        self._restore(self.points, checked_coverage(coverage))
+        self._own = set(vars(self))
+
+    def _stored(self) -> dict[str, Any]:
+        return {"points": self.points, "share": self._share}
+
+    def _restore(self, points: Array, share: float) -> None:
+        self._share = share
+        self._fit(points)
         one_hot = self._one_hot()
         lower = np.where(one_hot, 0.0, self.mean - self._half_widths)
         upper = np.where(one_hot, 1.0, self.mean + self._half_widths)

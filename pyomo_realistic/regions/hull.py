@@ -10,6 +10,7 @@ from ..features import Features, converted, listing
 from ..numerics import FEASIBILITY, ROUNDING, Array
 from .convex import ConvexRegion
 from .distinct import distinct_rows, grouped_rows
+from .storage import features_from, plain_features
 
 # Qhull's time grows like rows^(dimensions / 2).
 MOST_QHULL_DIMENSIONS = 5
@@ -37,8 +38,8 @@ class HullRegion(ConvexRegion):
     _held_out_rows = 500  # Each costs a least-squares solve.
 
     def __init__(self, data: Any, targets: Any = None) -> None:
-        points = self._read(data)
-        self._targets = None
+        super().__init__(data)
+        points, self._targets = self.points, None
         if targets is not None:
             targets = converted(targets)
             table = pd.DataFrame(targets) if np.ndim(targets) == 1 else targets
@@ -49,6 +50,19 @@ class HullRegion(ConvexRegion):
             self.n_targets = len(self._targets)
             points = _joined(points, self._targets.encode(table))
         self._fit(points)
+        self.pieces, self._own = self._single_piece(self._lower, self._upper), {*vars(self), "pieces"}
+
+    def _stored(self) -> dict[str, Any]:
+        return {
+            "points": self.points,
+            "vertices": self.vertices,
+            "targets": self._targets and plain_features(self._targets),
+        }
+
+    def _restore(self, points: Array, vertices: Array, targets: Any) -> None:
+        self._targets = targets and features_from(targets)
+        self.n_targets = len(self._targets or ())
+        self._fit(points, vertices)
         self.pieces = self._single_piece(self._lower, self._upper)
 
     def __repr__(self) -> str:
@@ -84,16 +98,19 @@ class HullRegion(ConvexRegion):
     def scores(self, points: Array) -> Array:
         return np.array([np.linalg.norm(self._shortfall(point, self.vertices)) for point in points])
 
-    def _fit(self, points: Array) -> None:
+    def _fit(self, points: Array, vertices: Array | None = None) -> None:
         super()._fit(points)
         self._lower, self._upper = points.min(axis=0), points.max(axis=0)
+        self.vertices = self._vertices(points) if vertices is None else vertices
+
+    def _vertices(self, points: Array) -> Array:
         rows, one_hot = points[distinct_rows(points)[0]], self._one_hot()
         scaled = ((rows - np.median(rows, axis=0)) / self.spans)[:, ~one_hot]
         far = (np.abs(scaled) > _FAR).any(axis=1)
         # Rows with the same categories form a face of the hull, which has fewer dimensions.
         faces = [face[~far[face]] for face in grouped_rows(rows[:, one_hot])]
         kept = [face[_corners(scaled[face])] for face in faces]
-        self.vertices = rows[np.sort(np.concatenate([np.flatnonzero(far), *kept]))]
+        return rows[np.sort(np.concatenate([np.flatnonzero(far), *kept]))]
 
     def _with_targets(self, rows: Any, targets: Any) -> Array:
         if targets is None:

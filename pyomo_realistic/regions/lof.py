@@ -1,7 +1,8 @@
 """The region of low local outlier factor: a union of balls around the data's inliers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ from ..errors import InputError
 from ..features import listing
 from ..geometry.unions import Pieces
 from ..numerics import Array
-from .base import Region, checked_coverage, is_number
+from .base import checked_coverage, is_number
 from .density import TOLERANCE, Density
 from .distinct import distinct_rows, grouped_rows, positions_by_label
 from .metric import Metric, checked_match, checked_scale
 from .neighbours import TreeIndex, lengths
+from .storage import StoredRegion
 
 DEFAULT_THRESHOLD = 1.2
 
 
-class LOFRegion(Region):
+class LOFRegion(StoredRegion):
     """Points that lie in an anchor's ball and whose local outlier factor (LOF) is at most `threshold`.
 
     Scores equal scikit-learn's on the scaled, distinct rows; of two equally near rows the earlier counts.
@@ -70,13 +72,30 @@ class LOFRegion(Region):
         self.n_neighbors: int = int(n_neighbors)
         self.norm: float = math.inf if norm == math.inf else int(norm)
         self.threshold = _checked_threshold(DEFAULT_THRESHOLD if threshold is None else threshold)
-        points = self._read(data)
+        super().__init__(data)
         self._match = checked_match(match, self.features)
         self.match = tuple(self.features.names[j] for j in self._match)
         self._scale = checked_scale(scale, self.features, self._match)
-        self._fit(points)
+        self._fit(self.points)
         if share is not None:
             self._set_threshold(self._least_threshold(share))
+        self._place_balls()
+        self._own = set(vars(self))
+
+    def _stored(self) -> dict[str, Any]:
+        settings = {
+            "n_neighbors": self.n_neighbors,
+            "threshold": self.threshold,
+            "norm": self.norm,
+            "match": self.match,
+        }
+        fitted = {"points": self.points, "scales": self.scales, "groups": [each.arrays() for each in self._densities]}
+        return {"settings": settings, "scale": self._scale, **fitted}
+
+    def _restore(self, settings: dict[str, Any], scale: Any, points: Array, scales: Array, groups: list[Any]) -> None:
+        vars(self).update(settings)
+        self._match, self._scale = checked_match(self.match, self.features), scale
+        self._fit(points, scales, groups)
         self._place_balls()
 
     def __repr__(self) -> str:
@@ -131,14 +150,17 @@ class LOFRegion(Region):
         held = self._separations(point, self._first, self._metric.held)
         return self._first[np.lexsort((lengths(gaps, self.norm)[self._first], held))[:count]]
 
-    def _fit(self, points: Array) -> None:
+    def _fit(self, points: Array, scales: Array | None = None, stored: Sequence[Any] = ()) -> None:
+        """With the `scales` and each group's `stored` arrays, it needs no neighbour search."""
         k = self.n_neighbors
         self.points = points
         self._first, places = distinct_rows(points)
         self._require_rows(len(self._first), "")
         # Repeated rows count once in percentiles too.
         measured = _take(points, self._first) if isinstance(self._scale, str) and self._scale == "robust" else points
-        self._metric = metric = Metric(self.features, measured, self._scale, self._match, self.norm)
+        self._metric = metric = Metric(
+            self.features, measured, self._scale if scales is None else scales, self._match, self.norm
+        )
         self.scales = metric.scales
         if not _measurable(metric.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
             raise InputError("The scaled data is too large to measure distances in. Use scale='range'.")
@@ -149,7 +171,10 @@ class LOFRegion(Region):
         self._groups = [rows for rows in groups if len(rows) > k]
         self._keys = metric.keys(points[[rows[0] for rows in self._groups]])
         self._key_index = TreeIndex(self._keys, math.inf) if len(self._groups) > 1 else None
-        self._densities = [Density(metric.coordinates(_take(points, r)), k, self.norm) for r in self._groups]
+        self._densities = [
+            Density(metric.coordinates(_take(points, rows)), k, self.norm, arrays)
+            for rows, arrays in zip_longest(self._groups, stored)
+        ]
         own_scores = self._by_row([density.own_scores for density in self._densities], np.inf)
         self.own_scores = own_scores[self._first[places]]
         self._set_threshold(self.threshold)

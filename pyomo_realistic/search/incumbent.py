@@ -119,8 +119,8 @@ class Incumbent:
         if from_solver:
             errors += self._solver_error * np.minimum(np.abs(points), _SEEN_UNITS * scales.units) * ~program.integer
         # Between two floats of the inputs there may be no point that meets an equation more closely.
-        shares = share + scales.resolution * (lower == upper)
-        activity, slack = (matrix @ points.T).T, shares * scales.slack_units + (self._sizes @ errors.T).T
+        slack = share * scales.slack_units + (self._sizes @ (scales.noise * ~program.integer)) * (lower == upper)
+        activity, slack = (matrix @ points.T).T, slack + (self._sizes @ errors.T).T
         valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1) & np.isfinite(points).all(
             axis=1
         )
@@ -143,7 +143,7 @@ class Incumbent:
         for k, (requirement, use) in enumerate(self._problem.requirements):
             verdict = requirement.verdict(point[None, use.scores], presolved.unit_of(use.scores, scales))
             # In narrow dtypes, or with a large offset, the original's preprocessing may round across a threshold.
-            if verdict is None or (verdict and scales.resolution > SLACK):
+            if verdict is None or (verdict and scales.coarse):
                 verdict = self._ask_original(k, point)
             if not verdict:
                 return Check.MISSES_REQUIREMENT

@@ -25,13 +25,8 @@ from tests.support import (
     solve,
     status,
     stump,
+    transformed,
 )
-
-
-def transformed(m, solver="highs", **options):
-    m = pyo.TransformationFactory("realistic.mip").create_using(m, **options)
-    pyo.SolverFactory(solver).solve(m)
-    return m
 
 
 @pytest.mark.parametrize("route", ["auto", "local", "transformation"])

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.neighbors import LocalOutlierFactor
 
 from pyomo_realistic import LOFRegion
-from tests.support import cloud, model_over, point, random_network, snapshot, solve, status
+from tests.support import cloud, model_over, point, random_network, snapshot, solve, status, transformed
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -51,5 +51,8 @@ def test_bounds_and_answers(seed):
             lof = LocalOutlierFactor(k, p=norm, novelty=True).fit(X / region.scales)
             assert -lof.score_samples(point(m) / region.scales)[0] <= region.threshold * (1 + 1e-8)
             assert np.linalg.norm((point(m)[0] - m.real.centre) / region.scales, norm) <= m.real.radius * (1 + 1e-8)
-    assert status(results) in ("optimal", "infeasible") or k < 20
+    # The gap may stay open only where the true LOF rejects points of a ball that are better than the answer.
+    if status(results) not in ("optimal", "infeasible"):
+        assert status(results) == "feasible"
+        assert transformed(m).real.score() > region.threshold
     assert results.problem.lower_bound >= values.max(initial=-np.inf) - 0.02 * np.ptp(table[:, -1])

@@ -105,8 +105,7 @@ def _repaired(search: Search, subproblem: Subproblem, solution: Array, check: Ch
         return replace(subproblem, margins=[margin and 10 * margin for margin in subproblem.margins])
     # A binary that is nearly zero may have let a big-M through.
     where = where.around(np.round(solution), np.flatnonzero(where.integer), 0)
-    least = max(SOLVER_SLACK, search.presolved.scales.resolution)
-    return replace(subproblem, where=where, clearance=attempt and least * 10 ** (attempt - 1))
+    return replace(subproblem, where=where, clearance=attempt and SOLVER_SLACK * 10 ** (attempt - 1))
 
 
 def _retreat(

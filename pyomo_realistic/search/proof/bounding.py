@@ -145,10 +145,8 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
     box, costs, unit = replace(where, balls=()), np.tile(graph.cost, (len(where), 1)), scales.objective or 1.0
     ceiling, floor = graph.constant + box.maximise(costs)[0], graph.constant - box.maximise(-costs)[0]
     # A bound below the objective's least value proves that the constraints cannot be met.
-    goal = np.maximum(
-        cutoff,
-        floor - SLACK * unit - max(ROUNDING * np.abs(graph.cost * scales.centres).sum(), scales.resolution * unit),
-    )
+    noise = np.abs(graph.cost) @ (scales.noise + ROUNDING * np.abs(scales.centres))
+    goal = np.maximum(cutoff, floor - SLACK * unit - noise)
     spreads = np.where(np.isfinite(where.half), where.half, scales.units) @ abs(graph.matrix).T
     multipliers = Multipliers.starting(start, spreads, goal, ceiling, unit)
     unset, endless = np.zeros_like(where.lower), np.full(len(where), np.inf)

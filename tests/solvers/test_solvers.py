@@ -1,6 +1,7 @@
 """One set of problems for every solver, and the traps of their interfaces."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pyomo.environ as pyo
@@ -75,7 +76,7 @@ def test_infeasibility_that_only_a_solver_sees(solver):
 @pytest.mark.parametrize("radius", [1, 1e-3])
 @pytest.mark.parametrize("method", ["exact", "sampling"])
 def test_an_l2_ball_of_any_size(solver, radius, method):
-    """Trap T8: a solver's tolerance is large beside a small ball."""
+    """A solver's tolerance is large beside a small ball."""
     region = LOFRegion([[0, 0], [-radius / 2**0.5, -radius / 2**0.5]], n_neighbors=1, threshold=1, scale=None)
     m = model_over(linear([1 / radius] * 2), region, bounds=(-5, 5))
     solve(m, solver=solver, method=method)
@@ -84,7 +85,7 @@ def test_an_l2_ball_of_any_size(solver, radius, method):
 
 
 def test_one_solver_object_forgets_each_problem(solver):
-    """Trap T6: a persistent solver answers the previous problem."""
+    """A persistent solver answers the previous problem."""
     m, _ = constrained("network", 2)
     driver, answers = pyo.SolverFactory("realistic"), []
     for upper in 1, 0.5, 1:
@@ -96,7 +97,7 @@ def test_one_solver_object_forgets_each_problem(solver):
 
 @pytest.mark.parametrize("name", ["highs", "appsi_highs", "scip_direct", "gurobi_direct", "cbc"])
 def test_an_instance_keeps_its_settings(name):
-    """Trap T3: a time limit stays set."""
+    """A time limit stays set."""
     need_solver(name)
     instance, (m, _) = pyo.SolverFactory(name), constrained("network", 2)
 
@@ -117,7 +118,7 @@ def test_an_instance_from_the_newer_factory(name):
 @pytest.mark.parametrize("norm", [1, 2, math.inf])
 @pytest.mark.parametrize("method", ["local", "sampling", "auto"])
 def test_ipopt_solves_polytopes(norm, method):
-    """Trap T5 too: a polytope has no integer left in it."""
+    """A polytope has no integer left in it."""
     need_solver("ipopt")
     m, points = model_over(fitted(), band(norm)), grid(band(norm))
     m.budget = pyo.Constraint(expr=m.x[0] + m.x[1] <= 0.95)
@@ -131,7 +132,7 @@ def test_ipopt_solves_polytopes(norm, method):
 
 @pytest.mark.parametrize("name", ["highs", "cbc", "glpk", "ipopt"])
 def test_a_solver_that_cannot_take_the_model_names_one_that_can(name):
-    """Trap T7 too: HiGHS gets no quadratic program."""
+    """HiGHS gets no quadratic program."""
     need_solver(name)
     m, _ = constrained("network", 2)
     m.obj.expr = m.x[0] * m.f.outputs[0]
@@ -155,7 +156,7 @@ def test_a_coefficient_that_highs_would_drop():
 
 @pytest.mark.parametrize("solver", ["highs", "scip"])
 def test_a_wide_ball_takes_many_rounds_of_cuts(solver):
-    """Trap T2: re-solves add up against HiGHS's time limit."""
+    """Re-solves add up against HiGHS's time limit."""
     X, slope = np.random.default_rng(0).random((2, 120)), np.random.default_rng(1).normal(size=120)
     region = LOFRegion(X, n_neighbors=1, threshold=1, scale=None)
     m = model_over(linear(slope), region, 120, (-20, 20))
@@ -165,7 +166,7 @@ def test_a_wide_ball_takes_many_rounds_of_cuts(solver):
 
 
 def test_solver_options():
-    """Traps T3 and T4: HiGHS ignores an unknown option, and fails when its thread count changes."""
+    """HiGHS ignores an unknown option, and fails when its thread count changes."""
     m, values = constrained("network", 2)
     with pytest.raises(RealisticError, match="no_such_option"):
         solve(m, solver_options={"no_such_option": 1})
@@ -186,10 +187,20 @@ def test_gurobis_size_limit_names_another_solver():
     m = model_over(random_network([2, 4, 1]), LOFRegion(cloud()[0]))
     m.many = pyo.Var(range(2500), bounds=(0, 1))
     m.rows = pyo.Constraint(expr=sum(m.many.values()) + m.x[0] == 7)
-    try:
+    unlimited = pytest.importorskip("gurobipy").Model()
+    unlimited.addVars(2500)
+    with pytest.raises(RealisticError, match="HiGHS") if is_size_limited(unlimited) else nullcontext():
         assert status(solve(m, solver="gurobi_direct")) == "optimal"
-    except RealisticError as error:
-        assert "HiGHS" in str(error)
+
+
+def is_size_limited(model):
+    import gurobipy
+
+    try:
+        model.optimize()
+    except gurobipy.GurobiError as error:
+        return error.errno == gurobipy.GRB.Error.SIZE_LIMIT_EXCEEDED
+    return False
 
 
 @pytest.mark.parametrize("steepness", [10, 45, 300])
