@@ -1,5 +1,6 @@
 """The manual's examples, the demo and the notebooks all run."""
 
+import doctest
 import re
 import runpy
 import subprocess
@@ -54,3 +55,10 @@ def test_importing_is_silent_and_loads_no_optional_framework():
     code = f"import sys, pyomo_realistic; assert not {optional} & set(sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_the_docstrings_examples():
+    modules = [module for name, module in sys.modules.items() if name.startswith("pyomo_realistic")]
+    results = [doctest.testmod(module) for module in modules if hasattr(module, "__file__")]
+    written = sum(path.read_text(encoding="utf-8").count(">>> ") for path in ROOT.glob("pyomo_realistic/**/*.py"))
+    assert (sum(each.attempted for each in results), sum(each.failed for each in results)) == (written, 0)

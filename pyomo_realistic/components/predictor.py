@@ -17,9 +17,6 @@ from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
 from .inputs import check_constants, entries_of, match, present, present_point, shape_of
 
-#: The lead in scores that `predicts` asks of a plain solver. The driver finds the least that holds.
-PLAIN_MARGIN = 1e-4
-
 
 @dataclass(frozen=True)
 class Predicts:
@@ -73,8 +70,7 @@ class PredictorBlockData(DeclarativeData):
             return PredictorBlock.predicts(self.parent_component(), label, probability)
         requirement = IsClass(self.predictor, label, probability)
         block, program = pyo.Block(concrete=True), Program()
-        margin = PLAIN_MARGIN * (requirement.strict | (not requirement.stepwise))
-        requirement.encode(program, program.variables(len(self.scores)), margin)
+        requirement.encode(program, program.variables(len(self.scores)), requirement.plain_margin)
         block.plain = pyo.Block()
         write(block.plain, program, list(self.scores.values()))
         block.requirement = Predicts(self, label, probability)

@@ -18,6 +18,10 @@ from ..programs.program import Program
 
 #: The original model is asked wherever a lead is below this many times the least one.
 _DOUBT = 100
+#: A lead, in the scores' unit, that none of the search's solvers takes for a tie.
+CLEAR_LEAD = 1e-5
+#: The lead, in the scores themselves, that is asked of a plain solver.
+_PLAIN_LEAD = 1e-4
 
 
 class Requirement(ABC):
@@ -41,7 +45,17 @@ class Requirement(ABC):
         """The lead that the original's rounding cannot undo."""
         return max(LEAST_LEAD, LEAD_ROUNDINGS * self.predictor.precision) * unit + self._rounding
 
-    def verdict(self, scores: Array, unit: float) -> bool | None:
+    def margin(self, unit: float, *, across_cells: bool = False) -> float | None:
+        """The lead to ask of a solver for an answer. Within one cell, trees have but one lead."""
+        if across_cells:
+            return max(CLEAR_LEAD * unit, 2 * self.least_lead(unit))
+        return None if self.stepwise else 2 * self.least_lead(unit)
+
+    @property
+    def plain_margin(self) -> Array:
+        return _PLAIN_LEAD * (self.strict | (not self.stepwise))
+
+    def is_met(self, scores: Array, unit: float) -> bool | None:
         """Whether the scores of one point meet it, or None where only the original can say."""
         lead, least = self.lead(scores)[0], self.least_lead(unit)
         if lead < -self._rounding - self._tie(unit) or self.excludes(scores, scores, unit)[0]:

@@ -1,5 +1,6 @@
 """Variables and constraints as arrays: the form in which subproblems are put together."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from typing import Any, NamedTuple
@@ -36,6 +37,11 @@ class Constraints(NamedTuple):
     def owners(self) -> Array:
         """For each entry of the matrix, its constraint."""
         return np.repeat(np.arange(len(self.lower)), np.diff(self.matrix.indptr))
+
+
+def finite(bound: float) -> float | None:
+    """A bound as Pyomo and SCIP take it."""
+    return bound if math.isfinite(bound) else None
 
 
 class Program:

@@ -1,6 +1,5 @@
 """A `Program` as Pyomo components. `from_pyomo` is the inverse."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,11 +10,7 @@ from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
 from ..clock import on_time
 from ..predictors.intervals import Term, evaluate
-from .program import Constraints, Program
-
-
-def finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+from .program import Constraints, Program, finite
 
 
 def linear_sums(matrix: Any, variables: Sequence[Any]) -> Iterator[Any]:

@@ -141,11 +141,11 @@ class Incumbent:
         ):
             return Check.BREAKS_CONSTRAINTS
         for k, (requirement, use) in enumerate(self._problem.requirements):
-            verdict = requirement.verdict(point[None, use.scores], presolved.unit_of(use.scores, scales))
+            met = requirement.is_met(point[None, use.scores], presolved.unit_of(use.scores, scales))
             # In narrow dtypes, or with a large offset, the original's preprocessing may round across a threshold.
-            if verdict is None or (verdict and scales.coarse):
-                verdict = self._ask_original(k, point)
-            if not verdict:
+            if met is None or (met and scales.coarse):
+                met = self._ask_original(k, point)
+            if not met:
                 return Check.MISSES_REQUIREMENT
         return Check.ACCEPTED
 

@@ -10,7 +10,7 @@ from ..problem.problem import Problem
 from ..progress import Progress, logger
 from ..solvers import Result, Status, choose_solver
 from .methods import METHODS, NEAREST_METHODS
-from .proof.bound import bound_by_root
+from .proof.root import bound_by_root
 from .state import Search, Settings
 
 CONTRADICTION = "A verified point beats the bound, so the proof is wrong and is withdrawn. Please report this model."

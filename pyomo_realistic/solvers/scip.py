@@ -11,9 +11,8 @@ import numpy as np
 from ..clock import on_time
 from ..errors import InputError
 from ..predictors.intervals import evaluate
-from ..programs.program import Program
+from ..programs.program import Program, finite
 from ..programs.scaling import ScaledProgram
-from ..programs.to_pyomo import finite
 from .base import Result, Solver, Status, run_in_thread, seconds_allowed
 from .families import FAMILIES
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, softmax
+from scipy.special import softmax
 
 from ...numerics import FLOAT32_PRECISION, Array
-from ...predictors.links import Link
+from ...predictors.links import LINKS, Link
 from ...predictors.network import Network
 from ...predictors.network.sorting import sorting_network
 from ..trees.tables import NodeTable, divert, in_output, join
@@ -85,7 +85,7 @@ def read(model: Any, table: Table | None) -> Reading:
     link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), int(sizes["num_target"]))
     # The base score is stored after the link, except before a softmax.
     base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
-    base = np.log(base) if link == "exp" else logit(base) if link == "sigmoid" else base
+    base = (LINKS[link].inverse or np.asarray)(base)
     table = entering(table, model, int(sizes["num_feature"]), learner["feature_names"] or None)
     missing = np.nan if is_booster or model.missing is None else model.missing
 

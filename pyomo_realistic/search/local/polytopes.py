@@ -64,10 +64,7 @@ def polytope(
     forms = [function.cell(point[inputs], where.select(inputs)) for function, inputs, _ in on_time(problem.embeddings)]
     forms = [form.without_margins() if whole else form for form in forms]
     scales = presolved.scales.near(point) if problem.requirements else None
-    margins = [
-        None if requirement.stepwise else 2 * requirement.least_lead(presolved.unit_of(use.scores, scales))
-        for requirement, use in problem.requirements
-    ]
+    margins = [each.margin(presolved.unit_of(use.scores, scales)) for each, use in problem.requirements]
     return Subproblem(where, pieces, forms, _STYLE, margins=margins)
 
 

@@ -10,6 +10,7 @@ from ...encodings.cones import ConeStyle
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import SOLVER_GAP, TIE
 from ...problem.assembly import Subproblem, confined
+from ...problem.requirements import CLEAR_LEAD
 from ...programs.scaling import Objective, objective_unit
 from ...solvers import Result, Status
 from ..incumbent import Check
@@ -24,8 +25,6 @@ MOST_COEFFICIENTS = 2_000_000
 _LEAST_EFFORT, _BALL_COEFFICIENTS = 0.01, 50
 #: How closely an l2 ball is written, in radii: a tenth of the gap within these limits, or finest on a second try.
 _FINEST, _FINE, _COARSEST = 1e-8, 1e-7, 1e-3
-#: A lead, in the scores' unit, that no solver takes for a tie.
-_CLEAR_LEAD = 1e-5
 
 
 class Group(NamedTuple):
@@ -102,7 +101,7 @@ def _past_ties(search: Search, subproblem: Subproblem, seconds: float) -> Result
     """
     presolved = search.presolved
     required = [(each, use, presolved.unit_of(use.scores)) for each, use in presolved.problem.requirements]
-    margins = [max(_CLEAR_LEAD * unit, 2 * requirement.least_lead(unit)) for requirement, _, unit in required]
+    margins = [requirement.margin(unit, across_cells=True) for requirement, _, unit in required]
     clear = solve_subproblem(search, replace(current(search, subproblem), margins=margins), seconds)
     if clear.point is not None:
         realise(search, subproblem, clear)
@@ -110,7 +109,7 @@ def _past_ties(search: Search, subproblem: Subproblem, seconds: float) -> Result
         return Result(Status.STOPPED if clear.status is Status.STOPPED else Status.OPTIMAL, work=clear.work)
     subproblem = current(search, subproblem)
     assembly = assemble(search, subproblem)
-    (lead,) = assembly.program.variables(1, 0, 10 * _CLEAR_LEAD)
+    (lead,) = assembly.program.variables(1, 0, 10 * CLEAR_LEAD)
     for requirement, use, unit in required:
         if (strict := requirement.strict).any():
             terms = (requirement.weights[strict], use.scores), (-unit, lead)
