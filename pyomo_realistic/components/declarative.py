@@ -18,7 +18,7 @@ class DeclarativeData(BlockData):
 
     @property
     def encoded(self) -> bool:
-        """Whether the transformation has written this block's rows."""
+        """Whether the transformation has written this block's constraints."""
         return self.component("guard") is None
 
     def argument(self, name: str) -> Any:

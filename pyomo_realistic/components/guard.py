@@ -1,4 +1,4 @@
-"""A row that stops plain solvers, which would otherwise ignore a declarative block and report `optimal`."""
+"""A constraint that stops plain solvers, which would otherwise ignore a declarative block and report `optimal`."""
 
 from typing import Any
 

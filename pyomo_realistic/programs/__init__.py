@@ -1,1 +1,1 @@
-"""Variables and rows as arrays, their scaling, and the way from and to Pyomo."""
+"""Variables and constraints as arrays, their scaling, and the way from and to Pyomo."""
