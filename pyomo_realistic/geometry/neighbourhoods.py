@@ -33,6 +33,11 @@ class Balls:
     def index(self) -> Array | slice:
         return as_index(self.columns)
 
+    @cached_property
+    def extent(self) -> tuple[Array, Array]:
+        """The box around the centres."""
+        return self.centres.min(axis=0), self.centres.max(axis=0)
+
     def take(self, chosen: Any) -> "Balls":
         return Balls(self.columns, self.weights, self.norm, self.centres[chosen], self.radii[chosen])
 

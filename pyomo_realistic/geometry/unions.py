@@ -93,8 +93,8 @@ class Union:
     def screened(self, lower: Array, upper: Array) -> "Union":
         """The pieces that meet a box, over its free variables only. Intervals that overlap are merged."""
         lower, upper, union, columns = lower[None], upper[None], self, self.balls.columns
-        centres = self.balls.centres
-        spans = (lower[0, columns] <= centres.min(axis=0)).all() and (centres.max(axis=0) <= upper[0, columns]).all()
+        least, most = self.balls.extent
+        spans = (lower[0, columns] <= least).all() and (most <= upper[0, columns]).all()
         if len(self.held) or not spans:
             meets = self.meets(lower, upper)
             union = self if meets.all() else self.take(meets)
@@ -133,7 +133,7 @@ class Union:
         balls = self.balls
         if balls.centres.size > _MOST_EXACT_ENTRIES:
             reach = balls.radii.max() / balls.weights
-            lower, upper = balls.centres.min(axis=0) - reach, balls.centres.max(axis=0) + reach
+            lower, upper = balls.extent[0] - reach, balls.extent[1] + reach
         else:
             reach = balls.radii[:, None] / balls.weights
             lower, upper = (balls.centres - reach).min(axis=0), (balls.centres + reach).max(axis=0)

@@ -73,6 +73,7 @@ def _ascend(
 ) -> tuple[Array, Array]:
     """Projected gradient ascent with momentum, on an augmented Lagrangian."""
     reach = reaches(graph, where)
+    gain = reach / spreads.objective  # Slopes of about one, which float32 can square.
     best, top = points.copy(), np.full(len(points), -np.inf)
     multipliers, heading = np.zeros((len(points), len(graph.limits))), np.zeros_like(points)
     # Outside a ball the unit step reaches a corner of the box, not a face.
@@ -90,8 +91,7 @@ def _ascend(
         pressure = np.maximum(multipliers + _STIFFNESS * excess, 0)
         multipliers = np.maximum(multipliers + excess, 0)
         slope = gradient(graph.lagrangian(pressure * spreads.objective / spreads.constraints, points.dtype))
-        slope *= reach
-        slope /= spreads.objective
+        slope *= gain
         # Only the part that the box lets through counts towards the step's length.
         through = unblocked(slope, points, where.lower, where.upper)
         heading *= _MOMENTUM
