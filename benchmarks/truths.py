@@ -40,6 +40,22 @@ def rastrigin(x):
     return (10 + x**2 - 10 * np.cos(2 * np.pi * x)).sum(axis=1)
 
 
+def terraces(x):
+    """Steps, with a least value of zero."""
+    return np.floor(np.abs(x - 1)).sum(axis=1)
+
+
+def farthest(x):
+    """Schwefel's function 2.21, which has kinks."""
+    return np.abs(x).max(axis=1)
+
+
+def idle(x):
+    """The three-hump camel and one square. The other columns do nothing."""
+    a, b, c = x[:, :3].T
+    return 2 * a**2 - 1.05 * a**4 + a**6 / 6 + a * b + b**2 + c**2
+
+
 @dataclass(frozen=True)
 class Truth:
     function: object
@@ -47,8 +63,8 @@ class Truth:
     high: float
     best: tuple
 
-    def sample(self, shape, count, seed):
-        """Rows, uniform or in a correlated cloud near the best point. The noise is a tenth of the spread."""
+    def sample(self, shape, count, seed, noise=0.1):
+        """Rows, uniform or in a correlated cloud near the best point. `noise` is in standard deviations."""
         rng, width = np.random.default_rng(seed), len(self.best)
         if shape == "uniform":
             X = rng.uniform(self.low, self.high, (count, width))
@@ -58,7 +74,7 @@ class Truth:
             X = self.best + (rng.normal(size=(20 * count, width)) + 0.3 * rng.normal(size=width)) @ mixing
             X = X[((self.low <= X) & (self.high >= X)).all(axis=1)][:count]
         values = self.function(X)
-        return X, values + 0.1 * values.std() * rng.normal(size=len(X))
+        return X, values + noise * values.std() * rng.normal(size=len(X))
 
     def regret(self, point):
         return float(self.function(np.atleast_2d(point))[0] - self.function(np.array([self.best], dtype=float))[0])
@@ -72,4 +88,7 @@ TRUTHS = {
     "Quintic": Truth(quintic, -10, 10, (-1,) * 5),
     "Qing": Truth(qing, -10, 10, tuple(np.sqrt(np.arange(1, 9)))),
     "Rastrigin": Truth(rastrigin, -5.12, 5.12, (0,) * 10),
+    "Terraces": Truth(terraces, -5, 5, (1,) * 4),
+    "Farthest": Truth(farthest, -5, 5, (0,) * 5),
+    "Idle": Truth(idle, -2, 2, (0,) * 8),
 }

@@ -6,6 +6,7 @@ Importing the package registers `SolverFactory("realistic")` and `Transformation
 from . import migrations, plots  # noqa: F401  (`migrations` opens old pickles)
 from .analysis.frontiers import frontier
 from .analysis.margins import error_margin
+from .committees import Committee
 from .components import PredictorBlock, RealisticConstraint
 from .components.solver import RealisticSolver
 from .components.transformation import RealisticToMIP
@@ -17,6 +18,7 @@ from .regions import EllipsoidRegion, HullRegion, LOFRegion
 from .version import __version__
 
 __all__ = [
+    "Committee",
     "CounterfactualExplainer",
     "EllipsoidRegion",
     "Explanation",

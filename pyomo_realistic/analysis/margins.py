@@ -1,14 +1,12 @@
 """An error margin for a learned constraint, by split conformal prediction."""
 
-import math
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import InputError
 from ..features import converted
-from ..numerics import INTEGRALITY
+from ..predictors.caution import conformal_quantile
 from ..readers import read_for_inputs
 
 
@@ -30,8 +28,6 @@ def error_margin(
     """
     if side not in ("lower", "upper", "both"):
         raise InputError(f"side must be 'lower', 'upper' or 'both', not {side!r}.")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise InputError(f"level must be above 0 and below 1, not {level!r}.")
     X, y = converted(X), converted(y)
     model = read_for_inputs(predictor, np.shape(X)[1:])
     if model.shows_probabilities:
@@ -43,8 +39,4 @@ def error_margin(
     if truth.shape != predicted.shape or not np.isfinite(truth).all():
         raise InputError(f"y must hold one finite number for each of the {len(predicted)} rows of X.")
     errors = predicted - truth
-    rank = math.ceil((len(errors) + 1) * level - INTEGRALITY)
-    if rank > len(errors):
-        needed = math.ceil(level / (1 - level) - INTEGRALITY)
-        raise InputError(f"level={level} needs at least {needed} held-out rows, not {len(errors)}.")
-    return float(np.sort({"lower": errors, "upper": -errors, "both": np.abs(errors)}[side])[rank - 1])
+    return float(conformal_quantile({"lower": errors, "upper": -errors, "both": np.abs(errors)}[side], level))

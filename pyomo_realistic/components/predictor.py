@@ -8,6 +8,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from ..errors import InputError
+from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
 from ..problem.requirements import IsClass
@@ -40,6 +41,8 @@ class PredictorBlockData(DeclarativeData):
 
     inputs: dict[Hashable, Any]
     predictor: Predictor
+    #: Whether an expression may hold a committee's spread. Without one, the search leaves the spread out.
+    needs_spread = False
 
     def build(self, *index: Any) -> None:
         entries = entries_of(self.argument("inputs"))
@@ -49,6 +52,10 @@ class PredictorBlockData(DeclarativeData):
         self.outputs = pyo.Var(range(predictor.function.n_outputs))
         if predictor.link != "identity":
             self.link_inputs = pyo.Var(self.outputs.index_set())
+        if predictor.caution is not None:
+            floors = np.broadcast_to(predictor.caution.floors, len(self.outputs)).tolist()
+            self._spreads = pyo.Var(self.outputs.index_set())
+            self._floors = pyo.Param(self.outputs.index_set(), initialize=dict(enumerate(floors)), mutable=True)
         super().build()
 
     @property
@@ -75,6 +82,38 @@ class PredictorBlockData(DeclarativeData):
         write(block.plain, program, list(self.scores.values()))
         block.requirement = Predicts(self, label, probability)
         return block
+
+    @property
+    def spreads(self) -> list[Any]:
+        """A committee's variables for the spread of each output."""
+        return [] if self.predictor.caution is None else list(self._spreads.values())
+
+    def spread(self, output: int = 0, *, label: Any = None) -> Any:
+        """A committee's mean absolute deviation in one output, or in the probability of `label`."""
+        self.predictor.require_committee()
+        position = self._position(output, label)
+        self.needs_spread = True
+        return self._spreads[position]
+
+    def low(self, level: float | None = None, output: int = 0, *, label: Any = None) -> Any:
+        """A committee's cautious value, as `Committee.low` gives it, as a linear expression. Maximise this."""
+        return self._end(LOW, level, output, label)
+
+    def high(self, level: float | None = None, output: int = 0, *, label: Any = None) -> Any:
+        """As `low`, from above. Minimise this."""
+        return self._end(HIGH, level, output, label)
+
+    def _end(self, side: int, level: float | None, output: int, label: Any) -> Any:
+        (caution, _), j = self.predictor.require_committee(), self._position(output, label)
+        factor = float(np.broadcast_to(caution.factors(side, level), len(self.outputs))[j])
+        return self.outputs[j] + factor * (self.spread(j) + (0 if level is None else self._floors[j]))
+
+    def _position(self, output: int, label: Any) -> int:
+        if label is not None:
+            return self.predictor.class_index(label)
+        if output not in self.outputs:
+            raise InputError(f"{self.name} has {len(self.outputs)} output(s), so output={output!r} is none of them.")
+        return output
 
     def prediction_error(self) -> float:
         """The largest difference between the loaded outputs and the original model at the loaded inputs.

@@ -100,15 +100,17 @@ def _values(translation: Translation, result: Result) -> Values:
     point = result.point
     values: Values = []
     if point is None:
-        values = [
-            (y, None) for block in translation.predictors for y in (*block.scores.values(), *block.outputs.values())
-        ]
+        for block in translation.predictors:
+            values += [(y, None) for y in (*block.scores.values(), *block.outputs.values(), *block.spreads)]
     else:
         values += [(variable, float(point[j])) for j, variable in translation.imported.variables.items()]
-        for block, use in zip(translation.predictors, translation.problem.uses, strict=True):
-            values += zip(
-                block.outputs.values(), use.predictor.outputs(point[None, use.scores])[0].tolist(), strict=True
-            )
+        for block, (_, predictor, columns, scores, _) in zip(
+            translation.predictors, translation.problem.uses, strict=True
+        ):
+            values += zip(block.outputs.values(), predictor.outputs(point[None, scores])[0].tolist(), strict=True)
+            if predictor.with_spread is not None and not block.needs_spread:
+                spreads = predictor.with_spread.scores(point[None, columns])[0, len(scores) :]
+                values += zip(block.spreads, spreads.tolist(), strict=True)
     return [(variable, value) for variable, value in values if not variable.fixed]
 
 

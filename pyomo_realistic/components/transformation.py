@@ -97,7 +97,7 @@ def _presolved(translation: Translation, constraints: list[Any]) -> Presolved:
 
 def _encoding(translation: Translation, constraints: list[Any], style: ConeStyle, margin: float) -> Any:
     """One block with all the constraints, built apart so that an error leaves the model as it was."""
-    translation.read_blocks()
+    translation.read_blocks(all_spreads=True)  # A constraint on a spread may be added later.
     base, encoding = translation.problem.program.copy(), pyo.Block(concrete=True)
     encoding.links = pyo.ConstraintList()
     try:

@@ -51,12 +51,12 @@ class Translation:
             raise InputError("The model has no active predictor, and no free variable in a constraint or an objective.")
         return self.problem
 
-    def read_blocks(self) -> None:
+    def read_blocks(self, *, all_spreads: bool = False) -> None:
         for block in on_time(self.predictors):
             columns = self._columns(block.inputs.values(), block.predictor.features, block)
-            self.problem.predict(
-                block.name, block.predictor.as_read, columns, self.imported.numbers(block.scores.values())
-            )
+            scores = self.imported.numbers(block.scores.values())
+            spreads = self.imported.numbers(block.spreads if block.needs_spread or all_spreads else ())
+            self.problem.predict(block.name, block.predictor.as_read, columns, scores, spreads)
         for each in on_time(self.constraints):
             self.problem.confine(
                 each.name, each.region, each.features, self._columns(each.entries, each.features, each)

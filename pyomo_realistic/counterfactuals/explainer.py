@@ -15,7 +15,7 @@ from ..components.solver import termination_condition
 from ..errors import InputError, InputTypeError
 from ..features import Features, converted
 from ..numerics import Array
-from ..problem.requirements import InRange, IsClass, Requirement
+from ..problem.requirements import Cautious, InRange, IsClass, Requirement
 from ..progress import Progress, progress_bar
 from ..readers import read_for_inputs
 from ..regions import Region
@@ -96,6 +96,8 @@ class CounterfactualExplainer:
         count: int = 1,
         diversity: float = 0.01,
         probability: float | None = None,
+        cautious: bool = False,
+        level: float | None = None,
         max_changes: int | None = None,
         constraints: Callable[[dict[Hashable, Any]], Any] | None = None,
         gap: float = 1e-4,
@@ -110,6 +112,9 @@ class CounterfactualExplainer:
             count: How many answers to find. There are fewer where no more exist.
             diversity: The least distance between any two answers.
             probability: The least probability of the target class.
+            cautious: For a committee: its `low` and `high` must meet the target, not just its mean. A class then
+                needs a low probability of `probability`, or else of one half.
+            level: The level of `low` and `high`. It implies `cautious`.
             max_changes: The most features that an answer may change.
             constraints: A function from the features by name to a list of Pyomo constraints. A category is a
                 mapping from label to binary variable.
@@ -123,12 +128,16 @@ class CounterfactualExplainer:
             raise InputError("diversity must be above 0 for more than one answer.")
         clock, point = Clock(config.time_limit), self._point(row)
         requirements = self._requirements(point, target, probability)
+        if cautious or level is not None:
+            requirements, population = [Cautious(each, level) for each in requirements], population.with_spread
         queries = [Query(point, requirement, max_changes, constraints, diversity) for requirement in requirements]
         results: list[Result] = []
         found: list[Any] = []
         while len(results) == len(found) < count and not any(each.status is Status.OUT_OF_TIME for each in results):
             earlier = [each.point for each in found]
-            results.append(_nearest([self._search(query, earlier, settings_of(config), clock) for query in queries]))
+            results.append(
+                _nearest([_search(population, query, earlier, settings_of(config), clock) for query in queries])
+            )
             found = sorted((each for each in results if each.point is not None), key=lambda each: -each.value)
         told = results[-1] if results[-1].status is Status.OUT_OF_TIME else results[0]
         points = np.array([point, *(each.point for each in found)])
@@ -195,13 +204,14 @@ class CounterfactualExplainer:
             labels = [label for label in predictor.classes if label != present]
         return [IsClass(predictor, label, probability) for label in labels]
 
-    def _search(self, query: Query, earlier: list[Array], settings: Settings, clock: Clock) -> Result:
-        """Its point is an encoded row."""
-        problem, columns = pose(self._population, query, earlier)
-        result = solve(problem, settings, Progress(clock))
-        if result.status is Status.INTERRUPTED:
-            raise KeyboardInterrupt
-        return replace(result, point=None if result.point is None else result.point[columns])
+
+def _search(population: Population, query: Query, earlier: list[Array], settings: Settings, clock: Clock) -> Result:
+    """Its point is an encoded row."""
+    problem, columns = pose(population, query, earlier)
+    result = solve(problem, settings, Progress(clock))
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return replace(result, point=None if result.point is None else result.point[columns])
 
 
 def _nearest(results: list[Result]) -> Result:

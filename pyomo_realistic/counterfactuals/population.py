@@ -1,7 +1,9 @@
 """What all of an explainer's queries share: the data's features, and the model as it acts on them."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -75,7 +77,17 @@ class Population:
         if narrow:
             original = _InDtypes(predictor.original, {f.name: narrow[name] for name, f in pairs if name in narrow})
             precision = max(predictor.precision, float(np.finfo(np.float32).eps))
-            self.predictor = replace(self.predictor, original=original, precision=precision)
+            both = predictor.with_spread
+            both = both and replace(both, original=replace(original, original=both.original), precision=precision)
+            self.predictor = replace(self.predictor, original=original, precision=precision, with_spread=both)
+
+    @cached_property
+    def with_spread(self) -> "Population":
+        """The same rows, with a committee's spreads among the scores."""
+        other = copy(self)
+        other.predictor = self.predictor.require_committee()[1]
+        other.scores = other.predictor.scores(self.model_columns(self.features.decode(self.rows)))
+        return other
 
     def model_columns(self, rows: pd.DataFrame) -> Array:
         features = self.predictor.features

@@ -93,7 +93,7 @@ def _model(population: Population, query: Query) -> Any:
         entries[attribute.name] = own[0] if attribute.levels is None else dict(zip(attribute.levels, own, strict=True))
     model.prediction = PredictorBlock(predictor=population.predictor, inputs=entries)
     if population.region is not None:
-        outputs = model.prediction.outputs if population.region.n_targets else None
+        outputs = list(model.prediction.outputs.values())[: population.region.n_targets]
         model.region = RealisticConstraint(inputs=entries, region=population.region, outputs=outputs)
     model.constraints = pyo.ConstraintList()
     for names, least in population.dummies:

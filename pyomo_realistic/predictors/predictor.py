@@ -13,6 +13,7 @@ import pandas as pd
 from ..errors import InputError, UnsupportedError
 from ..features import Features, listing, plain
 from ..numerics import AGREEMENT, FLOAT64_STEP, LEAST_PRECISION, Array
+from .caution import Caution
 from .function import Function
 from .intervals import Term
 from .links import LINKS, Link
@@ -50,6 +51,9 @@ class Predictor:
     precision: float = FLOAT64_STEP
     shape: tuple[int, ...] | None = None
     second_wins_ties: bool = False
+    #: For a committee: its held-out errors, and a predictor whose outputs are its means and then their spreads.
+    caution: Caution | None = None
+    with_spread: "Predictor | None" = None
     #: Reads it again. A pickle holds this call, and so the user's model, in place of our own objects.
     source: "partial[Predictor] | None" = None
 
@@ -96,6 +100,13 @@ class Predictor:
         if label not in self.classes:
             raise InputError(f"The model has no class {plain(label)!r}. Its classes are {listing(self.classes)}.")
         return self.classes.index(label)
+
+    def require_committee(self) -> tuple[Caution, "Predictor"]:
+        if self.caution is None or self.with_spread is None:
+            raise InputError(
+                "Only a committee has a spread. Wrap the whole estimator or pipeline: Committee(estimator).fit(X, y)."
+            )
+        return self.caution, self.with_spread
 
     def require_probabilities(self) -> None:
         if self.probability is None:

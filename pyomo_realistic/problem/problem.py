@@ -127,9 +127,11 @@ class Problem:
             self.embeddings.append(Embedding(function, self._distinct(inputs), outputs))
         return outputs
 
-    def predict(self, name: str, predictor: Predictor, columns: Array, scores: Array) -> Use:
-        self.uses.append(Use(name, predictor, columns, self.embed(predictor.function, columns, scores)))
-        return self.uses[-1]
+    def predict(self, name: str, predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:
+        """`spreads` are variables for a committee's spreads, or none."""
+        whole = predictor.require_committee()[1] if len(spreads) else predictor
+        self.embed(whole.function, columns, np.append(scores, spreads))
+        self.uses.append(Use(name, predictor, columns, scores))
 
     def confine(self, name: str, region: Region, features: Features, columns: Array) -> None:
         self.memberships.append(Membership(name, region, features, self._distinct(columns)))

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from ..errors import InputError
 from ..numerics import LEAD_ROUNDINGS, LEAST_LEAD, ODDS_TOLERANCE, ROUNDING, TIE, Array
+from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
 from ..programs.program import Program
@@ -151,3 +152,28 @@ class IsClass(Requirement):
             program.constrain((np.outer(touch, weights), scores), (1.0, odd), lower=sides)
         spare = 0 if margin is None else np.max(margin) + len(odds) * ODDS_TOLERANCE
         program.constrain((np.ones((1, len(odds))), odds), upper=1 - spare)
+
+
+class Cautious(Requirement):
+    """A committee's whole range, from its `low` to its `high`, meets what `plain` asks of its mean.
+
+    For a class without a least probability, the low probability must be one half. The scores are the means and then
+    the spreads.
+    """
+
+    def __init__(self, plain: Requirement, level: float | None) -> None:
+        caution, predictor = plain.predictor.require_committee()
+        weights, limits, strict = plain.weights, plain.limits, plain.strict
+        if isinstance(plain, IsClass) and plain.probability is None:
+            weights = np.vstack([weights, np.eye(1, weights.shape[1], plain.index)])
+            limits, strict = np.append(limits, 0.5), np.append(strict, False)
+        on_spreads = weights * np.where(weights > 0, caution.factors(LOW, level), caution.factors(HIGH, level))
+        # Which class wins is up to the means alone.
+        on_spreads[(weights != 0).sum(axis=1) > 1] = 0
+        limits = limits - (on_spreads * caution.floors).sum(axis=1) * (level is not None)
+        super().__init__(predictor, np.hstack([weights, on_spreads]), limits, strict)
+
+    def holds_in_original(self, columns: Array, scores: Array) -> bool:
+        values = self.predictor.original.values(self.predictor.features.decode(columns))
+        leads = values[0] @ self.weights.T - self.limits
+        return bool(np.where(self.strict, leads > 0, leads >= 0).all())

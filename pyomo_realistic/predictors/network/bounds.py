@@ -46,7 +46,7 @@ class NetworkRelaxation(Relaxation):
             if depth == 0:
                 generators = where.half[:, self._moving, None] * dense(layer.weights[self._moving])
             else:
-                flat = generators.reshape(-1, generators.shape[2]) @ layer.weights
+                flat = layer.forward(generators.reshape(-1, generators.shape[2]))
                 generators = flat.reshape(len(where), len(self._moving), len(layer.bias))
             centre, slack = centre @ layer.weights + layer.bias, slack @ layer.magnitudes
             reach = np.abs(generators)
@@ -117,7 +117,7 @@ class NetworkRelaxation(Relaxation):
             if layer.leaks:
                 rising += layer.leak * weights
             intercepts += rising @ layer.bias
-            weights = rising @ layer.transposed
+            weights = layer.backward(rising)
         return weights, intercepts, trail
 
     def above(self, weights: Array) -> LinearBound:
@@ -128,7 +128,7 @@ class NetworkRelaxation(Relaxation):
     def _follow(self, trail: list[Array], points: Array, rate: float) -> Array:
         for k, bent in enumerate(trail):
             layer, (slope, below, above) = self.layers[k], self.lines[k]
-            z = points @ layer.weights + layer.bias
+            z = layer.forward(points) + layer.bias
             lowest = self.lower_slopes[k] * z + below
             points = layer.mix(z, lowest + (bent > 0) * (slope * z + above - lowest))
             if layer.activation == "relu":

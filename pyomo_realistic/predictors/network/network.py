@@ -24,7 +24,7 @@ class Network(Function):
         self.layers = (*hidden, Layer(weights, bias, np.ones(len(bias))))
         self.n_inputs, self.n_outputs = self.layers[0].weights.shape[0], len(bias)
         self.degree = 1 if all(layer.activation == "relu" for layer in hidden) else None
-        self.cost = sum(layer.weights.size for layer in self.layers)
+        self.cost = sum(layer.weights.size // layer.blocks for layer in self.layers)
 
     def predict(self, points: Array) -> Array:
         return self._forward(points)[0]
@@ -36,7 +36,7 @@ class Network(Function):
             gradient = weights @ layers[-1].weights.T
             for layer, value in zip(layers[-2::-1], values[::-1], strict=True):
                 gradient *= layer.mix(1, layer.rule.derivative(value))
-                gradient = gradient @ layer.weights.T
+                gradient = layer.backward(gradient)
             return gradient
 
         return scores, pullback
@@ -90,7 +90,7 @@ class Network(Function):
         layers = [layer.single for layer in self.layers] if points.dtype == np.float32 else self.layers
         values = []
         for layer in layers[:-1]:
-            z = points @ layer.weights
+            z = layer.forward(points)
             z += layer.bias
             values.append(layer.rule.value(z))
             points = layer.mix(z, values[-1])

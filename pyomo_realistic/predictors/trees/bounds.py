@@ -50,7 +50,6 @@ class Descent:
         self.column, self.threshold = np.maximum(column, 0).astype(np.intp), threshold
         own = np.arange(len(column))
         self.children = np.where(self.is_leaf[:, None], own[:, None], np.column_stack([left, right]))
-        self.values = np.ascontiguousarray(value.T)
 
         #: For each node, its tree and the range that its ancestors leave to its own column.
         self.tree, parent = np.zeros(len(column), dtype=int), own.copy()
@@ -71,6 +70,15 @@ class Descent:
             parent[below], self.tree[below] = level[:, None], self.tree[level, None]
             level = below[~self.is_leaf[below]]
         self.depth = len(levels)
+
+        # In boosting and in committees each tree adds to one output, so one array serves them all.
+        used = np.zeros((len(roots), value.shape[1]), dtype=bool)
+        nodes, outputs = np.nonzero(value * self.is_leaf[:, None])
+        used[self.tree[nodes], outputs] = True
+        #: Pairs of a value for each node, and a matrix of shape (trees, outputs) that says where it counts.
+        self.values = [(value.sum(axis=1), used * 1.0)]
+        if (used.sum(axis=1) > 1).any():
+            self.values = [(own, used * pick) for own, pick in zip(value.T.copy(), np.eye(len(used.T)), strict=True)]
 
         #: How far apart the values on the two sides of each split are, roughly.
         self.effect, mean = np.zeros(len(column)), value.copy()
@@ -145,13 +153,13 @@ class TreeRelaxation(Relaxation):
 
     def __init__(self, nodes: Descent, base: Array, where: Neighbourhoods) -> None:
         count, width = where.lower.shape
-        best = np.full((2, len(base), count * len(nodes.roots)), -np.inf)
+        best = np.full((2, len(nodes.values), count * len(nodes.roots)), -np.inf)
         self._scores, top = np.zeros((2, count * width))
         self._position: Array = where.middle.ravel().copy()
         for depth, owner, node, straddles in reach(nodes, where):
             leaf = nodes.is_leaf[node]
             slot = owner[leaf] * len(nodes.roots) + nodes.tree[node[leaf]]
-            for j, values in enumerate(nodes.values):
+            for j, (values, _) in enumerate(nodes.values):
                 np.maximum.at(best[0, j], slot, -values[node[leaf]])
                 np.maximum.at(best[1, j], slot, values[node[leaf]])
             node = node[straddles]
@@ -164,8 +172,11 @@ class TreeRelaxation(Relaxation):
             chosen = merit == top[entry]
             self._position[entry[chosen]] = nodes.threshold[node[chosen]]
         self._scores, self._position = self._scores.reshape(count, width), self._position.reshape(count, width)
-        total = best.reshape(2, len(base), count, -1).sum(axis=3)
-        super().__init__(where, base - total[0].T, base + total[1].T)
+        best = best.reshape(2, len(nodes.values), count, len(nodes.roots))
+        # A neighbourhood that reaches no leaf of some tree is empty.
+        empty = np.isinf(best[0, 0]).any(axis=1, keepdims=True)
+        below, above = np.sum([np.where(empty, 0, best[:, j]) @ own for j, (_, own) in enumerate(nodes.values)], axis=0)
+        super().__init__(where, np.where(empty, np.inf, base - below), np.where(empty, -np.inf, base + above))
 
     def split_scores(self, weights: Array) -> tuple[Array, Array]:
         return self._scores * np.abs(weights).max(axis=1, keepdims=True), self._position

@@ -86,8 +86,8 @@ class TreeEnsemble(Function):
         scores = np.tile(self.base, (len(points), 1))
         for start in range(0, len(points), step):
             leaves = self.pattern(points[start : start + step])
-            for j, values in enumerate(self._nodes.values):
-                scores[start : start + step, j] += values.take(leaves).sum(axis=1)
+            for values, owners in self._nodes.values:
+                scores[start : start + step] += values.take(leaves) @ owners
         return scores
 
     def pattern(self, points: Array) -> Array:

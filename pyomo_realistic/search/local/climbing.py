@@ -106,11 +106,11 @@ def _hop(
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
     reach = reaches(graph, where)
     top, excess = spreads.merit(graph, graph.evaluate(points), points)
-    moving = max(int(np.count_nonzero(reach[0])), 1)
+    moving, has_slopes = max(int(np.count_nonzero(reach[0])), 1), _has_slopes(graph)
     for stride in on_time(np.repeat(strides, _HOPS)):
         # The rest of the model may be smooth, so random steps lean along its gradient.
         pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.constraints)
-        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if _has_slopes(graph) else 0 * reach
+        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if has_slopes else 0 * reach
         lean = _direction(lean, lean)
         noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
         kind = rng.random((len(points), 1))
@@ -135,6 +135,8 @@ def _hop(
 
 
 def _has_slopes(graph: Graph) -> bool:
-    """Whether anything but stepwise functions depends on the free variables."""
-    direct = graph.cost[graph.free].any() or abs(graph.matrix).sum(axis=0)[graph.free].any()
-    return bool(direct) or not all(step.function.stepwise for step in graph.steps)
+    """Whether the objective or a constraint depends on the free variables other than through stepwise functions."""
+    smooth = graph.free.copy()
+    for step in graph.steps:
+        smooth[step.outputs] = smooth[step.inputs].any() and not step.function.stepwise
+    return bool(graph.cost[smooth].any() or abs(graph.matrix).sum(axis=0)[smooth].any())

@@ -1,0 +1,129 @@
+"""A committee as one predictor. The deviations from a mean sum to zero, so their mean size is `2 mean(relu(d))`."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..components.inputs import match
+from ..errors import InputError
+from ..features import Feature, Features, listing, plain
+from ..numerics import Array
+from ..predictors.affine import Affine
+from ..predictors.function import Function
+from ..predictors.links import LinkStage
+from ..predictors.merging import chained, merged
+from ..predictors.network import Layer, Network
+from ..predictors.predictor import Predictor
+from ..predictors.stages import Stack
+from ..readers import read_predictor
+from ..readers.tabular.kinds import require_fitted
+from .estimator import Committee, mean_and_spread
+
+
+@dataclass(frozen=True, eq=False)
+class _Members:
+    """The original of a committee. `sources[k]` are the positions of member k's features among the committee's."""
+
+    members: list[Predictor]
+    sources: list[list[int]]
+    classes: tuple | None
+    with_spread: bool = False
+
+    def values(self, rows: pd.DataFrame) -> Array:
+        values = [
+            member.original.values(rows.iloc[:, own].set_axis(member.features.names, axis=1))
+            for member, own in zip(self.members, self.sources, strict=True)
+        ]
+        return np.hstack(mean_and_spread(np.array(values))[: 1 + self.with_spread])
+
+    def labels(self, rows: pd.DataFrame) -> Array:
+        return np.array(self.classes, dtype=object)[self.values(rows).argmax(axis=1)]
+
+
+def read_committee(committee: Committee) -> Predictor:
+    require_fitted(committee)
+    members = [read_predictor(member).as_read for member in committee.members]
+    classes = tuple(map(plain, committee.classes_)) if committee.caution.classifies else None
+    for member in members if classes else ():
+        member.require_probabilities()
+    features, sources = _shared_features(members)
+    functions = [_on(features, own, member) for member, own in zip(members, sources, strict=True)]
+    scores, places = merged(functions)
+    values, places = _shown(members, scores, places)
+    if len(set(map(len, places))) > 1:
+        raise InputError("The members must all have the same number of outputs.")
+    # `picks[i, k, j]` is 1 where value i is output j of member k.
+    picks = np.eye(values.n_outputs)[:, np.array(places)]
+    means, count = picks.mean(axis=1), picks.shape[2]
+    deviations = (picks - means[:, None]).reshape(len(picks), -1)
+    leak = np.append(np.ones(count), np.zeros(deviations.shape[1]))
+    totals = sparse.block_diag([np.eye(count), np.tile(np.eye(count), (len(members), 1)) * 2 / len(members)]).toarray()
+    summary = Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
+
+    original, precision = _Members(members, sources, classes), max(member.precision for member in members)
+    both = Predictor(features, chained(values, summary), replace(original, with_spread=True), precision=precision)
+    return Predictor(
+        features,
+        chained(values, Affine(means.T, np.zeros(count))),
+        original,
+        classes=classes,
+        probability="shares" if classes else None,
+        shows_probabilities=classes is not None,
+        precision=precision,
+        caution=committee.caution,
+        with_spread=both,
+        source=partial(read_predictor, committee),
+    )
+
+
+def _shared_features(members: list[Predictor]) -> tuple[Features, list[list[int]]]:
+    """A feature is a category if any member takes it as one, with the labels that all of those know."""
+    first = next((member.features for member in members if member.features.named), members[0].features)
+    positions = dict(zip(first.names, range(len(first)), strict=True))
+    sources = [
+        list(match(positions, each.features, "A member of the committee", spare=False).values()) for each in members
+    ]
+    features = []
+    for j, name in enumerate(first.names):
+        own = [member.features[source.index(j)] for member, source in zip(members, sources, strict=True)]
+        known = [feature.categories for feature in own if feature.categories is not None]
+        if not known:
+            # Each member would fill a missing value in its own way.
+            kept = next((feature for feature in own if type(feature) is Feature), own[0])
+            features.append(replace(kept, name=name, fill=kept.fill if all(f.fill == kept.fill for f in own) else None))
+        elif labels := tuple(label for label in known[0] if all(label in other for other in known)):
+            features.append(Feature(name, labels))
+        else:
+            raise InputError(f"The members share no category of {name!r}. The first knows {listing(known[0])}.")
+    return Features(features, named=first.named), sources
+
+
+def _on(features: Features, sources: list[int], member: Predictor) -> Function:
+    """The member's function of the committee's columns."""
+    matrix = sparse.lil_array((member.features.width, features.width))
+    for k, (own, j) in enumerate(zip(member.features, sources, strict=True)):
+        labels = features[j].categories
+        block = np.ones((1, 1)) if labels is None else own.encode(pd.Series(labels, dtype=object)).T
+        matrix[member.features.columns(k), features.columns(j)] = block
+    if matrix.shape[0] == matrix.shape[1] and not (matrix - sparse.eye_array(features.width)).count_nonzero():
+        return member.function
+    return chained(Affine(matrix, np.zeros(member.features.width)), member.function)
+
+
+def _shown(members: list[Predictor], scores: Function, places: list[Array]) -> tuple[Function, list[Array]]:
+    """The members' outputs or probabilities from their scores, and where each member's are."""
+    logits = [member.shows_probabilities and member.probability == "logits" for member in members]
+    if not any(logits) and all(member.link == "identity" for member in members):
+        return scores, places
+    parts = []
+    for member, own, has_logits in zip(members, places, logits, strict=True):
+        link = member.link if not has_logits else "sigmoid" if member.single_score else "softmax"
+        stages: list[Function] = [Affine(np.eye(scores.n_outputs)[own], np.zeros(len(own)))]
+        stages += [] if link == "identity" else [LinkStage(link, len(own))]
+        stages += [Affine([[-1], [1]], [1, 0])] if has_logits and member.single_score else []
+        parts.append(chained(*stages))
+    ends = np.cumsum([part.n_outputs for part in parts])
+    return chained(scores, Stack(*parts)), np.split(np.arange(ends[-1]), ends[:-1])

@@ -1,0 +1,55 @@
+"""How far a prediction may be off: `low, high = mean -+ factor * (spread + floor)`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..numerics import INTEGRALITY, Array
+
+#: The mean absolute deviation of normal values times this is their standard deviation.
+DEFAULT_FACTOR = 1.25
+LOW, HIGH = -1, 1
+
+
+def conformal_quantile(values: Array, level: Any) -> Array:
+    """The value that a share `level` of new ones stays below, along the first axis."""
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"level must be above 0 and below 1, not {level!r}.")
+    rank = math.ceil((len(values) + 1) * level - INTEGRALITY)
+    if rank > len(values):
+        needed = math.ceil(level / (1 - level) - INTEGRALITY)
+        raise InputError(f"level={level} needs at least {needed} held-out rows, not {len(values)}.")
+    return np.sort(values, axis=0)[rank - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Caution:
+    """The `errors` (truth less mean) and `spreads` at any held-out rows, each of shape (rows, outputs)."""
+
+    errors: Array | None = None
+    spreads: Array | None = None
+    classifies: bool = False
+
+    @property
+    def floors(self) -> Array | float:
+        """The median spread. Members that never disagree have none, and then any positive number serves."""
+        if self.spreads is None:
+            return 0.0
+        medians, means = np.median(self.spreads, axis=0), self.spreads.mean(axis=0)
+        return np.where(medians > 0, medians, np.where(means > 0, means, 1.0))
+
+    def factors(self, side: int, level: float | None) -> Array | float:
+        """For each output, the signed factor. Without a `level` it is on the spread alone."""
+        if level is None:
+            return side * DEFAULT_FACTOR
+        if self.classifies:
+            raise InputError("A classifier's range takes no level, because labels do not show the true probability.")
+        if self.errors is None or self.spreads is None:
+            raise InputError("level needs held-out rows. Call the committee's calibrate(X, y) before you use it.")
+        return side * conformal_quantile(side * self.errors / (self.spreads + self.floors), level)
+
+    def end(self, side: int, level: float | None, means: Array, spreads: Array) -> Array:
+        return means + self.factors(side, level) * (spreads + (level is not None) * self.floors)
