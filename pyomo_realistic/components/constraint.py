@@ -105,9 +105,16 @@ class RealisticConstraintData(DeclarativeData):
             raise InputError(f"{self.name} has no answer to score. Solve the model first.")
         return float(self.region.scores(point[None])[0])
 
-    def report(self, rows: int = 3) -> Report:
-        """The answer beside its anchor and its `rows` nearest real rows, to print or to show in a notebook."""
-        return report_on(self, rows)
+    def report(self, rows: int = 3, *, targets: Any = None) -> Report:
+        """The answer beside its anchor and its `rows` nearest real rows, to print or to show in a notebook.
+
+        Args:
+            rows: The number of nearest rows.
+            targets: What was measured at each row of the region's data, in its order. With several predictors, a
+                mapping from block to that. The report then compares the prediction with its neighbours'
+                measurements, and finds the best real row that meets the model's constraints.
+        """
+        return report_on(self, rows, targets)
 
 
 class RealisticConstraint(Declarative):

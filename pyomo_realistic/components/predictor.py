@@ -115,6 +115,13 @@ class PredictorBlockData(DeclarativeData):
             raise InputError(f"{self.name} has {len(self.outputs)} output(s), so output={output!r} is none of them.")
         return output
 
+    def _release(self) -> None:
+        """Make the outputs plain variables that are known for certain, as measurements are."""
+        self.del_component("guard")
+        for j, spread in enumerate(self.spreads):
+            spread.fix(0)
+            self._floors[j] = 0
+
     def prediction_error(self) -> float:
         """The largest difference between the loaded outputs and the original model at the loaded inputs.
 

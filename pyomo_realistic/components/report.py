@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
 from ..features import listing
 from ..numerics import SOLVER_SLACK, TINY, Array
+from ..predictors.caution import HIGH, LOW
 from ..regions import LOFRegion
-from .inputs import is_symbolic, present
-from .predictor import PredictorBlockData
+from .measurements import mean_of, measured_by_source, usual_error, with_repeats_averaged
+from .real_rows import best_row, predictions, sources_of
 
 #: A feature is at the edge of the data when at most this share of the rows lies beyond it on one side.
 EDGE = 0.01
+#: The level of each end of a calibrated committee's range.
+RANGE_LEVEL = 0.9
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,12 +28,16 @@ class Report:
         facts: The status, the gap and the region's score, as sentences by heading.
         table: A row for each feature and each prediction; a column for the decision and for each real row.
         edges: The features whose value is at the edge of the data.
+        doubts: With targets, the headings of the measurements that their prediction departs from.
+        best_row: With targets, the position of the best real row that meets the constraints, if there is one.
     """
 
     title: str
     facts: dict[str, str]
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     edges: tuple[Any, ...] = ()
+    doubts: tuple[str, ...] = ()
+    best_row: int | None = None
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
@@ -45,10 +51,14 @@ class Report:
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b><ul>{facts}</ul>{table}</div>'
 
     def _shown(self) -> pd.DataFrame:
-        return self.table.map(lambda value: f"{value:.6g}" if isinstance(value, float) else str(value))
+        return self.table.map(
+            lambda value: f"{value:.6g}" if isinstance(value, float) else str(value), "ignore"
+        ).fillna("")
 
 
-def report_on(block: Any, count: int) -> Report:
+def report_on(block: Any, count: int, targets: Any) -> Report:
+    sources = sources_of(block)
+    measured = [] if targets is None else measured_by_source(block, sources, targets)
     title, facts = f"RealisticConstraint {block.name}", {}
     result, point, region = block.current_result(), block.answer(), block.region
     if result is not None:
@@ -69,11 +79,34 @@ def report_on(block: Any, count: int) -> Report:
         facts["Anchor"] = f"row {anchor}, with a ball of radius {block.radius:.4g}"
         rows[f"anchor (row {anchor})"] = anchor
     rows |= {f"row {row}": row for row in region.nearest(point, count) if row != anchor}
-    frame = block.features.decode(np.vstack([point, region.points[list(rows.values())]]))
-    table = pd.concat([frame.astype(object), _predictions(block, frame)], axis=1).set_axis(["decision", *rows]).T
     edges = _edges(block, point)
     facts["At the edge of the data"] = listing(edges) or "no feature"
-    return Report(title, facts, table, edges)
+    for source in sources:
+        facts |= _ranges(source)
+    best, doubts = None, []
+    averaged = [(source, with_repeats_averaged(block, values)) for source, values in measured]
+    for source, values in averaged:
+        for name, (sentence, departs) in _comparisons(block, source, values, point, max(count, 1)).items():
+            facts[name] = sentence
+            doubts += [name] * bool(departs)
+    if measured:
+        best, facts["Best real row"] = _best_real_row(block, averaged)
+        rows |= {} if best is None else {f"best (row {best})": best}
+    table = _table(block, point, list(rows.values()), sources, averaged).set_axis(["decision", *rows]).T
+    return Report(title, facts, table, edges, tuple(doubts), best)
+
+
+def _table(block: Any, point: Array, rows: list[int], sources: list[Any], measured: list[Any]) -> pd.DataFrame:
+    points = np.vstack([point, block.region.points[rows]])
+    parts = [block.features.decode(points).astype(object)]
+    parts += [
+        pd.DataFrame(predictions(block, each, points), columns=_names(each, "", "prediction")) for each in sources
+    ]
+    parts += [
+        pd.DataFrame(values[rows], range(1, len(points)), _names(each, "measured ", "measured"))
+        for each, values in measured
+    ]
+    return pd.concat(parts, axis=1)
 
 
 def _edges(block: Any, point: Array) -> tuple[Any, ...]:
@@ -83,34 +116,48 @@ def _edges(block: Any, point: Array) -> tuple[Any, ...]:
     return tuple(features.names[j] for j in np.unique(features.owners[beyond <= EDGE]))
 
 
-def _predictions(block: Any, frame: pd.DataFrame) -> pd.DataFrame:
-    """What each predictor on the same decisions gives at each row. Its other inputs stay as they are."""
-    places = {_identity(entry): j for j, entry in enumerate(block.inputs.values()) if _identity(entry)}
-    names = {key: j for j, key in enumerate(block.inputs)}
-    columns = {}
-    for source in block.model().block_data_objects(active=True):
-        if not isinstance(source, PredictorBlockData) or not any(
-            _identity(e) in places for e in source.inputs.values()
-        ):
-            continue
-        predictor, rows = source.predictor, {}
-        for feature, (key, entry) in zip(predictor.features, source.inputs.items(), strict=True):
-            place = places.get(_identity(entry), names.get(key) if predictor.features.named else None)
-            rows[feature.name] = [present(entry)] * len(frame) if place is None else frame.iloc[:, place].tolist()
-        try:
-            shown = predictor.shown(predictor.scores(predictor.features.encode(rows)))
-        except InputError:  # A real row has a category that this predictor never saw.
-            continue
-        labels = [f"P({label!r})" for label in predictor.classes or ()] if predictor.shows_probabilities else []
-        for j, values in enumerate(shown.T):
-            columns[f"{source.name}: {labels[j] if labels else f'prediction {j}'}"] = values
-    return pd.DataFrame(columns, index=frame.index)
+def _names(source: Any, word: str, outputs: str) -> list[str]:
+    predictor = source.predictor
+    if predictor.shows_probabilities:
+        return [f"{source.name}: {word}P({label!r})" for label in predictor.classes]
+    return [f"{source.name}: {outputs} {j}" for j in source.outputs]
 
 
-def _identity(entry: Any) -> Any:
-    """Equal for entries that are the same decision, and None for context."""
-    if isinstance(entry, dict):
-        return tuple(map(id, entry.values()))
-    if not is_symbolic(entry) or not entry.is_potentially_variable():
-        return None
-    return id(entry) if entry.is_variable_type() else str(entry)
+def _ranges(source: Any) -> dict[str, str]:
+    """A committee's range at the loaded answer."""
+    caution = source.predictor.caution
+    means, spreads = (np.array([v.value for v in each], float) for each in (source.outputs.values(), source.spreads))
+    if caution is None or np.isnan(spreads).any():
+        return {}
+    calibrated = caution.errors is not None and len(caution.errors) >= 1 / (1 - RANGE_LEVEL)
+    lows, highs = (caution.end(side, RANGE_LEVEL if calibrated else None, means, spreads) for side in (LOW, HIGH))
+    meaning = f"each end held for {RANGE_LEVEL:.0%} of held-out rows" if calibrated else "the members' disagreement"
+    return {
+        name: f"{mean:.4g}, in a range of {low:.4g} to {high:.4g} ({meaning})"
+        for name, mean, low, high in zip(_names(source, "", "prediction"), means, lows, highs, strict=True)
+    }
+
+
+def _comparisons(block: Any, source: Any, measured: Array, point: Array, count: int) -> dict[str, tuple[str, bool]]:
+    """For each prediction, a sentence on its neighbours' measurements, and whether it departs from them."""
+    near = block.region.nearest(point, count)
+    predicted, around = predictions(block, source, point[None])[0], mean_of(measured[near])
+    usual, names = usual_error(block, source, measured, count), _names(source, "measured ", "measured")
+    found = {}
+    for name, ours, theirs, error in zip(names, predicted, around, usual, strict=True):
+        if np.isfinite([ours, theirs, error]).all():
+            departs = abs(ours - theirs) > error + SOLVER_SLACK * np.abs([ours, theirs]).max()
+            verdict = "DOUBT THE PREDICTION: it departs by more than" if departs else "That is within"
+            start = f"{theirs:.4g} on average at the {len(near)} nearest rows, against a prediction of {ours:.4g}."
+            found[name] = f"{start} {verdict} the usual error of {error:.3g}.", departs
+    return found
+
+
+def _best_real_row(block: Any, measured: list[tuple[Any, Array]]) -> tuple[int | None, str]:
+    if block.encoded:
+        return None, "not sought, because 'realistic.mip' has rewritten the model"
+    row, result = best_row(block, [pair for pair in measured if not pair[0].predictor.classes])
+    if row is None:
+        return None, "none meets the constraints" if result["status"] == "infeasible" else "none was found in time"
+    caveat = "" if result["status"] == "optimal" else " (the best found, not proved)"
+    return row, f"row {row} meets the constraints as measured, with an objective of {result['objective']:.6g}{caveat}"

@@ -137,7 +137,7 @@ def _results(result: Result, sense: int, name: str, progress: Progress) -> Solve
     results = SolverResults()
     problem, solver = results.problem, results.solver
     problem.name, problem.sense = name, pyo.maximize if sense > 0 else pyo.minimize
-    problem.lower_bound, problem.upper_bound = (sense * end for end in (result.value, result.bound)[::sense])
+    problem.lower_bound, problem.upper_bound = (sense * float(end) for end in (result.value, result.bound)[::sense])
     solver.name, solver.termination_condition = "realistic", termination_condition(result)
     solver.message = solver.termination_message = result.message
     solver.status = SolverStatus.warning if result.point is None else SolverStatus.ok

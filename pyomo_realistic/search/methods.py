@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..clock import at_most, time_left
-from .local.ascent import QUICK, THOROUGH, Ascent
+from .local.ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
 from .local.guessing import Guesser
 from .local.polytopes import polish
 from .local.sampling import sample
@@ -22,6 +22,8 @@ Method = Callable[[Search], None]
 
 #: A problem with at most so many free inputs and multiplications is likely to be proved, so its ascent is short.
 _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
+#: The work of about 300 trees of depth 3.
+_MANY_TREES = 2.5e5
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
 _AFTER_DECOMPOSITION = 10
 #: A proof of at most this effort is quicker than a longer walk.
@@ -49,7 +51,8 @@ def _prove(search: Search, *, give_up: bool) -> None:
     if not decomposed:
         ascent = Ascent(search)
         small = ascent.starter.moving.sum() <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK
-        ascent.run(*((QUICK, 1) if small and search.presolved.encodable else (THOROUGH, 4)))
+        quick = LONG_HOPS if search.graph.stepwise and search.graph.work > _MANY_TREES else QUICK
+        ascent.run(*((quick, 1) if small and search.presolved.encodable else (THOROUGH, 4)))
     if not search.closed:
         with at_most(_AFTER_DECOMPOSITION if decomposed and give_up else np.inf):
             BranchAndBound(search).run(give_up=give_up)
