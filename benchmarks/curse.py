@@ -1,183 +1,175 @@
-"""How good are the decisions in truth? Regions compared on known functions, and on the diet problem.
+"""How good are the decisions in truth? Remedies compared on known functions, and on the diet problem.
 
-`tune` chose the default threshold, on three functions and its own seeds. `report` uses the other four.
+`tune` uses four functions and seeds of its own. `objective` and `constraint` use the other six.
 Results are saved in benchmarks/results, so an interrupted run resumes.
 """
 
-import copy
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-
-from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, PredictorBlock, RealisticConstraint, error_margin
+from scipy.stats import gmean
 
 from . import problems
 from .common import Ledger, options, show, solve
+from .remedies import Remedies, keep_below
 from .truths import TRUTHS
 
-TUNING = ("Beale", "Griewank", "Quintic")
-KINDS, SHAPES, SECONDS = ("network", "trees"), ("uniform", "cloud"), 2
+TUNING = ("Beale", "Griewank", "Quintic", "Terraces")
+REPORTED = tuple(name for name in TRUTHS if name not in TUNING)
+KINDS, SHAPES, NOISES, COUNTS = ("network", "trees"), ("uniform", "cloud"), (0.1, 0.5), (300, 1000, 3000)
+SETTING = ["function", "shape", "model", "noise", "rows"]
+#: Added to each mean regret, in standard deviations, so that one near zero does not decide a geometric mean.
+FLOOR = 0.002
+SECONDS, DIET_SECONDS = 2, 4
 
 
-def altered(region, keep=slice(None), cap=np.inf):
-    """A candidate rule: some of the region's balls, with their radii capped."""
-    region, pieces = copy.copy(region), region.pieces
-    region.pieces = replace(
-        pieces, centres=pieces.centres[keep], radii=np.minimum(pieces.radii, cap)[keep], anchors=pieces.anchors[keep]
-    )
-    return region
+def settings(names, *, full):
+    """Each function, shape and model: with every noise and size, or with one of them in rotation."""
+    samplings = list(itertools.product(NOISES, COUNTS))
+    for f, name in enumerate(names):
+        for k, (shape, kind) in enumerate(itertools.product(SHAPES, KINDS)):
+            turn = samplings[(f + k + k // 2) % len(samplings)]
+            yield from ((name, shape, kind, *sampling) for sampling in (samplings if full else [turn]))
 
 
-def candidates(X, y):
-    low = LOFRegion(X, threshold=1.2)
-    labels = y[low.anchors]
-    rules = {
-        "1.2, radii capped at their median": altered(low, cap=np.median(low.radii)),
-        "1.2, best tenth of the labels": altered(low, labels <= np.quantile(labels, 0.1)),
-    }
-    return {"box": None} | {f"threshold {t}": low.with_threshold(t) for t in (1.2, 1.35, 1.5)} | rules
-
-
-def rivals(X, y):
-    paper = LOFRegion(X, n_neighbors=1, threshold=1.2, scale=None)
-    return {
-        "box": None,
-        "paper's balls": paper,
-        "default": LOFRegion(X),
-        "hull": HullRegion(X),
-        "extended hull": HullRegion(X, y),
-        "ellipsoid": EllipsoidRegion(X),
-    }
-
-
-def confine(m, region):
-    m.del_component("real")
-    if region is not None:
-        m.real = RealisticConstraint(inputs=m.x, region=region, outputs=m.f.outputs if region.n_targets else None)
-
-
-def fit(kind, X, y, seed):
-    return TransformedTargetRegressor(
-        make_pipeline(StandardScaler(), problems.regressor(kind, seed=seed)), transformer=StandardScaler()
-    ).fit(X, y)
-
-
-def trial(regions, name, shape, kind, seed):
-    truth = TRUTHS[name]
-    X, y = truth.sample(shape, 1000, seed)
-    model, m = fit(kind, X, y, seed), pyo.ConcreteModel()
+def within_box(X):
+    m = pyo.ConcreteModel()
     m.x = pyo.Var(range(X.shape[1]), bounds=lambda _, j: (X[:, j].min(), X[:, j].max()))
-    m.f = PredictorBlock(predictor=model, inputs=m.x)
-    m.least = pyo.Objective(expr=m.f.outputs[0])
-    answers = {"best row": (0.0, X[y.argmin()])}
-    for title, region in regions(X, y).items():
-        confine(m, region)
-        seconds, results = solve(m, time_limit=SECONDS)
-        found = np.isfinite(results.problem.upper_bound)
-        answers[title] = seconds, np.array([x.value if found else np.nan for x in m.x.values()])
-    return [
-        {
-            "function": name,
-            "shape": shape,
-            "model": kind,
-            "region": title,
-            "seconds": seconds,
-            "regret": truth.regret(point),
-        }
-        | {
-            "error": abs(model.predict([point])[0] - truth.function(point[None])[0])
-            if np.isfinite(point).all()
-            else np.nan
-        }
-        for title, (seconds, point) in answers.items()
-    ]
+    return m
 
 
-def study(title, regions, names, seeds):
-    """Each figure is a median over seeds, divided by the box's in the same setting."""
-    ledger, settings = Ledger(f"curse_{title}"), ["function", "shape", "model"]
-    runs = pd.DataFrame(
-        row for key in itertools.product(names, SHAPES, KINDS, seeds) for row in ledger.get(key, trial, regions, *key)
+def answer(m, seconds=SECONDS):
+    """The seconds taken, the objective and the decisions, which are NaN without an answer."""
+    seconds, results = solve(m, time_limit=seconds)
+    found = np.isfinite(value := results.problem.upper_bound)
+    return seconds, value if found else np.nan, np.array([x.value if found else np.nan for x in m.x.values()])
+
+
+def objective_rows(remedies, truth, X, y):
+    """Minimise the learned value. Optimism is the truth less the value that was minimised."""
+    answers = {"best row": (0.0, y.min(), X[y.argmin()])}
+    for title, remedy in remedies.items():
+        m = within_box(X)
+        m.least = pyo.Objective(expr=remedy(m))
+        answers[title] = answer(m)
+    deviation = truth.function(X).std()
+    for title, (seconds, value, point) in answers.items():
+        optimism = (truth.function(point[None])[0] - value) / deviation
+        yield {"rule": title, "seconds": seconds, "regret": truth.regret(point) / deviation, "optimism": optimism}
+
+
+def constraint_rows(remedies, truth, X, seed):
+    """Minimise a random linear cost, in its standard deviations, with the learned value below its true median."""
+    prices = np.random.default_rng(seed).normal(size=X.shape[1]) / X.std(axis=0)
+    prices /= (X @ prices).std()
+    cap = np.median(truth.function(X))
+    for title, remedy in remedies.items():
+        m = within_box(X)
+        m.cost = pyo.Objective(expr=prices @ list(m.x.values()))
+        keep_below(m, remedy(m), cap)
+        seconds, cost, point = answer(m)
+        met = float(truth.function(point[None])[0] <= cap) if np.isfinite(cost) else np.nan
+        yield {"rule": title, "seconds": seconds, "cost": cost, "met": met}
+
+
+def trial(seed, name, shape, kind, noise, count):
+    """The rows of each study, which share their fitted models."""
+    truth = TRUTHS[name]
+    if kind == "trees" and not any(truth.best):  # Within the trees' best cell, solvers favour zero.
+        truth = truth.moved()
+    X, y = truth.sample(shape, count, seed, noise)
+    remedies = Remedies(X, y, kind, seed)
+    if name in TUNING:
+        return {"tune": list(objective_rows(remedies.for_tuning(), truth, X, y))}
+    return {
+        "objective": list(objective_rows(remedies.for_objective(), truth, X, y)),
+        "constraint": list(constraint_rows(remedies.for_constraint(), truth, X, seed)),
+    }
+
+
+def runs_of(study, names, seeds, arguments):
+    ledger = Ledger("curse_trials")
+    return pd.DataFrame(
+        dict(zip(["seed", *SETTING], key, strict=True)) | row
+        for key in ((seed, *setting) for seed in seeds for setting in settings(names, full=arguments.full))
+        for row in ledger.get(key, trial, *key)[study]
     )
 
-    def relative(column, share):
-        table = (
-            runs.fillna(np.inf)
-            .groupby([*settings, "region"], sort=False)[column]
-            .quantile(share, interpolation="higher" if share > 0.5 else "midpoint")
-            .unstack(sort=False)
-        )
+
+def show_regret(title, runs):
+    """Each setting's regret over its seeds, as a share of the box's."""
+
+    def shares(summarise):
+        table = summarise(runs.groupby([*SETTING, "rule"], sort=False).regret).unstack(sort=False) + FLOOR
         return table.div(table["box"], axis=0)
 
-    regret = relative("regret", 0.5)
+    mean, by_rule = shares(lambda regrets: regrets.mean()), runs.groupby("rule", sort=False)
     summary = {
-        "regret": regret.median(),
-        **{f"regret, {shape}": regret.xs(shape, level="shape").median() for shape in SHAPES},
+        "regret": mean.apply(gmean),
+        **{kind: mean.xs(kind, level="model").apply(gmean) for kind in KINDS},
+        "median": shares(lambda regrets: regrets.median()).apply(gmean),
+        "worst tenth": shares(lambda regrets: regrets.quantile(0.9)).apply(gmean),
+        "optimism": by_rule.optimism.mean(),
+        "answered": by_rule.regret.agg(lambda regrets: regrets.notna().mean()),
+        "median s": by_rule.seconds.median(),
     }
-    summary |= {
-        "regret, worst tenth": relative("regret", 0.9).median(),
-        "error": relative("error", 0.5).median(),
-        "error, worst tenth": relative("error", 0.9).median(),
-    }
-    summary |= {
-        "median s": runs.groupby("region").seconds.median(),
-        "worst tenth s": runs.groupby("region").seconds.quantile(0.9),
-    }
-    show(
-        f"{title}: medians over settings", pd.DataFrame(summary).loc[regret.columns].rename_axis("region").reset_index()
-    )
-    show(f"{title}: regret in each setting", regret.reset_index())
+    show(f"{title}: geometric means over settings", pd.DataFrame(summary).rename_axis("rule").reset_index())
+    show(f"{title}: mean regret in each setting", mean.reset_index())
 
 
 def tune(arguments):
-    study("tune", candidates, TUNING, range(100, 110))
+    show_regret("tune", runs_of("tune", TUNING, [100 + seed for seed in arguments.seeds], arguments))
 
 
-def report(arguments):
-    study("report", rivals, [name for name in TRUTHS if name not in TUNING], range(10))
+def objective(arguments):
+    show_regret("objective", runs_of("objective", REPORTED, arguments.seeds, arguments))
+
+
+def constraint(arguments):
+    runs = runs_of("constraint", REPORTED, arguments.seeds, arguments)
+    costs, by_rule = runs.pivot_table("cost", ["seed", *SETTING], "rule"), runs.groupby("rule", sort=False)
+    extra = costs.sub(costs["committee"], axis=0)
+    summary = {
+        "truly met": by_rule.met.mean(),
+        "answered": by_rule.met.agg(lambda met: met.notna().mean()),
+        "cost above the committee's": extra.mean(),
+        "its standard error": extra.sem(),
+        "median s": by_rule.seconds.median(),
+    }
+    show("constraint: costs are compared where both rules answered", pd.DataFrame(summary).reset_index())
 
 
 def diet_trial(data, kind, seed):
     X, y = problems.diet_rows(data, 1000, seed)
-    X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=seed)
-    whole, part, rows = fit(kind, X, y, seed), fit(kind, X_fit, y_fit, seed), []
-    recipes = {title: (whole, region, 0.5) for title, region in rivals(X, y).items()}
-    # The recipe's threshold and level were chosen on the seeds 100 to 119.
-    recipes["recipe"] = part, LOFRegion(X, threshold=1.25), 0.5 + error_margin(part, X_held, y_held)
-    for title, (model, region, least) in recipes.items():
-        m = problems.diet(data, X, model, least)
-        confine(m, region)
-        seconds, results = solve(m, time_limit=4)
-        cost = results.problem.upper_bound
-        truth = problems.palatability([m.x[food].value for food in X]) if np.isfinite(cost) else np.nan
-        rows.append({"model": kind, "region": title, "cost": cost, "palatability": truth, "seconds": seconds})
+    rows = []
+    for title, remedy in Remedies(X, -y, kind, seed).for_diet().items():
+        m = problems.nourishing(data, X)
+        keep_below(m, remedy(m), -0.5)
+        seconds, cost, basket = answer(m, DIET_SECONDS)
+        truth = problems.palatability(basket)
+        rows.append({"model": kind, "rule": title, "cost": cost, "palatability": truth, "seconds": seconds})
     return rows
 
 
 def diet(arguments):
-    ledger = Ledger("curse_diet")
-    keys = itertools.product(KINDS, range(arguments.first_seed, arguments.first_seed + 10))
+    ledger, keys = Ledger("curse_diets"), itertools.product(KINDS, arguments.seeds)
     runs = pd.DataFrame(row for key in keys for row in ledger.get(key, diet_trial, arguments.data, *key))
     figures = {
+        "answered": ("cost", "count"),
+        "palatable": ("palatability", lambda values: int((values >= 0.5).sum())),
         "mean cost": ("cost", "mean"),
-        "mean palatability": ("palatability", "mean"),
-        "least": ("palatability", "min"),
-        "palatable of 10": ("palatability", lambda values: int((values >= 0.5).sum())),
+        "least palatability": ("palatability", "min"),
         "median s": ("seconds", "median"),
     }
-    show("Diet: 1,000 rows, 10 seeds", runs.groupby(["model", "region"], sort=False).agg(**figures).reset_index())
+    show("Diet: 1,000 rows", runs.groupby(["model", "rule"], sort=False).agg(**figures).reset_index())
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, parts=("tune", "report", "diet"))
-    parser.add_argument("--first-seed", type=int, default=0, help="for the diet problem")
+    parser = options(__doc__, parts=("tune", "objective", "constraint", "diet"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
+    parser.add_argument("--full", action="store_true", help="every noise and size in each setting: six times as long")
     arguments = parser.parse_args()
     for part in arguments.parts:
         globals()[part](arguments)

@@ -35,8 +35,8 @@ def diet_rows(data, count, seed):
     return rows.drop(columns="label"), rows["label"]
 
 
-def diet(data, X, predictor, least=0.5):
-    """The cheapest basket that meets the nutrient needs and is predicted palatable. It has no region yet."""
+def nourishing(data, X):
+    """The cheapest basket that meets the nutrient needs."""
     folder = data / "decision"
     nutrients = pd.read_csv(folder / "wfp_nutrient_values.csv", index_col=0)
     needs = pd.read_csv(folder / "wfp_nutrient_requirements.csv", index_col=0).iloc[0]
@@ -47,6 +47,12 @@ def diet(data, X, predictor, least=0.5):
     m.x["Sugar"].fix(0.2)
     m.needs = pyo.Constraint(needs.index, rule=lambda m, n: sum(nutrients.loc[f, n] * m.x[f] for f in X) >= needs[n])
     m.cost = pyo.Objective(expr=sum(cost[food] * m.x[food] for food in X))
+    return m
+
+
+def diet(data, X, predictor, least=0.5):
+    """The cheapest basket that is also predicted palatable. It has no region yet."""
+    m = nourishing(data, X)
     m.f = PredictorBlock(predictor=predictor, inputs=m.x)
     m.palatable = pyo.Constraint(expr=m.f.outputs[0] >= least)
     return m

@@ -76,6 +76,13 @@ class Truth:
         values = self.function(X)
         return X, values + noise * values.std() * rng.normal(size=len(X))
 
+    def moved(self):
+        """The same, in a box that lies beside the origin."""
+        shift = self.high - self.low
+        return Truth(
+            lambda x: self.function(x - shift), self.low + shift, self.high + shift, tuple(np.add(self.best, shift))
+        )
+
     def regret(self, point):
         return float(self.function(np.atleast_2d(point))[0] - self.function(np.array([self.best], dtype=float))[0])
 

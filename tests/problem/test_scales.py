@@ -1,6 +1,7 @@
 """Claims at extreme scales, with loose bounds, and with outliers."""
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
@@ -9,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from pyomo_realistic import HullRegion, LOFRegion, RealisticConstraint
 from tests.restating import Unit, regressor_in
 from tests.support import band, cloud, fitted, grid, linear, model_over, network, point, presolved, solve, status
+from tests.zoo.graphs import Graph
 
 
 def optimum(m, **options):
@@ -127,3 +129,16 @@ def test_a_matched_value_may_have_been_cast_to_float32(doses):
     m.dose = doses[0]
     if doses[0] < 1:
         assert optimum(m) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("centred_first", [True, False])
+def test_a_float32_graph_on_inputs_far_from_zero(centred_first):
+    g, pressure = Graph("batch", 2), 101_325.0
+    weights, bias = g.random(2, 8) / 10, g.random(8)
+    x = g.Sub(g.x, pressure) if centred_first else g.x
+    hidden = g.Gemm(x, weights, bias - (not centred_first) * pressure * weights.sum(axis=0))
+    graph = g.model(g.dense(g.Relu(hidden), 8, 1))
+    m = model_over(graph, None, bounds=(pressure - 20, pressure + 20))
+    mesh = np.stack(np.meshgrid(*[np.linspace(pressure - 20, pressure + 20, 161)] * 2), axis=-1).reshape(-1, 2)
+    values = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"x": mesh.astype(np.float32)})[0]
+    assert optimum(m) == pytest.approx(values.max(), abs=0.01 * float(np.ptp(values)))
