@@ -78,4 +78,4 @@ def test_the_newest_versions(tmp_path):
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
 def test_the_readme_example_runs_with_no_extras(kind, tmp_path):
     python = environment(tmp_path, f"git+file://{ROOT}" if kind == "git" else built(kind, tmp_path))
-    assert "optimal" in run(python, "-c", examples(ROOT / "README.md"), cwd=tmp_path).stdout
+    assert "The answer is verified" in run(python, "-c", examples(ROOT / "README.md"), cwd=tmp_path).stdout

@@ -37,7 +37,9 @@ def test_examples(page, tmp_path):
 
 def test_the_demo_shows_the_difference():
     demo = runpy.run_path(str(ROOT / "examples" / "demo.py"))
-    assert demo["plain"]["local outlier factor"] > 1.5 > demo["m"].real.score()
+    plain, _, cautious, _ = demo["answers"].itertuples()
+    assert cautious.true > plain.true
+    assert cautious.promised - cautious.true < plain.promised - plain.true
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
