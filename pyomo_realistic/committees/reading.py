@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from ..components.inputs import match
 from ..errors import InputError
@@ -60,7 +61,7 @@ def read_committee(committee: Committee) -> Predictor:
     means, count = picks.mean(axis=1), picks.shape[2]
     deviations = (picks - means[:, None]).reshape(len(picks), -1)
     leak = np.append(np.ones(count), np.zeros(deviations.shape[1]))
-    totals = sparse.block_diag([np.eye(count), np.tile(np.eye(count), (len(members), 1)) * 2 / len(members)]).toarray()
+    totals = block_diag(np.eye(count), np.tile(np.eye(count), (len(members), 1)) * 2 / len(members))
     summary = Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
 
     original, precision = _Members(members, sources, classes), max(member.precision for member in members)
