@@ -86,10 +86,8 @@ def _networks(networks: list[Any]) -> Network:
     for level, parts in enumerate(zip(*columns, strict=True)):
         matrices = [part.weights for part in parts]
         if any(map(sparse.issparse, matrices)):
-            weights, blocks = (
-                sparse.block_diag(matrices, "csr") if level else sparse.hstack(map(sparse.csr_array, matrices), "csr"),
-                1,
-            )
+            matrices = list(map(sparse.csr_array, matrices))
+            weights, blocks = (sparse.block_diag if level else sparse.hstack)(matrices, "csr"), 1
         else:
             weights = block_diag(*matrices) if level else np.hstack(matrices)
             blocks = len(parts) if level and len({matrix.shape for matrix in matrices}) == 1 else 1
