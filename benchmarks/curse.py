@@ -148,7 +148,7 @@ def diet_trial(data, kind, seed):
         m = problems.nourishing(data, X)
         keep_below(m, remedy(m), -0.5)
         seconds, cost, basket = answer(m, DIET_SECONDS)
-        truth = problems.palatability(basket)
+        truth = problems.palatability(pd.Series(basket, list(m.x))[X.columns])
         rows.append({"model": kind, "rule": title, "cost": cost, "palatability": truth, "seconds": seconds})
     return rows
 
