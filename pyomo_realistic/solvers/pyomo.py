@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.config import ConfigDict
+from pyomo.common.gc_manager import PauseGC
 from pyomo.common.log import LoggingIntercept
 from pyomo.contrib.solver.common.base import LegacySolverWrapper, SolverBase
 from pyomo.contrib.solver.common.results import TerminationCondition as NewCondition
@@ -88,7 +89,8 @@ class PyomoSolver(Solver):
     def _call(self, model: Any) -> tuple[Status, bool, Any]:
         name = self.family.time_limit
         try:
-            with _one_at_a_time, LoggingIntercept(module="pyomo"):
+            # Collecting an old Gurobi interface can close the licence that Pyomo is just closing.
+            with _one_at_a_time, LoggingIntercept(module="pyomo"), PauseGC():
                 interface = self._interface = self._interface or _interface(self._given)
                 seconds, start = seconds_allowed(), time.perf_counter()
                 seconds = seconds if name not in (None, "tmlim") else math.ceil(seconds)

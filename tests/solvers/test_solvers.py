@@ -1,5 +1,6 @@
 """One set of problems for every solver, and the traps of their interfaces."""
 
+import gc
 import math
 from contextlib import nullcontext
 
@@ -221,3 +222,22 @@ def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
             [np.append(np.full(k, -np.inf), best[: 401 - k]) + value for k, value in enumerate(values)], axis=0
         )
     assert_best(solve(m, method="exact"), best)
+
+
+def test_a_discarded_gurobi_interface_cannot_close_the_licence_during_a_solve(monkeypatch):
+    """Pyomo miscounts such interfaces, and fails if one is collected while it warns of that."""
+    need_solver("gurobi_persistent_v2")
+    base = pytest.importorskip("pyomo.contrib.solver.solvers.gurobi.gurobi_direct_base")
+    collected = []
+
+    def warning(*_):
+        if gc.isenabled() and not collected:
+            collected.append(True)
+            base.GurobiDirectBase.release_license()
+
+    interface = pyo.SolverFactory("gurobi_persistent_v2")
+    monkeypatch.setattr(base.GurobiDirectBase, "_num_gurobipy_env_clients", -100)
+    monkeypatch.setattr(base.logger, "warning", warning)
+    for _ in range(2):
+        m, values = constrained("trees", 1)
+        assert_best(solve(m, solver=interface), values)
