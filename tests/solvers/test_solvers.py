@@ -224,20 +224,18 @@ def test_steep_sigmoids_on_scip(steepness, seed, monkeypatch):
     assert_best(solve(m, method="exact"), best)
 
 
-def test_a_discarded_gurobi_interface_cannot_close_the_licence_during_a_solve(monkeypatch):
-    """Pyomo miscounts such interfaces, and fails if one is collected while it warns of that."""
+def test_no_discarded_gurobi_interface_is_collected_during_a_call(monkeypatch):
+    """Pyomo fails if one closes the licence while another is closing it."""
     need_solver("gurobi_persistent_v2")
-    base = pytest.importorskip("pyomo.contrib.solver.solvers.gurobi.gurobi_direct_base")
-    collected = []
+    kind = type(pyo.SolverFactory("gurobi_persistent_v2"))
+    original, collecting = kind.solve, []
 
-    def warning(*_):
-        if gc.isenabled() and not collected:
-            collected.append(True)
-            base.GurobiDirectBase.release_license()
+    def watched(*arguments, **options):
+        collecting.append(gc.isenabled())
+        return original(*arguments, **options)
 
-    interface = pyo.SolverFactory("gurobi_persistent_v2")
-    monkeypatch.setattr(base.GurobiDirectBase, "_num_gurobipy_env_clients", -100)
-    monkeypatch.setattr(base.logger, "warning", warning)
-    for _ in range(2):
-        m, values = constrained("trees", 1)
-        assert_best(solve(m, solver=interface), values)
+    monkeypatch.setattr(kind, "solve", watched)
+    m, values = constrained("trees", 1)
+    assert_best(solve(m, solver="gurobi_persistent_v2"), values)
+    assert set(collecting) == {False}
+    assert gc.isenabled()
