@@ -99,12 +99,9 @@ def report_on(block: Any, count: int, targets: Any) -> Report:
 def _table(block: Any, point: Array, rows: list[int], sources: list[Any], measured: list[Any]) -> pd.DataFrame:
     points = np.vstack([point, block.region.points[rows]])
     parts = [block.features.decode(points).astype(object)]
+    parts += [pd.DataFrame(predictions(block, each, points), columns=_names(each)) for each in sources]
     parts += [
-        pd.DataFrame(predictions(block, each, points), columns=_names(each, "", "prediction")) for each in sources
-    ]
-    parts += [
-        pd.DataFrame(values[rows], range(1, len(points)), _names(each, "measured ", "measured"))
-        for each, values in measured
+        pd.DataFrame(values[rows], range(1, len(points)), _names(each, measured=True)) for each, values in measured
     ]
     return pd.concat(parts, axis=1)
 
@@ -116,8 +113,9 @@ def _edges(block: Any, point: Array) -> tuple[Any, ...]:
     return tuple(features.names[j] for j in np.unique(features.owners[beyond <= EDGE]))
 
 
-def _names(source: Any, word: str, outputs: str) -> list[str]:
+def _names(source: Any, *, measured: bool = False) -> list[str]:
     predictor = source.predictor
+    word, outputs = ("measured ", "measured") if measured else ("", "prediction")
     if predictor.shows_probabilities:
         return [f"{source.name}: {word}P({label!r})" for label in predictor.classes]
     return [f"{source.name}: {outputs} {j}" for j in source.outputs]
@@ -126,15 +124,17 @@ def _names(source: Any, word: str, outputs: str) -> list[str]:
 def _ranges(source: Any) -> dict[str, str]:
     """A committee's range at the loaded answer."""
     caution = source.predictor.caution
+    if caution is None:
+        return {}
     means, spreads = (np.array([v.value for v in each], float) for each in (source.outputs.values(), source.spreads))
-    if caution is None or np.isnan(spreads).any():
+    if np.isnan(spreads).any():
         return {}
     calibrated = caution.errors is not None and len(caution.errors) >= 1 / (1 - RANGE_LEVEL)
     lows, highs = (caution.end(side, RANGE_LEVEL if calibrated else None, means, spreads) for side in (LOW, HIGH))
     meaning = f"each end held for {RANGE_LEVEL:.0%} of held-out rows" if calibrated else "the members' disagreement"
     return {
         name: f"{mean:.4g}, in a range of {low:.4g} to {high:.4g} ({meaning})"
-        for name, mean, low, high in zip(_names(source, "", "prediction"), means, lows, highs, strict=True)
+        for name, mean, low, high in zip(_names(source), means, lows, highs, strict=True)
     }
 
 
@@ -142,7 +142,7 @@ def _comparisons(block: Any, source: Any, measured: Array, point: Array, count: 
     """For each prediction, a sentence on its neighbours' measurements, and whether it departs from them."""
     near = block.region.nearest(point, count)
     predicted, around = predictions(block, source, point[None])[0], mean_of(measured[near])
-    usual, names = usual_error(block, source, measured, count), _names(source, "measured ", "measured")
+    usual, names = usual_error(block, source, measured, count), _names(source, measured=True)
     found = {}
     for name, ours, theirs, error in zip(names, predicted, around, usual, strict=True):
         if np.isfinite([ours, theirs, error]).all():
