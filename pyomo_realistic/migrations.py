@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from .components.constraint import RealisticConstraintData
-from .components.predictor import Predicts
+from .components.predictor import PredictorBlockData, Predicts
 from .errors import RealisticError
 from .numerics import FLOAT64_STEP, SLACK
 from .predictors.affine import Affine
@@ -78,7 +78,7 @@ def _predictor(old: State) -> State:
     if type(function) is Network:
         function = Network(function.hidden, function.weights, function.bias)
     elif type(function) is TreeEnsemble:
-        vars(function).pop("_nodes", None)
+        function = TreeEnsemble(**{k: v for k, v in vars(function).items() if k not in ("_nodes", "cost", "n_outputs")})
     if projection is not None:
         function = Chain(Affine(projection.matrix.T, projection.offset), function)
     return old | {"function": function, "precision": FLOAT64_STEP if old["precision"] <= SLACK else old["precision"]}
@@ -92,8 +92,9 @@ def _region(region: Any, old: State) -> State:
     return state
 
 
-def _constraint(state: list[Any]) -> list[Any]:
+def _block(state: list[Any]) -> list[Any]:
     """Pyomo lists a block's slots, and then its attributes."""
+    state[-1].setdefault("encoded", "guard" not in state[-1])
     if (outcome := state[-1].pop("outcome", None)) is not None:
         state[-1]["result"] = vars(outcome)
     return state
@@ -108,6 +109,7 @@ for _module, _names in _MOVED.items():
     _name = f"{__package__}.{_module}"
     vars(sys.modules.setdefault(_name, ModuleType(_name)))["__getattr__"] = partial(_find, _names)
 _before_setstate(Predictor, lambda _, state: _predictor(state) if "projection" in state else state)
-_before_setstate(RealisticConstraintData, lambda _, state: _constraint(state))
+for _component in RealisticConstraintData, PredictorBlockData:
+    _before_setstate(_component, lambda _, state: _block(state))
 for _kind in LOFRegion, HullRegion, EllipsoidRegion:
     _before_setstate(_kind, lambda region, state: state if "format" in state else _region(region, state))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .counterfactuals import Explanation
 from .errors import InputError, MissingExtraError
-from .features import listing
+from .features import Dated, Flagged, listing
 from .regions import Region
 
 _DATA, _REGION, _ANSWER, _OTHER = "0.45", "#9ecae1", "#d62728", "#1f5f9e"
@@ -25,9 +25,9 @@ def _axes(ax: Any, height: float = 4.2) -> Any:
     return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, digits: int = 6) -> str:
     """Users' text as it is: matplotlib would read dollar signs as a formula."""
-    return (f"{value:,.6g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
+    return (f"{value:,.{digits}g}" if isinstance(value, float) else str(value)).replace("$", r"\$")
 
 
 def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any = None) -> Any:
@@ -35,11 +35,14 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
 
     `source` is a region, or a `RealisticConstraint`, whose answer and anchor are then marked. With more than
     two columns the shading is a slice: the others are held at the answer, or else at a typical row.
-    Only rows of the same categories are drawn.
+    Only rows of the same categories are drawn. With a context, the default is a column of it against a decision.
     """
     region, answer = (source, None) if isinstance(source, Region) else (source.region, source.answer())
     features, points = region.features, region.points
     numeric = [feature.name for feature in features if feature.categories is None]
+    if region.context:
+        given, decided = ([name for name in numeric if (name in region.context) == side] for side in (True, False))
+        numeric = [*given[:1], *decided, *given[1:]]
     others = [name for name in numeric if name not in (x, y)]
     names = [others.pop(0) if name is None and others else name for name in (x, y)]
     if names[0] == names[1] or not set(names) <= set(numeric):
@@ -55,13 +58,18 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
     ax.contourf(*mesh, region.holds(probes).reshape(steps, steps), levels=[0.5, 1.5], colors=[_REGION])
     ax.fill([], [], color=_REGION, label="realistic" + ", in this slice" * (points.shape[1] > 2))
     labels = [j for j, owner in enumerate(features.owners) if features[owner].categories is not None]
-    alike = points[(points[:, labels] == through[labels]).all(axis=1)]
+    flags = [j + 1 for j in columns if isinstance(features[features.owners[j]], Flagged)]
+    probed = np.append(through[labels], np.zeros(len(flags)))
+    alike = points[(points[:, [*labels, *flags]] == probed).all(axis=1)]
     ax.scatter(*alike[:: len(alike) // _MOST_POINTS + 1, columns].T, s=6, color=_DATA, linewidths=0, label="data")
     if answer is not None and source.anchor is not None:
         ax.scatter(*points[source.anchor, columns], s=45, color=_OTHER, edgecolors="white", label="anchor", zorder=3)
     if answer is not None:
         ax.scatter(*answer[columns], s=200, marker="*", color=_ANSWER, edgecolors="white", label="answer", zorder=4)
     ax.set(xlabel=_text(names[0]), ylabel=_text(names[1]))
+    for axis, column in zip((ax.xaxis, ax.yaxis), columns, strict=True):
+        if isinstance(features[features.owners[column]], Dated):
+            axis.axis_date()  # matplotlib counts days since 1970 too.
     ax.legend()
     return ax
 
@@ -101,9 +109,15 @@ def plot_decision(constraint: Any, rows: int = 5, *, ax: Any = None) -> Any:
     )
     ax.scatter(shares(near).ravel(), np.tile(places, len(near)), s=18, color=_DATA, label="nearest rows", zorder=3)
     ax.scatter(shares(answer), places, s=130, marker="*", color=_ANSWER, label="answer", zorder=4)
-    ax.set_yticks(places, [f"{_text(features.names[features.owners[j]])} = {answer[j]:.4g}" for j in columns])
+    row = features.decode(answer[None]).iloc[0, features.owners[columns]]
+    ax.set_yticks(places, [f"{_text(name)} = {_text(value, 4)}" for name, value in row.items()])
+    if region.context:
+        cases, decided = constraint.standing().cases, ~region.is_context
+        ends = np.full((2, len(answer)), np.nan)
+        ends[:, decided] = cases.lower[0], cases.upper[0]
+        ax.hlines(places, *shares(ends), color=_OTHER, linewidth=3, label="usual in this context")
     ax.set(xlabel="share of the data's range", ylim=(len(columns) - 0.5, -0.5))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 
@@ -118,14 +132,16 @@ def plot_progress(results: Any, *, ax: Any = None) -> Any:
 
 
 def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
-    """The result of `frontier`: the objective against the threshold, with the gap where it is open."""
-    ax, table = _axes(ax), table.sort_values("threshold")
-    ax.plot(table["threshold"], table["objective"], "o-", color=_OTHER, label="best answer")
+    """The result of `frontier`: the objective against its first column, with the gap where it is open."""
+    swept = table.columns[0]
+    ax, table = _axes(ax), table.sort_values(swept)
+    ax.plot(table[swept], table["objective"], "o-", color=_OTHER, label="best answer")
     if not table["status"].isin(["optimal", "infeasible"]).all():
-        ax.fill_between(table["threshold"], table["objective"], table["bound"], color=_REGION, label="open gap")
-    for k, threshold in enumerate(table["threshold"][table["objective"].isna()]):
-        ax.axvline(threshold, color=_ANSWER, linestyle=":", label=None if k else "no answer")
-    ax.set(xlabel="LOF threshold (higher is less realistic)", ylabel="objective")
+        ax.fill_between(table[swept], table["objective"], table["bound"], color=_REGION, label="open gap")
+    for k, value in enumerate(table[swept][table["objective"].isna()]):
+        ax.axvline(value, color=_ANSWER, linestyle=":", label=None if k else "no answer")
+    label = "LOF threshold (higher is less realistic)" if swept == "threshold" else _text(swept)
+    ax.set(xlabel=label, ylabel="objective")
     ax.legend()
     return ax
 

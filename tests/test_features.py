@@ -102,8 +102,6 @@ def test_pyarrow_types_are_kept():
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ([1, None, 3], "'a' has 1 missing"),
-        (["x", None, "y"], "'a' has 1 missing"),
         ([[1], [2], [3]], r"'a' has \[1\]"),
         (pd.date_range("2020-01-01", periods=3).tolist(), "'a' has type datetime"),
         (pd.date_range("2020-01-01", periods=3, tz="UTC").tolist(), "'a' has type datetime"),
@@ -198,7 +196,7 @@ def test_sparse_and_masked_arrays(form):
 def test_a_masked_value_is_missing():
     X = np.ma.masked_equal([[0, 1], [2, -999], [4, 0]], -999)
     with pytest.raises(InputError, match=r"Column 1 has 1 missing .* position 1"):
-        HullRegion(X)
+        HullRegion(X.data).contains(X)
     m = pyo.ConcreteModel()
     with pytest.raises(InputError, match="input 1 is missing"):
         m.real = RealisticConstraint(inputs=X[1], region=HullRegion(X.data))

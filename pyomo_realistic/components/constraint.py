@@ -1,6 +1,6 @@
 """`RealisticConstraint`: inputs that must stay within a region."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,16 @@ import pandas as pd
 import pyomo.environ as pyo
 
 from ..errors import InputError, InputTypeError
-from ..features import Feature, Features
+from ..features import Feature, Features, listing
 from ..geometry.unions import Union
 from ..numerics import Array
 from ..regions import Region
 from .declarative import Declarative, DeclarativeData, per_index
-from .inputs import check_constants, entries_of, match, present_point
+from .inputs import Row, entries_of
+from .overview import overview_of
 from .report import Report, report_on
+from .standing import Standing, standing
+from .values import is_symbolic
 
 #: By how much a plain solver's answer may miss its ball, in radii.
 _PLAIN_SLACK = 1e-5
@@ -30,6 +33,9 @@ class RealisticConstraintData(DeclarativeData):
 
     inputs: dict[Hashable, Any]
     region: Region
+    #: The decision that `otherwise` allows, by feature.
+    fallback: dict[Hashable, Any] | None = None
+    lenient = True
     #: The last solve's `status`, `message`, `objective` and `bound`, and the `point` at which it left the inputs.
     result: dict[str, Any] | None = None
 
@@ -37,10 +43,7 @@ class RealisticConstraintData(DeclarativeData):
         self.region = region = per_index(self.parent_component().arguments["region"], self)
         if not isinstance(region, Region):
             raise InputTypeError(f"region must be a region such as LOFRegion(data), not {type(region).__name__}.")
-        self.inputs = match(
-            entries_of(self.argument("inputs")), region.features, f"The region of {self.name}", spare=True
-        )
-        check_constants(self.inputs, region.features, unknown_as_zeros=True)
+        self.inputs = self.matched(entries_of(self.argument("inputs")), region.features, "region", spare=True)
         outputs = self.argument("outputs")
         targets = [] if outputs is None else list(entries_of(outputs).values())
         if len(targets) != region.n_targets:
@@ -49,16 +52,37 @@ class RealisticConstraintData(DeclarativeData):
                 "given. outputs= goes with HullRegion(data, targets=...)."
             )
         self.entries = [*self.inputs.values(), *targets]
+        self.fallback = self._fallback(self.argument("otherwise"))
         super().build()
 
+    def _fallback(self, otherwise: Any) -> dict[Hashable, Any] | None:
+        """The values by feature. Those for the context say nothing, and a frame may have other columns too."""
+        if otherwise is None:
+            return None
+        if self.region.n_targets:
+            raise InputError(f"{self.name} takes no otherwise, because its hull binds the predictions too.")
+        if not isinstance(otherwise, Mapping | pd.Series):
+            raise InputTypeError(f"otherwise must be a mapping from column to value, not {type(otherwise).__name__}.")
+        values, features = entries_of(otherwise), self.region.features
+        names = dict(zip(self.inputs, features.names, strict=True))
+        unknown = [key for key in values if key not in names]
+        if len(unknown) == len(values) or (unknown and not isinstance(values, Row)):
+            raise InputError(
+                f"otherwise names {listing(unknown) or 'nothing'}, but the region's columns are {listing(names)}."
+            )
+        fallback = {
+            names[key]: value for key, value in values.items() if key in names and names[key] not in self.region.context
+        }
+        for name, value in fallback.items():
+            if isinstance(value, dict) or (is_symbolic(value) and value.is_potentially_variable()):
+                raise InputTypeError(f"otherwise must give {name!r} a number, a label or a Param, not a variable.")
+        return fallback
+
     @property
-    def features(self) -> Features:
+    def features(self) -> Features:  # type: ignore[override]
         """The features of `entries`: the region's own, then its targets."""
         own, count = self.region.features, self.region.n_targets
         return Features([*own, *(Feature(f"target {j}") for j in range(count))], named=own.named) if count else own
-
-    def present_point(self) -> Array | None:
-        return present_point(self.entries, self.features, unknown_as_zeros=True)
 
     def current_result(self) -> dict[str, Any] | None:
         """The result, for as long as the inputs stay as it left them."""
@@ -70,33 +94,38 @@ class RealisticConstraintData(DeclarativeData):
         result = self.current_result()
         return None if result and result["objective"] is None else self.present_point()
 
-    def _piece(self) -> int | None:
-        point, pieces = self.answer(), self.region.pieces
-        if point is None or pieces.anchors is None:
+    def standing(self) -> Standing | None:
+        point = self.answer()
+        return None if point is None else standing([self], point[None], self)
+
+    def _ball(self) -> tuple[int, float] | None:
+        """The anchor and the radius of the ball that holds the answer most deeply."""
+        own = self.standing()
+        if own is None or (pieces := own.cases.base.pieces).anchors is None or not own.cases.near[0]:
             return None
+        (point,) = own.cases.in_base(np.zeros(1, dtype=int), own.points)
         depth = Union.of(pieces, np.arange(len(point))).depth(point)
-        return int(depth.argmin()) if depth.min() <= 1 + _PLAIN_SLACK else None
+        anchors, piece = getattr(self.region, "anchors", pieces.anchors), depth.argmin()
+        return (int(anchors[piece]), float(pieces.radii[piece])) if depth[piece] <= 1 + _PLAIN_SLACK else None
 
     @property
     def anchor(self) -> int | None:
         """The position in the data of the row whose ball holds the answer most deeply, or None."""
-        piece, anchors = self._piece(), self.region.pieces.anchors
-        return None if piece is None or anchors is None else int(anchors[piece])
+        return (self._ball() or (None,))[0]
 
     @property
     def centre(self) -> pd.Series | Array | None:
         """The anchor's row in the user's units: a Series if the region has names, else an array."""
-        piece, features = self._piece(), self.region.features
-        if piece is None:
+        anchor, features = self.anchor, self.region.features
+        if anchor is None:
             return None
-        row = features.decode(self.region.pieces.centres[[piece]]).iloc[0]
-        return row.rename(self.anchor) if features.named else row.to_numpy(copy=True)
+        row = features.decode(self.region.points[[anchor]]).iloc[0]
+        return row.rename(anchor) if features.named else row.to_numpy(copy=True)
 
     @property
     def radius(self) -> float | None:
         """The radius of the anchor's ball, in the region's scaled units."""
-        piece = self._piece()
-        return None if piece is None else float(self.region.pieces.radii[piece])
+        return (self._ball() or (None, None))[1]
 
     def score(self) -> float:
         """The region's score of the answer: for an `LOFRegion`, its true LOF."""
@@ -125,12 +154,16 @@ class RealisticConstraint(Declarative):
         inputs: As for `PredictorBlock`. A region with names picks its own columns and ignores the others.
         region: An `LOFRegion`, a `HullRegion` or an `EllipsoidRegion`.
         outputs: For a hull with targets, the predictions that it binds.
+        otherwise: A decision that is always allowed, such as the status quo: a mapping from column to value, a rule
+            that gives one, or a frame with a row for each index. A blank or None means that an index has none.
     """
 
     _ComponentDataClass = RealisticConstraintData
 
-    def __init__(self, *sets: Any, inputs: Any, region: Any, outputs: Any = None, **options: Any) -> None:
-        super().__init__(sets, options, inputs=inputs, region=region, outputs=outputs)
+    def __init__(
+        self, *sets: Any, inputs: Any, region: Any, outputs: Any = None, otherwise: Any = None, **options: Any
+    ) -> None:
+        super().__init__(sets, options, inputs=inputs, region=region, outputs=outputs, otherwise=otherwise)
 
 
 class ScalarRealisticConstraint(RealisticConstraintData, RealisticConstraint):
@@ -139,7 +172,12 @@ class ScalarRealisticConstraint(RealisticConstraintData, RealisticConstraint):
 
 
 class IndexedRealisticConstraint(RealisticConstraint):
-    pass
+    def report(self, rows: int = 3, *, targets: Any = None) -> Report:
+        """A report whose `table` has a row for each index: the decision, the prediction, the score and the status.
+
+        With `targets`, as for one index, it also has the mean of what was measured at the `rows` nearest real rows.
+        """
+        return overview_of(self, rows, targets)
 
 
 RealisticConstraint.scalar, RealisticConstraint.indexed = (ScalarRealisticConstraint, IndexedRealisticConstraint)

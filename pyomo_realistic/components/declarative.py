@@ -1,29 +1,87 @@
 """What the two components share: they record their arguments, and are read afresh at each solve."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.global_set import UnindexedComponent_index, UnindexedComponent_set
 
 from ..errors import InputTypeError
+from ..features import Features
+from ..numerics import Array
+from .frames import FrameRows, with_rows
 from .guard import add_guard
+from .inputs import Row, match
+from .values import check_constants, present_points
 
 
 class DeclarativeData(BlockData):
-    def build(self, *index: Any) -> None:
-        add_guard(self)
+    """One guard serves a whole component, for as long as the block that holds it is active and not encoded.
 
-    @property
-    def encoded(self) -> bool:
-        """Whether the transformation has written this block's constraints."""
-        return self.component("guard") is None
+    Attributes:
+        encoded: Whether the transformation has written this block's constraints.
+    """
+
+    encoded: bool
+    #: The features that `entries` stand for, and whether they may have unseen categories.
+    features: Features
+    entries: list[Any]
+    lenient = False
+
+    def build(self, *index: Any) -> None:
+        self.encoded, component = False, self.parent_component()
+        if not component.shares_guard or len(component) == 1:
+            add_guard(self)
 
     def argument(self, name: str) -> Any:
-        """A constructor argument, or what its rule gives for this index."""
-        return for_index(self.parent_component().arguments[name], self)
+        """A constructor argument, or what its rule or its frame gives for this index."""
+        value = self.parent_component().arguments.get(name)
+        return value.row(self, name) if isinstance(value, FrameRows) else for_index(value, self)
+
+    def matched(
+        self, entries: dict[Hashable, Any], features: Features, owner: str, *, spare: bool
+    ) -> dict[Hashable, Any]:
+        """`match`, whose work the indexes with the same names share."""
+        known, key = self.parent_component().known, (features, type(entries), *entries)
+        if key not in known:
+            names = type(entries)(zip(entries, entries, strict=True))
+            known[key] = match(names, features, f"The {owner} of {self.name}", spare=spare or isinstance(entries, Row))
+        return dict(zip(known[key], map(entries.__getitem__, known[key].values()), strict=True))
+
+    def present_point(self) -> Array | None:
+        """The encoded point that the entries have now, or None while a variable has no value."""
+        (point,) = present_points([self.entries], self.features, lenient=self.lenient)
+        return None if np.isnan(point[0]) else point
+
+    def mark_encoded(self) -> None:
+        self.encoded = True
+        self._pass_guard_on()
+        self.del_component("guard")
+
+    def deactivate(self) -> None:
+        self._pass_guard_on()
+        super().deactivate()
+
+    def _pass_guard_on(self) -> None:
+        component = self.parent_component()
+        if component.shares_guard and self.component("guard") is not None:
+            component.shares_guard = False
+            for block in component.values():
+                if not block.encoded and block.component("guard") is None:
+                    add_guard(block)
+
+
+def grouped(blocks: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
+    groups = defaultdict(list)
+    for block in blocks:
+        groups[key(block)].append(block)
+    return list(groups.values())
 
 
 def for_index(value: Any, block: Any) -> Any:
@@ -51,6 +109,7 @@ class Declarative(pyo.Block):
 
     scalar: type
     indexed: type
+    shares_guard = False
 
     def __new__(cls, *sets: Any, **options: Any) -> Any:
         unindexed = not sets or (len(sets) == 1 and sets[0] is UnindexedComponent_set)
@@ -63,20 +122,40 @@ class Declarative(pyo.Block):
         if isinstance(self, BlockData):
             BlockData.__init__(self, component=self)
         pyo.Block.__init__(self, *sets, rule=_build, **options)
-        self.arguments = arguments
+        self.arguments, self.shares_guard = arguments, True
+        arguments.update((name, with_rows(arguments[name])) for name in ("inputs", "otherwise") if name in arguments)
         if isinstance(self, BlockData):
             self._data[None], self._index = self, UnindexedComponent_index
 
     def construct(self, data: Any = None) -> None:
         try:
-            super().construct(data)
+            with PauseGC():
+                super().construct(data)
+                for blocks in grouped(self.values(), lambda block: id(block.features)):
+                    rows = [block.entries for block in blocks]
+                    check_constants(rows, blocks[0].features, blocks, lenient=blocks[0].lenient)
         except Exception:
             # Pyomo would leave the half-built block on the user's model.
             if self.parent_block() is not None:
                 self.parent_block().del_component(self)
             raise
+        finally:
+            self.__dict__.pop("known", None)
+
+    @cached_property
+    def known(self) -> dict[Any, Any]:
+        """What the indexes share while they are built."""
+        return {}
+
+    def __delitem__(self, index: Any) -> None:
+        for block in self.values():
+            block._pass_guard_on()
+            if not self.shares_guard:
+                break
+        super().__delitem__(index)
 
     def update_after_discretization(self) -> None:
         """Build the indexes that `pyomo.dae` has added."""
         for index in self.index_set():
             self[index]
+        self.__dict__.pop("known", None)

@@ -9,14 +9,19 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
+from pyomo.core.base.var import VarData
 
 from ..errors import InputError, InputTypeError
 from ..features import Feature, Features, converted, listing, plain
-from ..numerics import Array
+from .values import PLAIN_TYPES, is_symbolic
 
 
 def entries_of(inputs: Any) -> dict[Hashable, Any]:
     """Any form of `inputs` as a mapping from name or position. A category's binaries become a mapping too."""
+    if isinstance(inputs, Row):
+        return inputs
+    if type(inputs) is dict:
+        return {plain(key): entry_of(entry) for key, entry in inputs.items()}
     if isinstance(inputs, IndexedComponent_slice):
         inputs = pyo.Reference(inputs)
     if not is_symbolic(inputs) and not _is_mapping(inputs):
@@ -37,7 +42,15 @@ def entries_of(inputs: Any) -> dict[Hashable, Any]:
         raise InputTypeError(
             f"inputs must be an indexed Var, a sequence or a mapping from feature name, not {type(inputs).__name__}."
         )
-    return kind((key, entries_of(entry) if _is_mapping(entry) else plain(entry)) for key, entry in pairs)
+    return kind((key, entry_of(entry)) for key, entry in pairs)
+
+
+def entry_of(value: Any) -> Any:
+    if type(value) is VarData or type(value) in PLAIN_TYPES:
+        return value
+    if isinstance(value, np.datetime64):
+        return pd.Timestamp(value)
+    return entries_of(value) if _is_mapping(value) else plain(value)
 
 
 def shape_of(entries: dict[Hashable, Any]) -> tuple[int, ...]:
@@ -73,51 +86,8 @@ def match(entries: dict[Hashable, Any], features: Features, owner: str, *, spare
     return dict(zip(features.names, (entries[key] for key in sorted(entries)), strict=True))  # type: ignore[type-var]
 
 
-def is_symbolic(entry: Any) -> bool:
-    return hasattr(entry, "is_potentially_variable")
-
-
-def present(entry: Any) -> Any:
-    """The number or label that an entry has now, or None."""
-    if isinstance(entry, dict):
-        values = {label: present(choice) for label, choice in entry.items()}
-        return None if None in values.values() else max(values, key=values.__getitem__)
-    if not is_symbolic(entry):
-        return entry
-    return entry(exception=False) if entry.is_parameter_type() else pyo.value(entry, exception=False)
-
-
-def constant_columns(feature: Feature, value: Any, *, unknown_as_zeros: bool) -> Array:
-    """The encoded columns of a number or a label."""
-    if (columns := feature.plain_columns(value)) is not None:
-        return columns
-    try:
-        return feature.encode(pd.Series([value], dtype=object), unknown_as_zeros=unknown_as_zeros)[0]
-    except InputError as error:
-        if feature.categories is not None and not pd.isna(value):
-            raise
-        raise InputError(f"The input {feature.name!r} is missing or not a finite number: it is {value!r}.") from error
-
-
-def check_constants(entries: dict[Hashable, Any], features: Features, *, unknown_as_zeros: bool) -> None:
-    for feature, entry in zip(features, entries.values(), strict=True):
-        if not isinstance(entry, dict) and not is_symbolic(entry):
-            if np.ndim(entry):
-                raise InputTypeError(f"The input {feature.name!r} must be one variable, expression or value.")
-            constant_columns(feature, entry, unknown_as_zeros=unknown_as_zeros)
-
-
-def present_point(entries: Iterable[Any], features: Features, *, unknown_as_zeros: bool = False) -> Array | None:
-    """The encoded point that the entries have now, or None while a variable has no value."""
-    columns = []
-    for feature, entry in zip(features, entries, strict=True):
-        value = present(entry)
-        if value is None and entry is not None:
-            return None
-        if feature.categories is not None and isinstance(value, float) and value not in feature.categories:
-            value = round(value, 5)
-        columns.append(constant_columns(feature, value, unknown_as_zeros=unknown_as_zeros))
-    return np.concatenate(columns)
+class Row(dict[Hashable, Any]):
+    """Entries from a row of a frame, which may have columns to spare."""
 
 
 class _Unordered(dict[Hashable, Any]):

@@ -24,16 +24,16 @@ def measured_by_source(block: Any, sources: list[Any], targets: Any) -> list[tup
                 f"{len(sources)} predictors share the inputs of {block.name}. Say which one the targets belong to, "
                 "as in targets={m.f: y}."
             )
-        return [(sources[0], _table(block, sources[0], targets))]
+        return [(sources[0], measured_table(block, sources[0], targets))]
     given = {id(key): values for key, values in targets.items()}
     found = [(source, given[id(source)]) for source in sources if id(source) in given]
     if len(found) < len(given):
         names = listing([source.name for source in sources]) or "none"
         raise InputError(f"The keys of targets must be predictor blocks on the inputs of {block.name}: {names}.")
-    return [(source, _table(block, source, values)) for source, values in found]
+    return [(source, measured_table(block, source, values)) for source, values in found]
 
 
-def _table(block: Any, source: Any, targets: Any) -> Array:
+def measured_table(block: Any, source: Any, targets: Any) -> Array:
     """A label becomes a probability of 1 for its class. A missing value stays NaN."""
     predictor, count = source.predictor, len(block.region.points)
     frame, width = pd.DataFrame(converted(targets)), 1 if predictor.classes else len(source.outputs)

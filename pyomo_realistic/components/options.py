@@ -72,6 +72,11 @@ SOLVE = _declared(
         Bool,
         "Whether to show a progress bar. None shows one for long work, on a terminal or in a notebook.",
     ),
+    warmstart=(
+        False,
+        Bool,
+        "Start from the variables' present values. If they are a valid answer, none worse is returned.",
+    ),
     tee=(False, Bool, "Log the incumbent and the bound as they change."),
     load_solutions=(
         True,

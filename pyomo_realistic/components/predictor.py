@@ -1,13 +1,15 @@
 """`PredictorBlock`: a trained model as a Pyomo block."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.var import IndexedVar
 
 from ..errors import InputError
+from ..features import Features
 from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
@@ -16,7 +18,9 @@ from ..programs.program import Program
 from ..programs.to_pyomo import expression, write
 from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
-from .inputs import check_constants, entries_of, match, present, present_point, shape_of
+from .inputs import entries_of, shape_of
+from .outputs import NamedExpression, NamedVar, checked_output_names, variables_of
+from .values import present
 
 
 @dataclass(frozen=True)
@@ -46,17 +50,35 @@ class PredictorBlockData(DeclarativeData):
 
     def build(self, *index: Any) -> None:
         entries = entries_of(self.argument("inputs"))
-        self.predictor = predictor = self.parent_component().read(self, shape_of(entries))
-        self.inputs = match(entries, predictor.features, f"The predictor of {self.name}", spare=False)
-        check_constants(self.inputs, predictor.features, unknown_as_zeros=False)
-        self.outputs = pyo.Var(range(predictor.function.n_outputs))
+        component = self.parent_component()
+        self.predictor = predictor = component.read(self, entries)
+        self.inputs = self.matched(entries, predictor.features, "predictor", spare=False)
+        count, names = predictor.function.n_outputs, component.arguments.get("outputs")
+        if count not in component.known:
+            keys = range(count) if names is None else checked_output_names(names, count, self.name)
+            component.known[count] = pyo.Set(initialize=keys, dimen=1)
+        variables, keys = IndexedVar if names is None else NamedVar, component.known[count]
+        self.outputs = variables(keys)
         if predictor.link != "identity":
-            self.link_inputs = pyo.Var(self.outputs.index_set())
+            self.link_inputs = variables(keys)
         if predictor.caution is not None:
             floors = np.broadcast_to(predictor.caution.floors, len(self.outputs)).tolist()
-            self._spreads = pyo.Var(self.outputs.index_set())
-            self._floors = pyo.Param(self.outputs.index_set(), initialize=dict(enumerate(floors)), mutable=True)
+            self._spreads = pyo.Var(range(count))
+            self._floors = pyo.Param(range(count), initialize=dict(enumerate(floors)), mutable=True)
         super().build()
+
+    @property
+    def features(self) -> Features:  # type: ignore[override]
+        return self.predictor.features
+
+    @property
+    def entries(self) -> list[Any]:  # type: ignore[override]
+        return list(self.inputs.values())
+
+    @property
+    def named(self) -> bool:
+        """Whether the outputs have names."""
+        return isinstance(self.outputs, NamedVar | NamedExpression)
 
     @property
     def scores(self) -> Any:
@@ -68,7 +90,7 @@ class PredictorBlockData(DeclarativeData):
 
     def probability(self, label: Any) -> Any:
         """The model's probability of `label`, as an expression. It is nonlinear under a sigmoid or softmax."""
-        term, scores = self.predictor.probability_term(self.predictor.class_index(label)), list(self.scores.values())
+        term, scores = self.predictor.probability_term(self.predictor.class_index(label)), variables_of(self.scores)
         return expression(term, [0, *scores] if self.predictor.single_score else scores)
 
     def predicts(self, label: Any, probability: float | None = None) -> Any:
@@ -88,36 +110,38 @@ class PredictorBlockData(DeclarativeData):
         """A committee's variables for the spread of each output."""
         return [] if self.predictor.caution is None else list(self._spreads.values())
 
-    def spread(self, output: int = 0, *, label: Any = None) -> Any:
+    def spread(self, output: int | str = 0, *, label: Any = None) -> Any:
         """A committee's mean absolute deviation in one output, or in the probability of `label`."""
         self.predictor.require_committee()
         position = self._position(output, label)
         self.needs_spread = True
         return self._spreads[position]
 
-    def low(self, level: float | None = None, output: int = 0, *, label: Any = None) -> Any:
+    def low(self, level: float | None = None, output: int | str = 0, *, label: Any = None) -> Any:
         """A committee's cautious value, as `Committee.low` gives it, as a linear expression. Maximise this."""
         return self._end(LOW, level, output, label)
 
-    def high(self, level: float | None = None, output: int = 0, *, label: Any = None) -> Any:
+    def high(self, level: float | None = None, output: int | str = 0, *, label: Any = None) -> Any:
         """As `low`, from above. Minimise this."""
         return self._end(HIGH, level, output, label)
 
-    def _end(self, side: int, level: float | None, output: int, label: Any) -> Any:
+    def _end(self, side: int, level: float | None, output: int | str, label: Any) -> Any:
         (caution, _), j = self.predictor.require_committee(), self._position(output, label)
         factor = float(np.broadcast_to(caution.factors(side, level), len(self.outputs))[j])
         return self.outputs[j] + factor * (self.spread(j) + (0 if level is None else self._floors[j]))
 
-    def _position(self, output: int, label: Any) -> int:
+    def _position(self, output: int | str, label: Any) -> int:
         if label is not None:
             return self.predictor.class_index(label)
-        if output not in self.outputs:
+        if isinstance(output, str) and output in self.outputs:
+            return list(self.outputs).index(output)
+        if output not in range(len(self.outputs)):
             raise InputError(f"{self.name} has {len(self.outputs)} output(s), so output={output!r} is none of them.")
-        return output
+        return int(output)
 
     def _release(self) -> None:
         """Make the outputs plain variables that are known for certain, as measurements are."""
-        self.del_component("guard")
+        self.mark_encoded()
         for j, spread in enumerate(self.spreads):
             spread.fix(0)
             self._floors[j] = 0
@@ -128,7 +152,7 @@ class PredictorBlockData(DeclarativeData):
         Classifiers are compared on their probabilities, where they have any.
         """
         predictor = self.predictor
-        point = present_point(self.inputs.values(), predictor.features)
+        point = self.present_point()
         scores = np.array([[score.value for score in self.scores.values()]], dtype=float)
         if point is None or np.isnan(scores).any():
             raise InputError(f"{self.name} has no loaded values. Solve the model first.")
@@ -146,26 +170,29 @@ class PredictorBlock(Declarative):
         *sets: Index sets, for one copy of the model at each index.
         predictor: A fitted estimator or pipeline, a torch module, an ONNX model or its path, or the result of
             `read_predictor`.
-        inputs: An indexed `Var`, a sequence, or a mapping from feature name; or a rule `(model, *index)` that
-            gives one. Each entry is a variable, a linear expression, a `Param`, a number or a category's label,
-            in the user's units. A category that is a decision is a mapping from label to binary variable.
+        inputs: An indexed `Var`, a sequence, or a mapping from feature name; a rule `(model, *index)` that
+            gives one; or a data frame with a row for each index. Each entry is a variable, a linear expression, a
+            `Param`, a number or a category's label, in the user's units. A category that is a decision is a mapping
+            from label to binary variable.
+        outputs: A name for each output. Positions still work.
     """
 
     _ComponentDataClass = PredictorBlockData
 
-    def __init__(self, *sets: Any, predictor: Any, inputs: Any, **options: Any) -> None:
-        super().__init__(sets, options, predictor=_Shared(predictor), inputs=inputs)
+    def __init__(self, *sets: Any, predictor: Any, inputs: Any, outputs: Any = None, **options: Any) -> None:
+        names = list(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else outputs
+        super().__init__(sets, options, predictor=_Shared(predictor), inputs=inputs, outputs=names)
 
     def construct(self, data: Any = None) -> None:
         self.arguments["predictor"].last = None  # An abstract model's estimator may have been fitted again.
         super().construct(data)
 
-    def read(self, block: PredictorBlockData, shape: tuple[int, ...]) -> Predictor:
+    def read(self, block: PredictorBlockData, entries: dict[Hashable, Any]) -> Predictor:
         """The predictor of one index. A model that several share is read once."""
         shared = self.arguments["predictor"]
         model = per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = (model, read_for_inputs(model, shape))
+            shared.last = (model, read_for_inputs(model, shape_of(entries)))
         return shared.last[1]
 
     def predicts(self, label: Any, probability: Any = None) -> Any:

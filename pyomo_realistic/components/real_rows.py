@@ -11,8 +11,9 @@ from ..errors import InputError
 from ..geometry.unions import Pieces, Union
 from ..numerics import SOLVER_SLACK, Array
 from ..regions import Region
-from .inputs import is_symbolic, present
 from .predictor import PredictorBlockData
+from .traversal import active_blocks
+from .values import PLAIN_TYPES, is_symbolic, present
 
 #: The seconds that the search for the best real row may take.
 BEST_ROW_SECONDS = 10
@@ -20,12 +21,12 @@ BEST_ROW_SECONDS = 10
 
 def sources_of(block: Any) -> list[Any]:
     """The active predictors that share a decision with a realism constraint."""
-    decisions = set(map(_identity, block.inputs.values())) - {None}
-    return [
-        source
-        for source in block.model().block_data_objects(active=True)
-        if isinstance(source, PredictorBlockData) and not decisions.isdisjoint(map(_identity, source.inputs.values()))
-    ]
+    decisions = set(map(identity, block.inputs.values())) - {None}
+    return [each for each in predictor_blocks(block.model()) if not decisions.isdisjoint(map(identity, each.entries))]
+
+
+def predictor_blocks(model: Any) -> list[Any]:
+    return [block for block in active_blocks(model) if isinstance(block, PredictorBlockData)]
 
 
 def predictions(block: Any, source: Any, points: Array) -> Array:
@@ -33,11 +34,11 @@ def predictions(block: Any, source: Any, points: Array) -> Array:
 
     A point with a category that the predictor never saw gets NaN.
     """
-    places = {_identity(entry): j for j, entry in enumerate(block.inputs.values()) if _identity(entry)}
+    places = {identity(entry): j for j, entry in enumerate(block.inputs.values()) if identity(entry)}
     names = {key: j for j, key in enumerate(block.inputs)}
     predictor, frame, rows = source.predictor, block.features.decode(points), {}
     for feature, (key, entry) in zip(predictor.features, source.inputs.items(), strict=True):
-        place = places.get(_identity(entry), names.get(key) if predictor.features.named else None)
+        place = places.get(identity(entry), names.get(key) if predictor.features.named else None)
         rows[feature.name] = [present(entry)] * len(frame) if place is None else frame.iloc[:, place].tolist()
     try:
         return predictor.shown(predictor.scores(predictor.features.encode(rows)))
@@ -47,11 +48,11 @@ def predictions(block: Any, source: Any, points: Array) -> Array:
         return np.full((1, len(predictor.classes) if predictor.shows_probabilities else len(source.outputs)), np.nan)
 
 
-def _identity(entry: Any) -> Any:
+def identity(entry: Any) -> Any:
     """Equal for entries that are the same decision, and None for context."""
     if isinstance(entry, dict):
         return tuple(map(id, entry.values()))
-    if not is_symbolic(entry) or not entry.is_potentially_variable():
+    if type(entry) in PLAIN_TYPES or not is_symbolic(entry) or not entry.is_potentially_variable():
         return None
     return id(entry) if entry.is_variable_type() else str(entry)
 
@@ -89,6 +90,7 @@ def best_row(block: Any, measured: list[tuple[Any, Array]]) -> tuple[int | None,
     rows = np.flatnonzero(pd.notna(values).all(axis=1))
     if not len(rows):
         return None, {"status": "infeasible"}
+    twin.fallback = None
     twin.region, twin.entries = _Rows(block.region, rows, values), [*twin.inputs.values(), *outputs]
     pyo.SolverFactory("realistic").solve(copy, time_limit=BEST_ROW_SECONDS, progress=False)
     return twin.anchor, twin.result

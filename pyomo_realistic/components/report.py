@@ -9,11 +9,14 @@ import pandas as pd
 
 from ..features import listing
 from ..numerics import SOLVER_SLACK, TINY, Array
-from ..predictors.caution import HIGH, LOW
+from ..predictors.caution import HIGH, LOW, rows_needed
 from ..regions import LOFRegion
+from ..regions.cases import described
 from .measurements import mean_of, measured_by_source, usual_error, with_repeats_averaged
 from .real_rows import best_row, predictions, sources_of
+from .standing import FAR, OTHERWISE, REALISTIC, UNREALISTIC, Standing
 
+_VERDICTS = {REALISTIC: "realistic", **dict.fromkeys([OTHERWISE, UNREALISTIC, FAR], "NOT realistic")}
 #: A feature is at the edge of the data when at most this share of the rows lies beyond it on one side.
 EDGE = 0.01
 #: The level of each end of a calibrated committee's range.
@@ -26,7 +29,8 @@ class Report:
 
     Attributes:
         facts: The status, the gap and the region's score, as sentences by heading.
-        table: A row for each feature and each prediction; a column for the decision and for each real row.
+        table: A row for each feature and each prediction; a column for the decision and for each real row. For an
+            indexed block, a row for each index.
         edges: The features whose value is at the edge of the data.
         doubts: With targets, the headings of the measurements that their prediction departs from.
         best_row: With targets, the position of the best real row that meets the constraints, if there is one.
@@ -51,25 +55,27 @@ class Report:
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b><ul>{facts}</ul>{table}</div>'
 
     def _shown(self) -> pd.DataFrame:
-        return self.table.map(
-            lambda value: f"{value:.6g}" if isinstance(value, float) else str(value), "ignore"
-        ).fillna("")
+        return (
+            self.table.astype(object)
+            .map(lambda value: f"{value:.6g}" if isinstance(value, float) else str(value), "ignore")
+            .fillna("")
+        )
 
 
 def report_on(block: Any, count: int, targets: Any) -> Report:
     sources = sources_of(block)
     measured = [] if targets is None else measured_by_source(block, sources, targets)
-    title, facts = f"RealisticConstraint {block.name}", {}
+    title = f"RealisticConstraint {block.name}"
     result, point, region = block.current_result(), block.answer(), block.region
-    if result is not None:
-        facts["Status"] = f"{result['status']}. {result['message']}"
+    facts = {} if result is None else result_facts(result)
     if point is None:
         return Report(title, facts or {"Status": "Not solved yet."})
-    if result is not None:
-        gap = abs(result["bound"] - result["objective"]) / max(abs(result["objective"]), TINY)
-        proof = f"bound {result['bound']:.6g}, gap {gap:.2%}" if np.isfinite(gap) else "no bound proved"
-        facts["Objective"] = f"{result['objective']:.6g} ({proof})"
-    inside = "realistic" if region.holds(point[None])[0] else "NOT realistic"
+    own = block.standing()
+    inside = _VERDICTS[own.statuses[0]]
+    if own.statuses[0] == OTHERWISE:
+        facts["Otherwise"] = "taken: the decision is the one that is always allowed"
+    if region.context:
+        facts["Context"] = _context_fact(region, own)
     if isinstance(region, LOFRegion):
         facts["LOF"] = f"{block.score():.4g} against a threshold of {region.threshold:.4g}: {inside}"
     else:
@@ -94,6 +100,23 @@ def report_on(block: Any, count: int, targets: Any) -> Report:
         rows |= {} if best is None else {f"best (row {best})": best}
     table = _table(block, point, list(rows.values()), sources, averaged).set_axis(["decision", *rows]).T
     return Report(title, facts, table, edges, tuple(doubts), best)
+
+
+def result_facts(result: dict[str, Any]) -> dict[str, str]:
+    facts = {"Status": f"{result['status']}. {result['message']}"}
+    if result["objective"] is not None:
+        gap = abs(result["bound"] - result["objective"]) / max(abs(result["objective"]), TINY)
+        proof = f"bound {result['bound']:.6g}, gap {gap:.2%}" if np.isfinite(gap) else "no bound proved"
+        facts["Objective"] = f"{result['objective']:.6g} ({proof})"
+    return facts
+
+
+def _context_fact(region: Any, own: Standing) -> str:
+    cases = own.cases
+    if not cases.near[0]:
+        return f"FAR from all rows of the data: {region.why_far(cases.contexts[0])}"
+    usual = "".join(f" The usual {name!r} is {values[0]:.4g}." for name, values in own.usual.items())
+    return f"for such a case, {described(cases.features, cases.lower[0], cases.upper[0])}.{usual}"
 
 
 def _table(block: Any, point: Array, rows: list[int], sources: list[Any], measured: list[Any]) -> pd.DataFrame:
@@ -129,7 +152,7 @@ def _ranges(source: Any) -> dict[str, str]:
     means, spreads = (np.array([v.value for v in each], float) for each in (source.outputs.values(), source.spreads))
     if np.isnan(spreads).any():
         return {}
-    calibrated = caution.errors is not None and len(caution.errors) >= 1 / (1 - RANGE_LEVEL)
+    calibrated = caution.errors is not None and len(caution.errors) >= rows_needed(RANGE_LEVEL)
     lows, highs = (caution.end(side, RANGE_LEVEL if calibrated else None, means, spreads) for side in (LOW, HIGH))
     meaning = f"each end held for {RANGE_LEVEL:.0%} of held-out rows" if calibrated else "the members' disagreement"
     return {

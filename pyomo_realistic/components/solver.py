@@ -9,6 +9,7 @@ import pandas as pd
 import pyomo.environ as pyo
 from pyomo.common.collections import Bunch
 from pyomo.common.config import document_class_CONFIG
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.base.suffix import active_import_suffix_generator
 from pyomo.core.expr.symbol_map import SymbolMap
 from pyomo.core.staleflag import StaleFlagManager
@@ -19,8 +20,11 @@ from ..progress import Progress, logger
 from ..search import solve, unfinished
 from ..solvers import Result, Status
 from ..version import __version__
+from .declarative import grouped
 from .options import SOLVE, configured, settings_of
+from .outputs import variables_of
 from .translation import Translation
+from .values import present_points
 
 Values = list[tuple[Any, float | None]]
 
@@ -68,6 +72,9 @@ class RealisticSolver:
     def license_is_valid(self) -> bool:
         return True
 
+    def warm_start_capable(self) -> bool:
+        return True
+
     def version(self) -> tuple[int, ...]:
         return tuple(int(part) for part in __version__.split(".")[:3])
 
@@ -81,15 +88,16 @@ class RealisticSolver:
         clock, translation = Clock(config.time_limit), Translation(model)
         with closing(Progress(clock, translation.sense, tee=config.tee, show=config.progress)) as progress:
             try:
-                with clock.running():
-                    translation.read()
+                with clock.running(), PauseGC():
+                    problem = translation.read()
+                    problem.start = translation.columns.start() if config.warmstart else None
             except (OutOfTime, KeyboardInterrupt) as error:
                 result = unfinished(Status.OUT_OF_TIME if isinstance(error, OutOfTime) else Status.INTERRUPTED)
             else:
                 result = solve(translation.problem, settings_of(config), progress)
         values, results = _values(translation, result), _results(result, translation.sense, model.name, progress)
         if config.load_solutions:
-            _load(model, translation, result, values)
+            _load(translation, result, values)
         elif result.point is not None:
             _attach(results, values)
         return results
@@ -104,33 +112,42 @@ def _values(translation: Translation, result: Result) -> Values:
             values += [(y, None) for y in (*block.scores.values(), *block.outputs.values(), *block.spreads)]
     else:
         values += [(variable, float(point[j])) for j, variable in translation.imported.variables.items()]
-        for block, (_, predictor, columns, scores, _) in zip(
-            translation.predictors, translation.problem.uses, strict=True
-        ):
-            values += zip(block.outputs.values(), predictor.outputs(point[None, scores])[0].tolist(), strict=True)
-            if predictor.with_spread is not None and not block.needs_spread:
-                spreads = predictor.with_spread.scores(point[None, columns])[0, len(scores) :]
-                values += zip(block.spreads, spreads.tolist(), strict=True)
+        for block, (_, predictor, _, scores, _) in zip(translation.predictors, translation.problem.uses, strict=True):
+            if predictor.link != "identity":
+                values += zip(
+                    variables_of(block.outputs), predictor.outputs(point[None, scores])[0].tolist(), strict=True
+                )
+        idle = [
+            pair
+            for pair in zip(translation.predictors, translation.problem.uses, strict=True)
+            if pair[0].spreads and not pair[0].needs_spread
+        ]
+        for pairs in grouped(idle, lambda pair: id(pair[1].predictor)):
+            both = pairs[0][1].predictor.with_spread.scores(point[np.array([use.columns for _, use in pairs])])
+            variables = [spread for block, _ in pairs for spread in block.spreads]
+            values += zip(variables, np.hsplit(both, 2)[1].ravel().tolist(), strict=True)
     return [(variable, value) for variable, value in values if not variable.fixed]
 
 
-def _load(model: Any, translation: Translation, result: Result, values: Values) -> None:
+def _load(translation: Translation, result: Result, values: Values) -> None:
     StaleFlagManager.mark_all_as_stale()
     for variable, value in values:
         variable.set_value(value, skip_validation=True)
     StaleFlagManager.mark_all_as_stale(delayed=True)
-    for block in model.block_data_objects(active=True):
+    for block in translation.blocks:
         for name, suffix in active_import_suffix_generator(block):
             logger.warning("The suffix %s is left empty: a search gives no duals or reduced costs.", name)
             suffix.clear_all_values()
-    for block in translation.constraints:
-        block.result = {
-            "point": block.present_point(),
-            "status": str(termination_condition(result)),
-            "message": result.message,
-            "objective": None if result.point is None else translation.sense * result.value,
-            "bound": translation.sense * result.bound,
-        }
+    facts = {
+        "status": str(termination_condition(result)),
+        "message": result.message,
+        "objective": None if result.point is None else translation.sense * result.value,
+        "bound": translation.sense * result.bound,
+    }
+    for blocks in grouped(translation.constraints, lambda block: id(block.region)):
+        points = present_points([block.entries for block in blocks], blocks[0].features, lenient=True)
+        for block, point, unset in zip(blocks, points, np.isnan(points[:, 0]).tolist(), strict=True):
+            block.result = {"point": None if unset else point, **facts}
 
 
 def _results(result: Result, sense: int, name: str, progress: Progress) -> SolverResults:

@@ -14,6 +14,7 @@ from ..encodings.cones import ConeStyle
 from ..encodings.forms import OmltForm, attach
 from ..encodings.regions import has_constraints
 from ..errors import InputError, UnsupportedError
+from ..features import BLANK
 from ..problem.assembly import Assembly, Subproblem
 from ..problem.diagnosis import Infeasible
 from ..problem.presolve import Presolved
@@ -21,7 +22,9 @@ from ..programs.from_pyomo import PyomoImport
 from ..programs.program import Program
 from ..programs.to_pyomo import write
 from ..progress import logger
+from ..regions.cases import Case
 from .options import TRANSFORM, configured
+from .outputs import NamedExpression
 from .translation import Translation, linked_outputs
 from .traversal import own
 
@@ -50,8 +53,8 @@ class RealisticToMIP(Transformation):
             encoding = _encoding(translation, constraints, style, config.margin)
         model.add_component(unique_component_name(model, "realistic_encoding"), encoding)
         _write_links([*constraints, *own(translation.blocks, pyo.Objective)], translation.predictors)
-        for block in pending:
-            block.del_component("guard")
+        for block in sorted(pending, key=lambda block: block.component("guard") is not None):
+            block.mark_encoded()
 
 
 def _is_within(block: Any, targets: Any) -> bool:
@@ -70,12 +73,13 @@ def _write_links(parts: list[Any], predictors: list[Any]) -> None:
     for part in parts if linked else ():
         usage.numbers(identify_variables(part.expr))
     for block in linked:
-        links = {j: block.link(j) for j in block.outputs}
+        links = {key: block.link(j) for j, key in enumerate(block.outputs)}
         if linked_outputs(block, usage):
             block.links = pyo.Constraint(list(links), rule={j: block.outputs[j] == links[j] for j in links})
         else:
+            expressions = NamedExpression if block.named else pyo.Expression
             block.del_component("outputs")
-            block.outputs = pyo.Expression(list(links), initialize=links)
+            block.outputs = expressions(list(links), initialize=links)
 
 
 def _presolved(translation: Translation, constraints: list[Any]) -> Presolved:
@@ -112,6 +116,8 @@ def _encoding(translation: Translation, constraints: list[Any], style: ConeStyle
     forms = presolved.restricted(presolved.root)
     others = [None if isinstance(form, OmltForm) else form for form in forms]
     program = Assembly(presolved, Subproblem(presolved.root, presolved.unions, others, style), base=base).program
+    blank = program.upper <= BLANK  # No constraint holds one, and solvers would take it for infinity.
+    program.lower[blank] = program.upper[blank] = 0
     variables = write(encoding, program)
     for j, variable in translation.imported.variables.items():
         if j < len(base):
@@ -132,7 +138,9 @@ def _refuse_unwritable(presolved: Presolved) -> None:
                 f"The {type(region).__name__} of {name} has no constraints. Register them with "
                 "`encodings.regions.encode_shape`, or solve with SolverFactory('realistic')."
             )
-        pieces = max(len(union), len(getattr(region, "vertices", ())))
+        pieces = max(
+            len(union), len(getattr(region.cases.base if isinstance(region, Case) else region, "vertices", ()))
+        )
         if pieces * len(columns) > MOST_ENTRIES:
             raise UnsupportedError(
                 f"{name} has {pieces:,} pieces in {len(columns):,} columns: {pieces * len(columns):,} coefficients. "

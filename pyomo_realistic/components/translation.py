@@ -1,40 +1,43 @@
 """Read a Pyomo model into a `Problem`, without changing the model."""
 
-from collections.abc import Iterable
-from numbers import Real
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
 from ..clock import on_time
-from ..errors import InputError, InputTypeError, UnsupportedError
-from ..features import Feature, Features
-from ..numerics import Array
-from ..problem.problem import Problem
+from ..errors import InputError
+from ..problem.problem import Name, Problem
 from ..problem.requirements import IsClass
 from ..programs.from_pyomo import PyomoImport
+from .columns import Columns, context_of
 from .constraint import RealisticConstraintData
-from .inputs import constant_columns, is_symbolic, present
+from .declarative import grouped
+from .outputs import variables_of
 from .predictor import PredictorBlockData, Predicts
-from .traversal import active_blocks, is_pending, own, plain_constraints, refuse_unreadable
+from .standing import cases_of
+from .traversal import active_blocks, has_parts, is_pending, own, plain_constraints, refuse_unreadable
 
 
 class Translation:
     """`imported.variables` maps the problem's numbers back to the model's variables.
 
-    `predictors` and `constraints` are the blocks behind the problem's uses and memberships, in their order.
+    `predictors` are the blocks behind the problem's uses, in their order.
     """
 
     def __init__(self, model: Any) -> None:
-        self.blocks, self.problem = list(active_blocks(model)), Problem()
+        blocks, self.problem = active_blocks(model), Problem()
+        #: The blocks that may hold constraints.
+        self.blocks = list(filter(has_parts, blocks))
         self.imported = PyomoImport(self.problem.program)
-        pending = list(filter(is_pending, self.blocks))
+        pending = list(filter(is_pending, blocks))
         self.predictors = [block for block in pending if isinstance(block, PredictorBlockData)]
         self.constraints = [block for block in pending if isinstance(block, RealisticConstraintData)]
         self._objectives = list(own(self.blocks, pyo.Objective))
         self.sense = -1 if self._objectives and self._objectives[0].sense != pyo.maximize else 1
-        self._choices: dict[Any, Array] = {}
+        self.columns = Columns(self.problem, self.imported)
 
     def read(self) -> Problem:
         for block in on_time(self.blocks):
@@ -52,23 +55,27 @@ class Translation:
         return self.problem
 
     def read_blocks(self, *, all_spreads: bool = False) -> None:
-        for block in on_time(self.predictors):
-            columns = self._columns(block.inputs.values(), block.predictor.features, block)
-            scores = self.imported.numbers(block.scores.values())
-            spreads = self.imported.numbers(block.spreads if block.needs_spread or all_spreads else ())
-            self.problem.predict(block.name, block.predictor.as_read, columns, scores, spreads)
-        for each in on_time(self.constraints):
-            self.problem.confine(
-                each.name, each.region, each.features, self._columns(each.entries, each.features, each)
+        groups = grouped(self.predictors, lambda block: (id(block.predictor), block.needs_spread or all_spreads))
+        self.predictors = [block for blocks in groups for block in blocks]
+        for blocks in on_time(groups):
+            first, count = blocks[0], len(blocks)
+            columns = self.columns.of([block.entries for block in blocks], first.features, blocks, lenient=False)
+            scores = self.imported.numbers(y for block in blocks for y in variables_of(block.scores))
+            spreads = self.imported.numbers(y for b in blocks if first.needs_spread or all_spreads for y in b.spreads)
+            self.problem.predict(
+                _names(blocks), first.predictor.as_read, columns, scores.reshape(count, -1), spreads.reshape(count, -1)
             )
+        for blocks in on_time(grouped(self.constraints, lambda block: id(block.region))):
+            self._confine(blocks)
 
     def _read_requirements(self) -> list[Any]:
         """Returns the blocks whose constraints are still to be read."""
         uses, replaced = dict(zip(map(id, self.predictors), self.problem.uses, strict=True)), set()
+        shared = cache(IsClass)
         for block in on_time(self.blocks):
             predicts = getattr(block, "requirement", None)
             if isinstance(predicts, Predicts) and (use := uses.get(id(predicts.source))):
-                self.problem.require(IsClass(use.predictor, predicts.label, predicts.probability), use)
+                self.problem.require(shared(use.predictor, predicts.label, predicts.probability), use)
                 replaced.add(id(block.plain))
         return [block for block in self.blocks if id(block) not in replaced]
 
@@ -96,62 +103,39 @@ class Translation:
                     "solved, so nothing ties that output to its inputs. Activate it, or fix the output."
                 )
 
-    def _columns(self, entries: Iterable[Any], features: Features, block: Any) -> Array:
-        entries = list(entries)
-        if features.numeric and all(is_symbolic(entry) and entry.is_variable_type() for entry in entries):
-            return self.imported.numbers(entries)
-        return np.concatenate([self._column(*pair, block) for pair in zip(entries, features, strict=True)])
+    def _confine(self, blocks: list[Any]) -> None:
+        """Blocks that share a region. Their context stays out of the problem."""
+        first, program = blocks[0], self.problem.program
+        features, rows = first.features, [block.entries for block in blocks]
+        contexts = np.empty((len(blocks), 0))
+        if first.region.context:
+            given = [name in first.region.context for name in features.names]
+            contexts = context_of([list(compress(row, given)) for row in rows], first.region.given, blocks)
+            decided = [not each for each in given]
+            features, rows = first.region.decisions, [list(compress(row, decided)) for row in rows]
+        columns = self.columns.of(rows, features, blocks, lenient=True)
+        moves = program.lower[columns] < program.upper[columns]
+        for j, feature in enumerate(features):
+            for block in compress(blocks, np.count_nonzero(moves[:, features.columns(j)], axis=1).tolist()):
+                if block.fallback is not None and feature.name not in block.fallback:
+                    raise InputError(
+                        f"otherwise has no value for {feature.name!r}, which is a decision of {block.name}."
+                    )
+        cases = cases_of(blocks, first, contexts, np.where(moves, np.nan, program.lower[columns]))
+        self.problem.confine(_names(blocks), cases, columns)
 
-    def _column(self, entry: Any, feature: Feature, block: Any) -> Array:
-        problem, lenient = self.problem, isinstance(block, RealisticConstraintData)
-        if isinstance(entry, dict):
-            return self._decision(entry, feature, block, lenient)
-        if not is_symbolic(entry) or pyo.is_fixed(entry):
-            return problem.constants(constant_columns(feature, present(entry), unknown_as_zeros=lenient))
-        if entry.polynomial_degree() not in (0, 1):
-            raise UnsupportedError(
-                f"The input {feature.name!r} of {block.name} is not linear. Give it a variable of its own, and "
-                "tie that to the expression with a constraint."
-            )
-        number = problem.combination(*self.imported.linear(entry, block))
-        if feature.categories is None:
-            return np.array([number])
-        if not all(isinstance(label, Real) for label in feature.categories):
-            raise InputTypeError(
-                f"The input {feature.name!r} of {block.name} is a category. Give a label, or a mapping from "
-                "label to binary variable."
-            )
-        key = number, frozenset(feature.categories)
-        labels = np.array(feature.categories, dtype=float)
-        if key not in self._choices:
-            self._choices[key] = choices = problem.program.variables(feature.width, 0, 1, integer=True)
-            problem.program.equal((np.ones((1, feature.width)), choices), to=1)
-            problem.program.equal((np.sort(labels)[None], choices), (-1.0, number))
-        return self._choices[key][np.argsort(np.argsort(labels))]
 
-    def _decision(self, entry: dict[Any, Any], feature: Feature, block: Any, lenient: bool) -> Array:
-        """The columns of a mapping from label to binary variable."""
-        problem, program = self.problem, self.problem.program
-        choices = np.array(
-            [problem.combination(*self.imported.linear(choice, block)) for choice in entry.values()], dtype=int
-        )
-        for label, j in zip(entry, choices, strict=True):
-            if not program.integer[j] and not program.lower[j] == program.upper[j] in (0, 1):
-                raise InputError(
-                    f"The choice {label!r} for {feature.name!r} in {block.name} must be a binary variable."
-                )
-        program.narrow(choices, 0, 1)
-        if frozenset(choices) not in self._choices:
-            self._choices[frozenset(choices)] = choices
-            program.equal((np.ones((1, len(choices))), choices), to=1)
-        columns = np.array([constant_columns(feature, label, unknown_as_zeros=lenient) for label in entry])
-        if feature.categories is not None:
-            program.narrow(choices[~columns.any(axis=1)], 0, 0)
-        return np.array([problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T])
+def _names(blocks: list[Any]) -> list[Name]:
+    """Pyomo is slow to name a block, and few names are ever shown."""
+    components = {id(block.parent_component()): block.parent_component() for block in blocks}
+    names = {key: component.name for key, component in components.items()}
+    return [Name(names[id(block.parent_component())], block.index()) for block in blocks]
 
 
 def linked_outputs(block: Any, imported: PyomoImport) -> list[int]:
     """The outputs behind a nonlinear last step that the model uses. Only those need a nonlinear solver."""
     if block.predictor.link == "identity":
         return []
-    return [j for j, y in block.outputs.items() if imported.knows(y) or y.fixed or y.has_lb() or y.has_ub()]
+    return [
+        j for j, y in enumerate(variables_of(block.outputs)) if imported.knows(y) or y.fixed or y.has_lb() or y.has_ub()
+    ]

@@ -10,6 +10,7 @@ from pyomo.gdp import Disjunct
 from ..errors import InputError, InputTypeError, UnsupportedError
 from .declarative import DeclarativeData
 
+_INERT = {pyo.Var, pyo.Param}
 _READ = {pyo.Block, pyo.Constraint, pyo.Objective, pyo.SOSConstraint, pyo.Suffix}
 #: Components that are never active, and yet mean nothing until a transformation has replaced them.
 _UNDISCRETISED = ("DerivativeVar", "Integral")
@@ -19,26 +20,38 @@ _SOS_SUFFIXES = ("sosno", "ref", "sos", "sosref")
 _IN_ORDER = pyo.SortComponents.ORDERED_INDICES
 
 
-def active_blocks(model: Any) -> Iterator[Any]:
+def active_blocks(model: Any) -> list[Any]:
     """The active blocks, without the guards."""
     if not isinstance(model, BlockData):
         raise InputTypeError(f"Expected a Pyomo model or block, not {type(model).__name__}.")
     if not model.parent_component().is_constructed():
         raise InputError("The model is abstract. Call create_instance() and pass the result.")
-    for disjunct in model.component_data_objects(Disjunct, active=True, descend_into=(pyo.Block, Disjunct)):
-        for block in filter(is_pending, disjunct.block_data_objects(active=True)):
+    blocks = list(_within(model))
+    for disjunct in own(filter(has_parts, blocks), Disjunct):
+        for block in filter(is_pending, disjunct.block_data_objects(active=True, descend_into=(pyo.Block, Disjunct))):
             raise UnsupportedError(
                 f"{block.name} is inside the Disjunct {disjunct.name}. Declare it outside, and put only "
                 "constraints on its inputs and outputs in the Disjunct."
             )
-    for block in model.block_data_objects(active=True, sort=_IN_ORDER):
-        if is_pending(block) and hasattr(block.model(), "component_scaling_factor_map"):
-            raise UnsupportedError(
-                f"'core.scale_model' has scaled this model, but it cannot scale the inputs of {block.name}. Pass the "
-                "unscaled model: SolverFactory('realistic') scales it by itself."
-            )
-        if not (isinstance(block.parent_block(), DeclarativeData) and block.local_name == "guard"):
-            yield block
+    for block in filter(is_pending, blocks) if hasattr(model.model(), "component_scaling_factor_map") else ():
+        raise UnsupportedError(
+            f"'core.scale_model' has scaled this model, but it cannot scale the inputs of {block.name}. Pass the "
+            "unscaled model: SolverFactory('realistic') scales it by itself."
+        )
+    return blocks
+
+
+def _within(block: Any) -> Iterator[Any]:
+    if block.active:
+        yield block
+        for child in own([block], pyo.Block) if has_parts(block) else ():
+            if not (isinstance(block, DeclarativeData) and child.local_name == "guard"):
+                yield from _within(child)
+
+
+def has_parts(block: Any) -> bool:
+    """Whether a block holds more than variables and parameters. Most of ours do not, and there may be very many."""
+    return not block.collect_ctypes(descend_into=False) <= _INERT
 
 
 def is_pending(block: Any) -> bool:

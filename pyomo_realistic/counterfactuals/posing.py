@@ -44,7 +44,7 @@ def pose(population: Population, query: Query, earlier: Sequence[Array]) -> tupl
     _rebase(problem, columns[query.point == 1])
 
     def measure(distance: Distance, lower: float = -np.inf, upper: float = np.inf) -> Array:
-        return problem.embed(distance, columns, problem.program.variables(1, lower, upper))
+        return problem.embed(distance, columns[None], problem.program.variables(1, lower, upper)[None])[0]
 
     distance = population.distance(query.point)
     objective = measure(distance)

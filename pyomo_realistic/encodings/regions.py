@@ -9,6 +9,7 @@ from ..geometry.unions import Union
 from ..numerics import ROUNDING, Array
 from ..programs.program import Program
 from ..regions import EllipsoidRegion, HullRegion, Region
+from ..regions.cases import Case
 from .cones import ConeStyle, cone
 
 
@@ -42,7 +43,28 @@ def encode_shape(region: Region, program: Program, variables: Array, style: Cone
 
 def has_constraints(region: Region) -> bool:
     """Whether the region's constraints say more than its bounding box."""
+    region = region.cases.base if isinstance(region, Case) else region
     return bool(region.pieces.weights.any()) or encode_shape.dispatch(type(region)) is not encode_shape.dispatch(Region)
+
+
+@encode_shape.register
+def _case(region: Case, program: Program, variables: Array, style: ConeStyle) -> None:
+    """With a fallback: `x` is either that, or a point `y` of the region's own shape and box."""
+    own, fallback = region.realistic_pieces, region.fallback
+    if fallback is None:
+        return
+    lower, upper = program.lower[variables], program.upper[variables]
+    if own.weights.any() and (own.lower <= lower).all() and (upper <= own.upper).all():
+        return
+    ends = (
+        (np.clip(end, own.lower, own.upper) for end in (lower, upper)) if own.weights.any() else (own.lower, own.upper)
+    )
+    y, (taken,) = program.variables(len(variables), *ends), program.variables(1, 0, 1, integer=True)
+    encode_shape(region.cases.base, program, y, style)
+    program.constrain((1.0, variables), (-1.0, y), (np.minimum(program.lower[y] - fallback, 0), taken), upper=0)
+    program.constrain((1.0, variables), (-1.0, y), (np.maximum(program.upper[y] - fallback, 0), taken), lower=0)
+    program.constrain((1.0, variables), (upper - fallback, taken), upper=upper)
+    program.constrain((1.0, variables), (lower - fallback, taken), lower=lower)
 
 
 @encode_shape.register

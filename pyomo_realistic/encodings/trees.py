@@ -11,7 +11,8 @@ from omlt.gbt import GBTBigMFormulation
 from scipy import sparse
 
 from ..numerics import Array
-from ..predictors.trees.bounds import inside, right_of
+from ..predictors.trees.bounds import inside
+from ..predictors.trees.descent import right_of
 from ..predictors.trees.ensemble import ReachableTrees
 from ..programs.program import Program
 from ..programs.to_pyomo import write

@@ -1,5 +1,6 @@
 """A region's pieces as they bear on the variables of one problem."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +56,14 @@ class Union:
         radii = np.where(np.isfinite(pieces.radii), pieces.radii, 1.0)
         balls = Balls(variables[round_], pieces.weights[round_], pieces.norm, centres, radii)
         return cls(balls, variables[held], pieces.centres[:, held], np.zeros(held.sum()) + pieces.tolerances)
+
+    @classmethod
+    def joined(cls, unions: Sequence["Union"]) -> "Union":
+        """The pieces of unions over the same variables."""
+        first, balls = unions[0], [union.balls for union in unions]
+        centres, radii = np.concatenate([b.centres for b in balls]), np.concatenate([b.radii for b in balls])
+        values = np.concatenate([union.held_values for union in unions])
+        return cls(replace(first.balls, centres=centres, radii=radii), first.held, values, first.tolerances)
 
     def __len__(self) -> int:
         return len(self.balls.radii)
@@ -124,6 +133,9 @@ class Union:
             starts, ends = starts[order], np.maximum.accumulate(ends[order])
             gap = starts[1:] > ends[:-1]
             starts, ends = starts[np.append(True, gap)], ends[np.append(gap, True)]
+        return self.of_intervals(starts, ends)
+
+    def of_intervals(self, starts: Array, ends: Array) -> "Union":
         centres, radii = ((starts + ends) / 2)[:, None], (ends - starts) / 2 * self.balls.weights
         balls = replace(self.balls, norm=np.inf, centres=centres, radii=radii)
         return Union(balls, self.held, np.empty((len(starts), 0)), self.tolerances)

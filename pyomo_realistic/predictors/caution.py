@@ -18,11 +18,13 @@ def conformal_quantile(values: Array, level: Any) -> Array:
     """The value that a share `level` of new ones stays below, along the first axis."""
     if not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise InputError(f"level must be above 0 and below 1, not {level!r}.")
-    rank = math.ceil((len(values) + 1) * level - INTEGRALITY)
-    if rank > len(values):
-        needed = math.ceil(level / (1 - level) - INTEGRALITY)
-        raise InputError(f"level={level} needs at least {needed} held-out rows, not {len(values)}.")
-    return np.sort(values, axis=0)[rank - 1]
+    if len(values) < rows_needed(level):
+        raise InputError(f"level={level} needs at least {rows_needed(level)} held-out rows, not {len(values)}.")
+    return np.sort(values, axis=0)[min(math.ceil((len(values) + 1) * level - INTEGRALITY), len(values)) - 1]
+
+
+def rows_needed(level: float | np.floating) -> int:
+    return math.ceil(level / (1 - level) - INTEGRALITY)
 
 
 @dataclass(frozen=True, eq=False)

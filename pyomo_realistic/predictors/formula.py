@@ -1,6 +1,10 @@
 """Algebraic functions, such as price x demand."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +26,13 @@ class Formula(Function):
 
     n_outputs = 1
     cost = 2000
-    degree: float
 
     def __init__(self, term: Term, n_inputs: int) -> None:
-        self.term, self.n_inputs, self.degree = term, n_inputs, max(_degree(term), 1)
+        self.term, self.n_inputs = term, n_inputs
+
+    @cached_property
+    def degree(self) -> float:  # type: ignore[override]
+        return max(_degree(self.term), 1)
 
     def predict(self, points: Array) -> Array:
         """NaN where the value is undefined or infinite."""
@@ -74,6 +81,49 @@ class Formula(Function):
     def _has_pole(self, lower: Array, upper: Array) -> bool:
         singular = (t for t in subterms(self.term) if t[0] == "log" or (t[0] == "power" and t[2] < 0))
         return any(low <= 0 <= high for low, high in (enclose(term[1], lower, upper)[0] for term in singular))
+
+
+def generalised(formulas: list[Formula], fewest: int) -> Iterator[tuple[Formula, list[int], Array]]:
+    """Few formulas that stand for all. Each comes with the positions of its members, and further inputs for each.
+
+    Where `fewest` or more differ only in their constants, those constants become inputs.
+    """
+    by_term, by_shape = defaultdict(list), defaultdict(list)
+    for k, formula in enumerate(formulas):
+        by_term[formula.term].append(k)
+    for term in by_term:
+        constants: list[float] = []
+        by_shape[_with_constants(term, constants.append)].append((term, constants))
+    for variants in by_shape.values():
+        if len(variants) < fewest:
+            yield from (
+                (formulas[own[0]], own, np.empty((len(own), 0))) for term, _ in variants for own in [by_term[term]]
+            )
+            continue
+        members = [k for term, _ in variants for k in by_term[term]]
+        table, first = (
+            np.array([constants for term, constants in variants for _ in by_term[term]]),
+            formulas[members[0]],
+        )
+        varies = (table != table[0]).any(axis=0)
+        places = first.n_inputs + np.cumsum(varies) - 1
+        stand_ins = iter(
+            [
+                ("input", int(j)) if each else ("constant", c)
+                for j, each, c in zip(places, varies, variants[0][1], strict=True)
+            ]
+        )
+        general = Formula(
+            _with_constants(first.term, lambda _, rest=stand_ins: next(rest)), first.n_inputs + int(varies.sum())
+        )
+        general.degree = first.degree
+        yield general, members, table[:, varies]
+
+
+def _with_constants(term: Term, stand_in: Callable[..., Any]) -> Term:
+    if term[0] == "constant":
+        return stand_in(term[1])
+    return tuple([_with_constants(part, stand_in) if type(part) is tuple else part for part in term])
 
 
 def _degree(term: Term) -> float:

@@ -47,6 +47,16 @@ class Cell(Form):
     offsets: Array | None = None
 
 
+class Curve(NamedTuple):
+    """A function along lines, in pieces. From `starts[p]` on, line `lines[p]` has the scores `values[p]`, and they
+    change by `slopes[p]`. The pieces are in order, and each line's first starts where the line does."""
+
+    lines: Array
+    starts: Array
+    values: Array
+    slopes: Array
+
+
 class LinearBound(NamedTuple):
     """`weights . f(x) <= slopes . x + intercepts` in each neighbourhood.
 
@@ -116,6 +126,10 @@ class Function(ABC):
         if single.any():
             lower[single] = upper[single] = self.predict(where.lower[single])
         return Relaxation(where, lower, upper)
+
+    def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
+        """For boxes in which only `column` moves: the exact scores, if they are piecewise linear."""
+        return None
 
     def restrict(self, where: Neighbourhoods) -> Form:
         """An exact form within one neighbourhood."""

@@ -124,5 +124,6 @@ def _ensembles(functions: list[Function]) -> Function:
         right=renumbered("right"),
         value=block_diag(*(each.value for each in ensembles)),
         base=np.concatenate([each.base for each in ensembles]),
+        blank_left=np.concatenate([each.blank_left for each in ensembles]),
     )
     return chained(*before, ensemble)

@@ -3,27 +3,22 @@
 Batched ascent and batched bounds both run on this view. Solvers get the constraints as they were written.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..clock import check_time, on_time
-from ..errors import InputError
+from ..clock import on_time
 from ..geometry.neighbourhoods import Neighbourhoods, as_index
 from ..numerics import Array
 from ..predictors.affine import Affine
 from ..predictors.function import Function, Relaxation
 from ..programs.program import Constraints
+from .ordering import Ordering
 from .problem import Problem
 from .propagation import one_sided
 
-#: Equations stop defining variables at this depth, so that long chains do not become long loops.
-_DEEPEST = 24
-#: An equation defines no variable whose term is below this share of its largest, which would magnify rounding.
-_LEAST_PIVOT = 1e-6
 #: Up to this many entries, a dense matrix is the faster.
 _MOST_DENSE = 50_000
 
@@ -34,7 +29,7 @@ class Step:
     def __init__(self, function: Function, inputs: Array, outputs: Array) -> None:
         self.function, self.inputs, self.outputs = function, inputs, outputs
         self._in, self._out = as_index(inputs.ravel()), outputs.ravel()
-        self._shared = len(np.unique(inputs)) < inputs.size
+        self._shared = len(inputs) > 1 and np.bincount(inputs.ravel()).max() > 1
 
     def read_inputs(self, points: Array) -> Array:
         return points[:, self._in].reshape(len(points) * len(self.inputs), -1)
@@ -73,8 +68,10 @@ class Graph:
     def __init__(self, problem: Problem, constraints: Constraints, box: Neighbourhoods, preferred: Array) -> None:
         lower, upper = box.lower[0], box.upper[0]
         self.cost, self.constant = problem.cost(), problem.constant
-        order = _Ordering(problem, constraints, upper - lower, preferred, self.cost != 0)
-        self.steps = order.steps()
+        order = Ordering(problem.embeddings, problem.parents, constraints, upper - lower, preferred, self.cost != 0)
+        self.steps = _steps(order, constraints)
+        #: The steps that are embedded functions. The others are equations.
+        self.embedded = [step for step in self.steps if not isinstance(step.function, Affine)]
         self.free = np.ones(len(lower), dtype=bool)
         for step in self.steps:
             self.free[step.outputs] = False
@@ -135,93 +132,17 @@ class Graph:
         return np.asarray(self.cost - multipliers @ self.matrix, dtype=kind, order="C")
 
 
-class _Ordering:
-    """Free as few variables as will do: a function defines its outputs, and an equation its last unknown."""
-
-    def __init__(
-        self, problem: Problem, constraints: Constraints, widths: Array, preferred: Array, priced: Array
-    ) -> None:
-        self._problem, self._constraints = problem, constraints
-        self._widths, fixed = widths, widths == 0
-        self._is_output = np.zeros(len(fixed), dtype=bool)
-        for embedding in problem.embeddings:
-            self._is_output[embedding.outputs] = True
-        self.used = np.zeros(len(constraints.lower), dtype=bool)
-        self._embedded: dict[tuple[int, int], list[Any]] = defaultdict(list)
-        self._defined: dict[int, list[tuple[int, int]]] = defaultdict(list)
-
-        # A task is an embedding, or after those an equation. It is due when `missing` falls to zero.
-        self._level = np.where(fixed & ~self._is_output, 0, -1)
-        self._level[preferred[~self._is_output[preferred]]] = 0
-        self._equations = np.flatnonzero(constraints.lower == constraints.upper).tolist()
-        members = [e.inputs for e in problem.embeddings] + [self._equation(i)[0] for i in on_time(self._equations)]
-        self._tasks: dict[int, list[int]] = defaultdict(list)
-        self._missing = []
-        for task, variables in on_time(enumerate(members)):
-            unknown = variables[self._level[variables] < 0].tolist()
-            self._missing.append(len(unknown) - (task >= len(problem.embeddings)))
-            for variable in unknown:
-                self._tasks[variable].append(task)
-        self._run([task for task, missing in enumerate(self._missing) if missing == 0])
-        inputs = [j for e in problem.embeddings for i in e.inputs.tolist() for j in problem.parents.get(i, [i])]
-        for variable in [*inputs, *np.argsort(priced, kind="stable").tolist()]:
-            if self._level[variable] < 0 and not self._is_output[variable]:
-                self._run(self._settle([variable], 0))
-        if (self._level < 0).any():
-            raise InputError("A predictor's inputs hold its own outputs. Tie them through a variable of their own.")
-
-    def _equation(self, i: int) -> tuple[Array, Array]:
-        span = slice(*self._constraints.matrix.indptr[i : i + 2])
-        return self._constraints.matrix.indices[span], self._constraints.matrix.data[span]
-
-    def _settle(self, variables: list[int], level: int) -> list[int]:
-        self._level[variables] = level
-        due = []
-        for task in (task for variable in variables for task in self._tasks[variable]):
-            self._missing[task] -= 1
-            if self._missing[task] == 0:
-                due.append(task)
-        return due
-
-    def _run(self, due: list[int]) -> None:
-        embeddings = self._problem.embeddings
-        while due:
-            check_time()
-            task = due.pop()
-            if task < len(embeddings):
-                embedding = embeddings[task]
-                level = self._level[embedding.inputs].max() + 1
-                self._embedded[level, id(embedding.function)].append(embedding)
-                due += self._settle(embedding.outputs.tolist(), level)
-                continue
-            equation = self._equations[task - len(embeddings)]
-            variables, factors = self._equation(equation)
-            k, level = self._level[variables].argmin(), max(self._level[variables].max(), 0) + 1
-            variable = int(variables[k])
-            terms = np.abs(factors) * self._widths[variables]
-            stable = terms[k] >= _LEAST_PIVOT * terms.max(where=np.isfinite(terms), initial=0)
-            sound = variable in self._problem.parents or (level <= _DEEPEST and stable)
-            if self._level[variable] < 0 and not self._is_output[variable] and sound:
-                self.used[equation] = True
-                self._defined[level].append((equation, variable))
-                due += self._settle([variable], level)
-
-    def steps(self) -> list[Step]:
-        steps = []
-        for (level, _), copies in self._embedded.items():
-            inputs, outputs = np.array([c.inputs for c in copies]), np.array([c.outputs for c in copies])
-            steps.append((level, Step(copies[0].function, inputs, outputs)))
-        for level, pairs in self._defined.items():
-            equations, defined = np.array(pairs).T
-            entries = self._constraints.matrix[equations].tocoo()
-            own = entries.col == defined[entries.row]
-            pivots = entries.data[own]
-            inputs, column = np.unique(entries.col[~own], return_inverse=True)
-            equation = entries.row[~own]
-            matrix = sparse.csr_array(
-                (-entries.data[~own] / pivots[equation], (equation, column)), (len(equations), len(inputs))
-            )
-            steps.append(
-                (level, Step(Affine(matrix, self._constraints.upper[equations] / pivots), inputs[None], defined[None]))
-            )
-        return [step for _, step in sorted(steps, key=lambda pair: pair[0])]
+def _steps(order: Ordering, constraints: Constraints) -> list[Step]:
+    steps = [(level, Step(*copies)) for level, copies in order.embedded]
+    for level, pairs in order.defined.items():
+        equations, defined = np.array(pairs).T
+        entries = constraints.matrix[equations].tocoo()
+        own = entries.col == defined[entries.row]
+        pivots = entries.data[own]
+        inputs, column = np.unique(entries.col[~own], return_inverse=True)
+        equation = entries.row[~own]
+        matrix = sparse.csr_array(
+            (-entries.data[~own] / pivots[equation], (equation, column)), (len(equations), len(inputs))
+        )
+        steps.append((level, Step(Affine(matrix, constraints.upper[equations] / pivots), inputs[None], defined[None])))
+    return [step for _, step in sorted(steps, key=lambda pair: pair[0])]

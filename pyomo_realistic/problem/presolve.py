@@ -1,6 +1,7 @@
 """The box that holds every solution, the pieces of each region that meet it, and the scales within it."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,22 +11,19 @@ from ..features import listing
 from ..geometry import norms
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..geometry.unions import Union
-from ..numerics import ROUNDING, TINY, Array, crossed, robust_spans, round_inwards, unit_of_constant
+from ..numerics import ROUNDING, TINY, Array, crossed, round_inwards, unit_of_constant
 from ..predictors.distance import Distance
 from ..predictors.function import Form
-from ..regions.blocks import sample
-from ..regions.lines import trimmed
 from . import diagnosis
 from .diagnosis import Infeasible
 from .graph import Graph
-from .problem import Embedding, Membership, Problem
+from .problem import Embedding, Problem
 from .propagation import Propagator
 from .samples import draw_samples
 from .scales import Scales
+from .screening import Screen
 
 _PROPAGATION_ROUNDS = 30
-#: Rows from which a region's spans are measured.
-_SPAN_ROWS = 256
 
 
 class Presolved:
@@ -33,7 +31,7 @@ class Presolved:
 
     Attributes:
         root: The box.
-        unions: For each membership, the pieces that are left.
+        screens: For each confinement, what is left of its region in the box.
         graph: The problem as a computation on batches.
         feeds: A mask of the variables on which a function or a region depends.
         nearest: The embedded distance that is the objective, if there is one.
@@ -46,21 +44,23 @@ class Presolved:
         if ((self.constraints.lower > 0) | (self.constraints.upper < 0))[empty].any():
             raise Infeasible(diagnosis.CONSTANT_CONSTRAINT)
         self.propagator = Propagator(self.constraints, cost, self.integer)
-        self.unions = [Union.of(m.region.pieces, m.columns) for m in problem.memberships]
+        self.screens = list(map(Screen, problem.confinements))
         self.root = self._screened(self._propagated(program.lower[None], program.upper[None]))
         self.nearest = next((e for e in problem.embeddings if _is_objective(e, cost)), None)
-        preferred = [union.balls.columns for union in self.unions] + ([self.nearest.inputs] if self.nearest else [])
+        preferred = [screen.round_columns() for screen in self.screens] + (
+            [self.nearest.inputs] if self.nearest else []
+        )
         self.graph = Graph(problem, self.constraints, self.root, np.concatenate([np.empty(0, dtype=int), *preferred]))
 
         #: Whether a region has a shape of its own, not balls.
-        self.shaped = any(not m.region.pieces.weights.any() for m in problem.memberships)
+        self.shaped = any(screen.shaped for screen in self.screens)
         #: Whether each function has an exact form for the solver.
-        self.encodable = all(e.function.degree is not None for e in problem.embeddings)
+        self.encodable = all(step.function.degree is not None for step in self.graph.embedded)
         self.feeds, self.is_output = np.zeros((2, len(cost)), dtype=bool)
-        for embedding in problem.embeddings:
-            self.feeds[embedding.inputs] = self.is_output[embedding.outputs] = True
-        for membership in problem.memberships:
-            self.feeds[membership.columns] = True
+        for step in self.graph.embedded:
+            self.feeds[step.inputs] = self.is_output[step.outputs] = True
+        for confinement in problem.confinements:
+            self.feeds[confinement.columns] = True
         for step in reversed(self.graph.steps):
             self.feeds[step.inputs] |= self.feeds[step.outputs].any()
         self.data_spans = self._data_spans()
@@ -76,46 +76,31 @@ class Presolved:
 
     def _screened(self, box: Neighbourhoods) -> Neighbourhoods:
         """Drop the pieces that miss the box, and shrink the box around the rest. A second pass uses what that fixed."""
-        memberships = self.problem.memberships
-        for membership in memberships:
-            diagnosis.check_categories(membership, box.upper[0])
-        for _ in range(2 if memberships else 0):
+        for _ in range(2 if self.screens else 0):
             moved = box.lower < box.upper
-            for r, membership in on_time(enumerate(memberships)):
-                self._screen(r, membership, box.lower[0], box.upper[0])
+            for screen in on_time(self.screens):
+                screen.shrink(box.lower[0], box.upper[0])
             box = self._propagated(box.lower, box.upper)
             if not ((box.lower == box.upper) & moved).any():
                 break
-        for r, membership in on_time(enumerate(memberships)):
-            self._trim(r, membership, box.lower[0], box.upper[0])
+        for screen in self.screens:
+            if not screen.in_bulk:
+                screen.trim(box.lower[0], box.upper[0], self.integer)
         return box
 
-    def _screen(self, r: int, membership: Membership, lower: Array, upper: Array) -> None:
-        """It changes the bounds in place."""
-        pieces, columns = membership.region.pieces, membership.columns
-        self.unions[r] = union = self.unions[r].screened(lower, upper)
-        low, high = np.maximum(lower[columns], pieces.lower), np.minimum(upper[columns], pieces.upper)
-        if not len(union) or crossed(low, high, np.abs(high)):
-            raise diagnosis.missed_region(membership, lower, upper)
-        for variables, low, high in ((columns, pieces.lower, pieces.upper), union.span()):
-            box = lower[variables], upper[variables]
-            lower[variables], upper[variables] = np.clip(low, *box), np.clip(high, *box)
-
-    def _trim(self, r: int, membership: Membership, lower: Array, upper: Array) -> None:
-        """Where one real variable is free, drop the values that the true LOF rejects."""
-        union, columns = self.unions[r], membership.columns
-        free = np.flatnonzero(lower[columns] < upper[columns])
-        if union.is_line and len(free) == 1 and not self.integer[j := columns[free[0]]]:
-            starts, ends = np.clip(union.intervals(), lower[j], upper[j])
-            self.unions[r] = union.as_intervals(*trimmed(membership.region, lower[columns], free[0], starts, ends))
-            if not len(self.unions[r]):
-                raise diagnosis.missed_region(membership, lower, upper)
+    @cached_property
+    def unions(self) -> list[Union]:
+        """For each membership, the pieces that are left. Many copies may never need them one by one."""
+        for screen in self.screens:
+            if screen.in_bulk:
+                screen.one_by_one(self.root.lower[0].copy(), self.root.upper[0].copy())
+                screen.trim(self.root.lower[0], self.root.upper[0], self.integer)
+        return [union for screen in self.screens for union in screen.unions]
 
     def _data_spans(self) -> Array:
         """For each variable the span of its data, or zero."""
-        spans, regions = np.zeros(len(self.integer)), {m.region for m in self.problem.memberships}
-        measured = {region: robust_spans(sample(region.points, _SPAN_ROWS)) for region in regions}
-        for columns, own in (*((m.columns, measured[m.region]) for m in self.problem.memberships), *self.problem.spans):
+        spans = np.zeros(len(self.integer))
+        for columns, own in (*((c.columns, c.cases.spans) for c in self.problem.confinements), *self.problem.spans):
             spans[columns] = own
         return spans
 
@@ -189,4 +174,4 @@ class Presolved:
 
 
 def _is_objective(embedding: Embedding, cost: Array) -> bool:
-    return isinstance(embedding.function, Distance) and cost[embedding.outputs[0]] == -1 == -np.abs(cost).sum()
+    return type(embedding.function) is Distance and cost[embedding.outputs[0]] == -1 == -np.abs(cost).sum()

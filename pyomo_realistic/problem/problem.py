@@ -1,20 +1,28 @@
 """A model as the search sees it: numbered variables, linear constraints, embedded functions and regions."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from ..clock import on_time
 from ..features import Features
 from ..numerics import Array
 from ..predictors.affine import Affine
+from ..predictors.formula import generalised
 from ..predictors.function import Function
 from ..predictors.predictor import Predictor
 from ..predictors.stages import Chain, Stack
 from ..programs.program import Program
 from ..regions import Region
+from ..regions.cases import Cases
 from .requirements import Requirement
+
+#: From so many copies on, they are handled in batches and not one by one.
+MANY_COPIES = 12
 
 
 class Embedding(NamedTuple):
@@ -25,10 +33,21 @@ class Embedding(NamedTuple):
     outputs: Array
 
 
+class Name(NamedTuple):
+    """A block's name, put together only when it is shown."""
+
+    component: str
+    key: Any = None
+
+    def __str__(self) -> str:
+        keys = self.key if isinstance(self.key, tuple) else (self.key,)
+        return self.component if self.key is None else f"{self.component}[{','.join(map(str, keys))}]"
+
+
 class Use(NamedTuple):
     """A predictor, with the variables of its encoded features and of its scores, which the user may be `shown`."""
 
-    name: str
+    name: Name
     predictor: Predictor
     columns: Array
     scores: Array
@@ -38,10 +57,21 @@ class Use(NamedTuple):
 class Membership(NamedTuple):
     """`x[columns]`, which encode `features`, must be in the region."""
 
-    name: str
+    name: Name
     region: Region
     features: Features
     columns: Array
+
+
+class Confinement(NamedTuple):
+    """Memberships in one region: `x[columns[k]]` must be in case `k`."""
+
+    names: Sequence[Name]
+    cases: Cases
+    columns: Array
+
+    def membership(self, k: int) -> Membership:
+        return Membership(self.names[k], self.cases.case(k), self.cases.features, self.columns[k])
 
 
 class Problem:
@@ -51,8 +81,10 @@ class Problem:
         self.program = Program()
         self.embeddings: list[Embedding] = []
         self.uses: list[Use] = []
-        self.memberships: list[Membership] = []
+        self.confinements: list[Confinement] = []
         self.requirements: list[tuple[Requirement, Use]] = []
+        #: For each requirement, the numbers of its constraints.
+        self.required_constraints: list[range] = []
         self.sense, self.constant = 1, 0.0
         self._objective: tuple[Sequence[int], Sequence[float]] = [], []
         #: For each variable that stands for a linear expression, the variables in it.
@@ -64,6 +96,22 @@ class Problem:
         #: Variables whose values the user receives in a float type narrower than float64.
         self.dtypes: dict[Any, Array] = {}
 
+        #: Variables, and the values from which the user wants the search to start.
+        self.start: tuple[Array, Array] | None = None
+
+    @cached_property
+    def memberships(self) -> list[Membership]:
+        return [each.membership(k) for each in self.confinements for k in range(len(each.names))]
+
+    def without_regions(self) -> "Problem":
+        """The same constraints, with no region and no objective."""
+        twin = copy(self)
+        vars(twin).pop("memberships", None)
+        twin.program, twin.confinements = self.program.copy(), []
+        twin.spans = [*self.spans, *((each.columns, each.cases.spans) for each in self.confinements)]
+        twin.set_objective([], [], 0.0, 1)
+        return twin
+
     def set_objective(self, variables: Sequence[int], costs: Sequence[float], constant: float, sense: int) -> None:
         self._objective, self.constant, self.sense = (variables, costs), sense * constant, sense
 
@@ -72,7 +120,14 @@ class Problem:
         return float(self.sense) * np.bincount(np.array(variables, dtype=int), costs, minlength=len(self.program))
 
     def constants(self, values: Array) -> Array:
-        return self.program.variables(len(values), values, values)
+        """Variables fixed at the values. In a table of many copies, a column's equal values share one."""
+        if values.ndim < 2 or len(values) < MANY_COPIES:
+            return self.program.variables(values.size, values.ravel(), values.ravel()).reshape(values.shape)
+        numbers = np.empty(values.shape, dtype=int)
+        for column, own in zip(values.T, numbers.T, strict=True):
+            codes, distinct = pd.factorize(column)
+            own[:] = self.constants(distinct)[codes]
+        return numbers
 
     def combination(self, variables: Sequence[int], factors: Sequence[float], constant: float = 0.0) -> int:
         """A variable equal to a linear expression. Equal expressions share one."""
@@ -96,53 +151,77 @@ class Problem:
         return alias
 
     def _distinct(self, variables: Array) -> Array:
-        """The same values in variables that all differ."""
-        repeats = np.ones(len(variables), dtype=bool)
-        repeats[np.unique(variables, return_index=True)[1]] = False
-        variables = variables.copy()
-        variables[repeats] = [self._alias([j], [1.0], 0.0) for j in variables[repeats]]
+        """The same values, in variables that all differ within each copy."""
+        ordered, variables = np.sort(variables, axis=1), variables.copy()
+        for own in (variables[k] for k in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1))):
+            repeats = np.ones(len(own), dtype=bool)
+            repeats[np.unique(own, return_index=True)[1]] = False
+            own[repeats] = [self._copy_of(j) for j in own[repeats]]
         return variables
 
+    def _copy_of(self, variable: int) -> int:
+        lower, upper = self.program.lower[[variable]], self.program.upper[[variable]]
+        return int(self.constants(lower)[0]) if lower == upper else self._alias([variable], [1.0], 0.0)
+
     def embed(self, function: Function, inputs: Array, outputs: Array | None = None) -> Array:
-        """Tie `outputs`, or new variables, to the function of `inputs`. A composite is embedded part by part."""
+        """Tie `outputs`, or new variables, to the function of `inputs`. Each has a list of variables for each copy.
+
+        A composite is embedded part by part, and a stage of fixed inputs becomes constants.
+        """
         if isinstance(function, Chain):
             for stage in function.parts[:-1]:
                 inputs = self.embed(stage, inputs)
             return self.embed(function.parts[-1], inputs, outputs)
         if isinstance(function, Affine):
-            matrix = function.matrix
-            spans = (slice(*ends) for ends in pairwise(matrix.indptr))
-            terms = [(inputs[matrix.indices[span]].tolist(), matrix.data[span].tolist()) for span in spans]
-            if outputs is None:
-                return np.array([self.combination(*own, c) for own, c in zip(terms, function.offset, strict=True)])
-            for own, constant, output in zip(terms, function.offset, outputs.tolist(), strict=True):
-                self._alias(*own, constant, output)
-            return outputs
-        outputs = self.program.variables(function.n_outputs) if outputs is None else outputs
+            return self._embed_affine(function, inputs, outputs)
         if isinstance(function, Stack):
-            ends = np.cumsum([part.n_outputs for part in function.parts])
-            for part, own_outputs in zip(function.parts, np.split(outputs, ends[:-1]), strict=True):
-                self.embed(part, inputs, own_outputs)
-        else:
-            self.embeddings.append(Embedding(function, self._distinct(inputs), outputs))
+            ends = np.cumsum([part.n_outputs for part in function.parts])[:-1]
+            given = [None] * len(function.parts) if outputs is None else np.split(outputs, ends, axis=1)
+            return np.hstack(
+                [self.embed(*pair) for pair in zip(function.parts, [inputs] * len(given), given, strict=True)]
+            )
+        if outputs is None:
+            lower, upper = self.program.lower[inputs], self.program.upper[inputs]
+            if (lower == upper).all() and np.isfinite(values := function.predict(lower)).all():
+                return self.constants(values)
+            outputs = self.program.variables(len(inputs) * function.n_outputs).reshape(len(inputs), -1)
+        self.embeddings += map(Embedding, [function] * len(inputs), self._distinct(inputs), outputs)
         return outputs
 
-    def predict(self, name: str, predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:
-        """`spreads` are variables for a committee's spreads, or none."""
-        whole = predictor.require_committee()[1] if len(spreads) else predictor
-        self.embed(whole.function, columns, np.append(scores, spreads))
-        self.uses.append(Use(name, predictor, columns, scores))
+    def _embed_affine(self, function: Affine, inputs: Array, outputs: Array | None) -> Array:
+        matrix, given = function.matrix, outputs is not None
+        tied = np.ones((len(inputs), function.n_outputs), dtype=bool)
+        if outputs is None:
+            fixed, outputs = self.program.lower[inputs] == self.program.upper[inputs], np.empty(tied.shape, dtype=int)
+            same = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=1) == 1) & (function.offset == 0)
+            tied = (abs(matrix) @ ~fixed.T).T.astype(bool) & ~same
+            outputs[:, same], others = inputs[:, matrix.indices[matrix.indptr[:-1][same]]], ~same & ~tied.all(axis=0)
+            values = function.predict(np.where(fixed, self.program.lower[inputs], 0))
+            outputs[:, others] = self.constants(values[:, others])
+        for k, j in on_time(zip(*np.nonzero(tied), strict=True)):
+            span = slice(*matrix.indptr[j : j + 2])
+            terms = inputs[k, matrix.indices[span]].tolist(), matrix.data[span].tolist(), function.offset[j]
+            outputs[k, j] = self._alias(*terms, int(outputs[k, j])) if given else self.combination(*terms)
+        return outputs
 
-    def confine(self, name: str, region: Region, features: Features, columns: Array) -> None:
-        self.memberships.append(Membership(name, region, features, self._distinct(columns)))
+    def predict(self, names: list[Name], predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:
+        """For copies of one predictor. `spreads` are variables for a committee's spreads, or none."""
+        whole = predictor.require_committee()[1] if spreads.size else predictor
+        self.embed(whole.function, columns, np.hstack([scores, spreads]))
+        self.uses += map(Use, names, [predictor] * len(names), columns, scores)
+
+    def confine(self, names: list[Name], cases: Cases, columns: Array) -> None:
+        self.confinements.append(Confinement(names, cases, self._distinct(columns)))
 
     def require(self, requirement: Requirement, use: Use) -> None:
+        first = self.program.n_constraints
         requirement.encode(self.program, use.scores)
         self.requirements.append((requirement, use))
+        self.required_constraints.append(range(first, first + len(requirement.limits)))
 
     def embed_formulas(self) -> None:
         """Turn the nonlinear terms that were read into the program into embedded functions."""
-        shared: dict[Any, Function] = {}
-        for formula, inputs, output in self.program.nonlinear:
-            self.embed(shared.setdefault(formula.term, formula), inputs, np.array([output]))
-        self.program.nonlinear = []
+        terms, self.program.nonlinear = self.program.nonlinear, []
+        for formula, members, constants in generalised([term.formula for term in terms], MANY_COPIES):
+            inputs = np.hstack([np.array([terms[k].inputs for k in members]), self.constants(constants)])
+            self.embed(formula, inputs, np.array([[terms[k].output] for k in members]))

@@ -36,7 +36,7 @@ class Requirement(ABC):
 
     @abstractmethod
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
-        """Ask the user's own model about one encoded point, whose scores are `scores`."""
+        """Ask the user's own model whether it holds at all these encoded points, whose scores are `scores`."""
 
     def lead(self, scores: Array) -> Array:
         """The least lead at each point: negative where the requirement fails."""
@@ -97,8 +97,8 @@ class InRange(Requirement):
         super().__init__(predictor, weights[kept], limits[kept], np.zeros(kept.sum(), dtype=bool))
 
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
-        value = float(self.predictor.original.values(self.predictor.features.decode(columns))[0, 0])
-        return self.low <= value <= self.high
+        values = self.predictor.original.values(self.predictor.features.decode(columns))[:, 0]
+        return bool(((self.low <= values) & (values <= self.high)).all())
 
 
 class IsClass(Requirement):
@@ -133,12 +133,12 @@ class IsClass(Requirement):
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
         predictor = self.predictor
         rows = predictor.features.decode(columns)
-        if predictor.class_index(predictor.original.labels(rows)[0]) != self.index:
+        if any(predictor.class_index(label) != self.index for label in set(predictor.original.labels(rows))):
             return False
         if self.probability is None:
             return True
         chances = predictor.original.values(rows) if predictor.shows_probabilities else predictor.probabilities(scores)
-        return bool(chances[0, self.index] >= self.probability)
+        return bool((chances[:, self.index] >= self.probability).all())
 
     def encode(self, program: Program, scores: Array, margin: float | Array | None = None) -> None:
         """Among several classes, the probability is met when the sum of exp(log odds - lead) is at most 1."""
@@ -175,5 +175,5 @@ class Cautious(Requirement):
 
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
         values = self.predictor.original.values(self.predictor.features.decode(columns))
-        leads = values[0] @ self.weights.T - self.limits
+        leads = values @ self.weights.T - self.limits
         return bool(np.where(self.strict, leads > 0, leads >= 0).all())

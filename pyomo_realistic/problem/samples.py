@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 #: Multiplications and entries that the real rows may take, and that are spent between looks at the clock.
 _MOST_WORK, _MOST_ENTRIES = 2e8, 200_000
-_RANDOM = 32
+_FEWEST, _RANDOM = 2, 32
 #: Some points lie up to this many powers of ten nearer to zero, in case the bounds are loose.
 _DECADES = 9
 
@@ -21,12 +21,8 @@ def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
     """Points with their defined variables filled in, and those among them that are typical."""
     problem, root, graph, rng = presolved.problem, presolved.root, presolved.graph, np.random.default_rng(0)
     tables = list(problem.examples)
-    for membership, union in zip(problem.memberships, presolved.unions, strict=True):
-        if membership.region.pieces.weights.any():
-            tables += [(union.balls.columns, union.balls.centres), (union.held, union.held_values)]
-        else:
-            tables.append((membership.columns, membership.region.points))
-    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer))), 1)
+    tables += [table for screen in presolved.screens for table in screen.examples(root.lower[0])]
+    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer))), _FEWEST)
     real, random = min(max((len(rows) for _, rows in tables), default=0), most), min(_RANDOM, most + 1)
 
     base, drawn = np.clip(0, root.lower, root.upper), np.flatnonzero(presolved.splittable)

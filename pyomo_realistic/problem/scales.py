@@ -144,7 +144,8 @@ class Scales:
         if not loose.any():
             return self
         reach = np.where(loose, np.abs(point), self.units * presolved.feeds)
-        samples = point + reach * np.random.default_rng(0).uniform(-1, 1, (_NEARBY_SAMPLES, len(point)))
+        count = min(_NEARBY_SAMPLES, len(presolved.typical))
+        samples = point + reach * np.random.default_rng(0).uniform(-1, 1, (count, len(point)))
         samples = np.clip(samples, presolved.root.lower, presolved.root.upper)
         presolved.graph.evaluate(samples)
         return Scales(presolved, samples, np.where(loose, np.abs(point), np.inf))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.numeric_types import native_types
 from pyomo.core import expr as nodes
 from pyomo.core.base.var import VarData
 from pyomo.repn import generate_standard_repn
@@ -154,7 +155,9 @@ class PyomoImport:
 
 def _is_constant(node: Any) -> bool:
     """Pyomo calls a free variable times a zero fixed, and then cannot evaluate it."""
-    return pyo.is_fixed(node) and next(nodes.identify_variables(node, include_fixed=False), None) is None
+    if type(node) in native_types or not node.is_potentially_variable():
+        return True
+    return node.fixed if node.is_variable_type() else all(map(_is_constant, node.args))
 
 
 def _unsupported(owner: Any, what: str) -> UnsupportedError:

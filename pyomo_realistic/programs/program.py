@@ -44,6 +44,14 @@ def finite(bound: float) -> float | None:
     return bound if math.isfinite(bound) else None
 
 
+def _with_room(values: Array, size: int) -> Array:
+    if isinstance(values.base, np.ndarray) and values.base.dtype == values.dtype and values.base.size >= size:
+        return values.base
+    store = np.empty(2 * size, values.dtype)
+    store[: len(values)] = values
+    return store
+
+
 class Program:
     """A growing set of variables, numbered from 0, and of constraints on them."""
 
@@ -66,10 +74,13 @@ class Program:
 
     def variables(self, count: int, lower: Any = -np.inf, upper: Any = np.inf, integer: Any = False) -> Array:
         """Add variables and return their numbers."""
-        first = len(self)
-        self.lower = np.concatenate([self.lower, np.full(count, lower, dtype=float)])
-        self.upper = np.concatenate([self.upper, np.full(count, upper, dtype=float)])
-        self.integer = np.concatenate([self.integer, np.full(count, integer, dtype=bool)])
+        first, size = len(self), len(self) + count
+        arrays = self.lower, self.upper, self.integer
+        # Each array is a view of one with room to spare, so that adding stays cheap however many there are.
+        stores = [_with_room(each, size) for each in arrays]
+        for store, value in zip(stores, (lower, upper, integer), strict=True):
+            store[first:size] = value
+        self.lower, self.upper, self.integer = (store[:size] for store in stores)
         return np.arange(first, first + count)
 
     def narrow(self, variables: Array, lower: Any, upper: Any) -> None:

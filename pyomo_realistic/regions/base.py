@@ -2,17 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..errors import InputError, UnsupportedError
-from ..features import Features, converted
+from ..features import Features, converted, listing
 from ..geometry.unions import Pieces
 from ..numerics import Array, robust_spans
 from .distinct import distinct_rows
+from .neighbours import index_rows
 
 # Percentiles come from a sample of this many cells, but of no fewer rows.
 _SPAN_CELLS, _SPAN_ROWS = 2**15, 2_000
@@ -31,14 +32,22 @@ class Region(ABC):
     points: Array
     pieces: Pieces
     n_targets: int = 0
+    #: The names of the features that are given, and so never decided.
+    context: tuple[Hashable, ...] = ()
     _held_out_rows = 2000
+    _takes_blanks = False
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, context: Any = ()) -> None:
         """Set `features` and `points`. A subclass then sets `pieces`."""
         data = converted(data)
         self.features = Features.of(data)
         if not len(self.features) or not len(data):
             raise InputError(f"The data is empty: it has {len(data)} rows and {len(self.features)} columns.")
+        given = checked_names("context", context, self.features)
+        if self._takes_blanks:
+            self.features = self.features.with_blanks(data, given)
+        if given:
+            self.context = tuple(self.features.names[j] for j in given)
         self.points = self.features.encode(data)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Region":
@@ -69,6 +78,12 @@ class Region(ABC):
         first, _ = distinct_rows(self.points)
         return first[np.argsort(self._separations(point, first), kind="stable")[:count]]
 
+    def neighbours(self, points: Array, count: int) -> Array:
+        """`nearest`, for many points at once."""
+        first, weights = distinct_rows(self.points)[0], robust_weights(self.points, self._one_hot())
+        index = index_rows((self.points[first] - self.points[0]) * weights, 2)
+        return first[index.query((points - self.points[0]) * weights, min(count, len(first)))[1]]
+
     @cached_property
     def coverage(self) -> float:
         """The estimated share of unseen real rows that are realistic.
@@ -86,18 +101,21 @@ class Region(ABC):
     def _encode(self, rows: Any) -> Array:
         return self.features.encode(rows, unknown_as_zeros=True)
 
+    @property
+    def is_context(self) -> Array:
+        """For each column of a point, whether it belongs to the context."""
+        given = np.array([name in self.context for name in self.features.names])
+        return np.append(given[self.features.owners], np.zeros(self.n_targets, dtype=bool))
+
     def _one_hot(self) -> Array:
         """For each column of a point, whether it stands for a category."""
-        categorical = np.array([feature.categories is not None for feature in self.features])
-        return np.append(categorical[self.features.owners], np.zeros(self.n_targets, dtype=bool))
+        return np.append(self.features.one_hot, np.zeros(self.n_targets, dtype=bool))
 
     def _separations(self, point: Array, rows: Array, columns: Array | None = None) -> Array:
         """Squared distances to some rows in some columns, in robust spans. A changed category counts as 1."""
         columns = np.arange(len(point)) if columns is None else columns
         table = self.points[np.ix_(rows, columns)]
-        spans = spans_of(table)
-        gaps = (table - point[columns]) / np.where(spans > 0, spans, np.inf)  # A constant column orders nothing.
-        return gaps**2 @ np.where(self._one_hot()[columns], 0.5, 1.0)
+        return (((table - point[columns]) * robust_weights(table, self._one_hot()[columns])) ** 2).sum(axis=1)
 
     def _variant(self: AnyRegion) -> AnyRegion:
         """A copy that shares this region's arrays, to be given other rows or settings."""
@@ -129,6 +147,22 @@ def spans_of(points: Array) -> Array:
     # Evenly spaced rows would miss part of a periodic column. The extremes keep the range exact.
     rows = np.random.default_rng(0).integers(len(points), size=count)
     return robust_spans(np.vstack([points[rows], points.min(axis=0), points.max(axis=0)]))
+
+
+def robust_weights(points: Array, one_hot: Array) -> Array:
+    """For each column, one over its robust span. A changed category then counts as 1, and a constant as nothing."""
+    spans = spans_of(points)
+    return np.where(one_hot, 0.5**0.5, 1.0) / np.where(spans > 0, spans, np.inf)
+
+
+def checked_names(option: str, names: Any, features: Features) -> list[int]:
+    """The positions of the features that an option names, in order."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        names = () if names is None else (names,)
+    names, known = list(names), {name: j for j, name in enumerate(features.names)}
+    if unknown := [name for name in names if not isinstance(name, Hashable) or name not in known]:
+        raise InputError(f"{option} names {listing(unknown)}, but the features are {listing(features.names)}.")
+    return sorted({known[name] for name in names})
 
 
 def is_number(value: Any) -> bool:

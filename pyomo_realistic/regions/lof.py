@@ -1,20 +1,20 @@
 """The region of low local outlier factor: a union of balls around the data's inliers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, UnsupportedError
 from ..features import listing
 from ..geometry.unions import Pieces
 from ..numerics import Array
-from .base import checked_coverage, is_number
+from .base import checked_coverage, checked_names, is_number
 from .density import TOLERANCE, Density
 from .distinct import distinct_rows, grouped_rows, positions_by_label
-from .metric import Metric, checked_match, checked_scale
+from .metric import Metric, checked_scale
 from .neighbours import TreeIndex, lengths
 from .storage import StoredRegion
 
@@ -43,6 +43,8 @@ class LOFRegion(StoredRegion):
             and a group of at most k distinct rows has no anchors.
         coverage: In place of `threshold`: take the least one at which this share of held-out rows is
             realistic.
+        context: Columns that are given and not decided, of any kind. The region then asks whether the other
+            columns are usual for such a context, and `coverage` is 0.9 unless it or `threshold` is given.
 
     Attributes:
         anchors: Positions in `data` of the rows that have a ball.
@@ -50,6 +52,14 @@ class LOFRegion(StoredRegion):
         own_scores: The LOF of each row of `data` among the others.
         scales: The divisor of each feature, or 0 where it is held.
     """
+
+    def __new__(cls, *arguments: Any, context: Any = (), **options: Any) -> "LOFRegion":
+        from .context import ContextRegion
+
+        given = context is not None and (not isinstance(context, Sized) or len(context) > 0)
+        if given and not issubclass(ContextRegion, cls):
+            raise UnsupportedError(f"A {cls.__name__} takes no context. Use LOFRegion itself.")
+        return super().__new__(ContextRegion if given else cls)
 
     def __init__(
         self,
@@ -61,26 +71,31 @@ class LOFRegion(StoredRegion):
         match: Any = (),
         *,
         coverage: float | None = None,
+        context: Any = (),
     ) -> None:
+        self._configure(n_neighbors, threshold, norm, coverage)
+        super().__init__(data)
+        self._match = checked_names("match", match, self.features)
+        self.match = tuple(self.features.names[j] for j in self._match)
+        self._scale = checked_scale(scale, self.features, self._match)
+        self._fit(self.points)
+        if coverage is not None:
+            self._set_threshold(self._least_threshold(checked_coverage(coverage)))
+        self._place_balls()
+        self._own = set(vars(self))
+
+    def _configure(self, n_neighbors: Any, threshold: Any, norm: Any, coverage: Any) -> None:
         if not is_number(n_neighbors) or not (n_neighbors >= 1 and float(n_neighbors).is_integer()):
             raise InputError(f"n_neighbors must be a whole number of at least 1, not {n_neighbors!r}.")
         if not is_number(norm) or norm not in (1, 2, math.inf):
             raise InputError(f"norm must be 1, 2 or math.inf, not {norm!r}.")
         if threshold is not None and coverage is not None:
             raise InputError("Give threshold or coverage, not both: coverage chooses the threshold.")
-        share = None if coverage is None else checked_coverage(coverage)
+        if coverage is not None:
+            checked_coverage(coverage)
         self.n_neighbors: int = int(n_neighbors)
         self.norm: float = math.inf if norm == math.inf else int(norm)
         self.threshold = _checked_threshold(DEFAULT_THRESHOLD if threshold is None else threshold)
-        super().__init__(data)
-        self._match = checked_match(match, self.features)
-        self.match = tuple(self.features.names[j] for j in self._match)
-        self._scale = checked_scale(scale, self.features, self._match)
-        self._fit(self.points)
-        if share is not None:
-            self._set_threshold(self._least_threshold(share))
-        self._place_balls()
-        self._own = set(vars(self))
 
     def _stored(self) -> dict[str, Any]:
         settings = {
@@ -94,12 +109,13 @@ class LOFRegion(StoredRegion):
 
     def _restore(self, settings: dict[str, Any], scale: Any, points: Array, scales: Array, groups: list[Any]) -> None:
         vars(self).update(settings)
-        self._match, self._scale = checked_match(self.match, self.features), scale
+        self._match, self._scale = checked_names("match", self.match, self.features), scale
         self._fit(points, scales, groups)
         self._place_balls()
 
     def __repr__(self) -> str:
         match = f", match={list(self.match)}" if self.match else ""
+        match += f", context={list(self.context)}" if self.context else ""
         return (
             f"LOFRegion({len(self.anchors):,} anchors of {len(self.points):,} rows, "
             f"{len(self.features)} features, n_neighbors={self.n_neighbors}, "
@@ -149,6 +165,16 @@ class LOFRegion(StoredRegion):
         gaps -= self._metric.coordinates(point[None])
         held = self._separations(point, self._first, self._metric.held)
         return self._first[np.lexsort((lengths(gaps, self.norm)[self._first], held))[:count]]
+
+    def neighbours(self, points: Array, count: int) -> Array:
+        count = min(count, len(self._first))
+        found = np.full((len(points), count), -1)
+        for group, members, coordinates in self._by_group(points):
+            if count <= len(self._groups[group]):
+                found[members] = self._groups[group][self._densities[group].index.query(coordinates, count)[1]]
+        for k in np.flatnonzero(found[:, 0] < 0):
+            found[k] = self.nearest(points[k], count)
+        return found
 
     def _fit(self, points: Array, scales: Array | None = None, stored: Sequence[Any] = ()) -> None:
         """With the `scales` and each group's `stored` arrays, it needs no neighbour search."""

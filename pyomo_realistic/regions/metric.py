@@ -1,6 +1,6 @@
 """The space in which an `LOFRegion` measures: a weight for each column, and the columns that are held."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from ..errors import InputError
 from ..features import Features, listing
 from ..numerics import Array, held_tolerances
-from .base import spans_of
+from .base import checked_names, spans_of
 from .blocks import sample
 
 _RULES: dict[str, Callable[[Array], Array]] = {
@@ -54,13 +54,6 @@ class Metric:
         return points.take(self.held, axis=1) / self.tolerances
 
 
-def checked_match(match: Any, features: Features) -> list[int]:
-    """The positions of the features to match."""
-    if isinstance(match, str) or not isinstance(match, Iterable):
-        match = () if match is None else (match,)
-    return sorted(set(_positions("match", list(match), features)))
-
-
 def checked_scale(scale: Any, features: Features, match: list[int]) -> str | Array:
     """The name of a rule, or one positive number for each feature."""
     if scale is None:
@@ -87,16 +80,8 @@ def checked_scale(scale: Any, features: Features, match: list[int]) -> str | Arr
 
 def _in_order(scale: dict[Hashable, Any], features: Features, match: list[int]) -> list[Any]:
     """Scales by name as a list. Categorical and matched features need none."""
-    given = set(_positions("scale", list(scale), features)) | set(match)
+    given = set(checked_names("scale", list(scale), features)) | set(match)
     absent = [f.name for j, f in enumerate(features) if j not in given and f.categories is None]
     if absent:
         raise InputError(f"scale has no number for the feature(s) {listing(absent)}.")
     return [scale.get(name, 1.0) for name in features.names]
-
-
-def _positions(option: str, names: list[Any], features: Features) -> list[int]:
-    known = {name: j for j, name in enumerate(features.names)}
-    unknown = [name for name in names if not isinstance(name, Hashable) or name not in known]
-    if unknown:
-        raise InputError(f"{option} names {listing(unknown)}, but the features are {listing(features.names)}.")
-    return [known[name] for name in names]

@@ -4,15 +4,17 @@ from abc import abstractmethod
 from typing import Any
 
 from ..errors import UnsupportedError
-from ..features import Feature, Features
+from ..features import Dated, Feature, Features, Flagged
 from .base import Region
 
 FORMAT = 2
+_KINDS = {"flagged": Flagged, "dated": Dated}
 
 
 class StoredRegion(Region):
     #: The attributes that are derived or stored by name. Any others are the user's, and are kept as they are.
     _own: set[str]
+    _takes_blanks = True
 
     @abstractmethod
     def _stored(self) -> dict[str, Any]:
@@ -37,8 +39,13 @@ class StoredRegion(Region):
 
 
 def plain_features(features: Features) -> dict[str, Any]:
-    return {"named": features.named, "categories": {feature.name: feature.categories for feature in features}}
+    categories = {feature.name: feature.categories for feature in features}
+    others = {name: [vars(each) for each in features if type(each) is kind] for name, kind in _KINDS.items()}
+    return {"named": features.named, "categories": categories, **others}
 
 
 def features_from(plain: dict[str, Any]) -> Features:
-    return Features((Feature(*pair) for pair in plain["categories"].items()), named=plain["named"])
+    others = {fields["name"]: kind(**fields) for name, kind in _KINDS.items() for fields in plain[name]}
+    return Features(
+        (others.get(pair[0]) or Feature(*pair) for pair in plain["categories"].items()), named=plain["named"]
+    )

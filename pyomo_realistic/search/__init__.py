@@ -1,6 +1,7 @@
 """The search. `solve` is the only way in."""
 
-from .methods import METHODS, NEAREST_METHODS
+from .methods import METHODS
+from .nearest import NEAREST_METHODS
 from .solving import solve, unfinished
 from .state import Settings
 

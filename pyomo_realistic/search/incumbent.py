@@ -12,6 +12,7 @@ from ..geometry import norms
 from ..numerics import INTEGRALITY, ROUNDING, SLACK, SOLVER_SLACK, Array
 from ..problem.presolve import Presolved
 from ..problem.problem import Use
+from ..problem.requirements import Requirement
 from ..problem.scales import Scales
 
 #: The share of the tolerance below which a better point is not worth finding. The rest is room for rounding.
@@ -76,6 +77,10 @@ class Incumbent:
         root = self._presolved.root
         points = norms.clip(np.atleast_2d(points), root.lower, root.upper)
         points[:, root.integer] = np.round(points[:, root.integer])
+        for _, cases, columns in self._problem.confinements:
+            if cases.fallbacks is not None:
+                own, which = points[:, columns], np.tile(np.arange(len(cases)), len(points))
+                points[:, columns] = cases.snapped(which, own.reshape(len(which), -1)).reshape(own.shape)
         for dtype, variables in self._problem.dtypes.items():
             points[:, variables] = points[:, variables].astype(dtype)
         return points, self._presolved.graph.evaluate(points)
@@ -105,9 +110,10 @@ class Incumbent:
 
     def is_realistic(self, points: Array) -> Array:
         realistic = np.ones(len(points), dtype=bool)
-        for membership in self._problem.memberships:
+        for _, cases, columns in self._problem.confinements:
             if realistic.any():
-                realistic[realistic] = membership.region.holds(points[np.ix_(realistic, membership.columns)])
+                own, which = points[realistic][:, columns], np.tile(np.arange(len(cases)), realistic.sum())
+                realistic[realistic] = cases.holds(which, own.reshape(len(which), -1)).reshape(len(own), -1).all(axis=1)
         return realistic
 
     def meets_constraints(self, points: Array, *, from_solver: bool = False, scales: Scales | None = None) -> Array:
@@ -159,9 +165,14 @@ class Incumbent:
     def confirm(self) -> None:
         """Hold each predictor against its original: at the answer, and at samples from the bounds and the data."""
         problem, point, samples = self._problem, self.point, self._presolved.typical
-        for k, (_, use) in enumerate(problem.requirements if point is not None else ()):
-            if not self._ask_original(k, point):  # type: ignore[arg-type]
-                raise _disagreement(use)
+        by_requirement: dict[Requirement, list[Use]] = defaultdict(list)
+        for k, (requirement, use) in enumerate(problem.requirements):
+            if point is not None and not self._asked.get((k, point[use.columns].tobytes())):
+                by_requirement[requirement].append(use)
+        for requirement, uses in by_requirement.items():
+            columns, scores = (point[np.array([use[k] for use in uses])] for k in (2, 3))  # type: ignore[index]
+            if not requirement.holds_in_original(columns, scores):
+                raise _disagreement(uses[0])
         by_predictor: dict[int, list[Use]] = defaultdict(list)
         for use in problem.uses:
             by_predictor[id(use.predictor)] += [use] if use.shown else []

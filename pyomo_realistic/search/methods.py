@@ -7,13 +7,9 @@ import numpy as np
 
 from ..clock import at_most, time_left
 from .local.ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
-from .local.guessing import Guesser
-from .local.polytopes import polish
 from .local.sampling import sample
-from .proof import shells
 from .proof.branching import BranchAndBound
 from .proof.decomposition import decompose
-from .proof.enumeration import enumerate_all
 from .proof.groups import group_of, solve_groups
 from .proof.nodes import root_node
 from .state import Search
@@ -26,8 +22,6 @@ _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
 _MANY_TREES = 2.5e5
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
 _AFTER_DECOMPOSITION = 10
-#: A proof of at most this effort is quicker than a longer walk.
-_CHEAP_PROOF = 0.05
 
 
 def _local(search: Search) -> None:
@@ -58,37 +52,9 @@ def _prove(search: Search, *, give_up: bool) -> None:
             BranchAndBound(search).run(give_up=give_up)
 
 
-def _prove_nearest(search: Search, guesser: Guesser) -> None:
-    """Any valid point bounds the distance, and within that ball most of the model is constant or linear."""
-    guesser.guess()
-    if search.closed or enumerate_all(search):
-        return
-    encodable = search.presolved.encodable
-    if search.incumbent.point is not None and not search.graph.stepwise:
-        polish(search, steps=1 if encodable and shells.shell(search).effort <= _CHEAP_PROOF else 5)
-    BranchAndBound(search).run(give_up=not encodable)
-
-
-def _from_query(method: Callable[[Search, Guesser], None], search: Search) -> None:
-    guesser = Guesser(search)
-    guesser.try_query()
-    try:
-        if not search.closed:
-            method(search, guesser)
-    finally:
-        guesser.tidy()
-
-
 METHODS: dict[str, Method] = {
     "auto": partial(_prove, give_up=True),
     "exact": partial(_prove, give_up=False),
     "local": _local,
     "sampling": sample,
-}
-#: For a problem whose objective is the distance from a query.
-NEAREST_METHODS: dict[str, Method] = {
-    "auto": partial(_from_query, _prove_nearest),
-    "mip-obj": partial(_from_query, shells.mip_obj),
-    "mip-exp": partial(_from_query, shells.mip_exp),
-    "mip-sat": partial(_from_query, shells.mip_sat),
 }

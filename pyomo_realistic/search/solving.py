@@ -1,32 +1,67 @@
 """One search from start to end, for any client."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..clock import OutOfTime
+from ..clock import Clock, OutOfTime
+from ..errors import InputError
 from ..problem import diagnosis
 from ..problem.diagnosis import Infeasible
 from ..problem.presolve import Presolved
 from ..problem.problem import Problem
 from ..progress import Progress, logger
 from ..solvers import Result, Status, choose_solver
-from .methods import METHODS, NEAREST_METHODS
+from .local.resuming import offer_start, walk_from_start
+from .methods import METHODS
+from .nearest import NEAREST_METHODS
 from .proof.root import bound_by_root
 from .state import Search, Settings
 
+#: The least time that may go into the cause of an infeasible result, within the limit.
+_CAUSE_SECONDS = 3
 CONTRADICTION = "A verified point beats the bound, so the proof is wrong and is withdrawn. Please report this model."
 
 
 def solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
     """Maximise, by the clock of `progress`. `OPTIMAL`, `INFEASIBLE` and `UNBOUNDED` are proved."""
-    degree = max((e.function.degree or 1 for e in problem.embeddings), default=1)
+    result = _solve(problem, settings, progress)
+    if result.message in (diagnosis.CROSSED_BOUNDS, diagnosis.BY_SEARCH) and problem.confinements and settings.diagnose:
+        return replace(result, message=f"{result.message} {_cause(problem, settings, progress.clock)}")
+    return result
+
+
+def _cause(problem: Problem, settings: Settings, clock: Clock) -> str:
+    """Whether the regions make the problem infeasible, from a solve without them."""
+    progress = Progress(Clock(min(clock.left, max(_CAUSE_SECONDS, 2 * clock.elapsed))))
+    settings, plain, caveat = replace(settings, method="exact"), problem.without_regions(), ""
+    try:
+        result = _solve(plain, settings, progress)
+    except InputError:  # Only the regions bounded some input.
+        diagnosis.bound_loosely(plain, problem.confinements)
+        result, caveat = _solve(plain, settings, progress), f", within {diagnosis.LOOSE_SPANS} spans of the data"
+    if result.point is not None:
+        return diagnosis.BY_REGION
+    return (
+        diagnosis.BY_OWN_CONSTRAINTS.format(caveat) if result.status is Status.INFEASIBLE else diagnosis.CAUSE_UNKNOWN
+    )
+
+
+def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
+    degree = max(
+        (each.degree or 1 for each in {id(e.function): e.function for e in problem.embeddings}.values()), default=1
+    )
     solver = choose_solver(settings.solver, settings.solver_options or {}, settings.gap, problem.program, degree)
     search, ending, reason = None, Status.STOPPED, None
     with np.errstate(all="ignore"):
         try:
             with progress.clock.running():
                 search = Search(Presolved(problem), solver, settings, progress)
+                start = None if problem.start is None else offer_start(search, *problem.start)
                 search.incumbent.offer(search.presolved.samples)
                 bound_by_root(search)
+                if start is not None:
+                    walk_from_start(search, start)
                 (METHODS if search.presolved.nearest is None else NEAREST_METHODS)[settings.method](search)
         except Infeasible as error:
             reason = str(error)

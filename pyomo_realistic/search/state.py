@@ -25,6 +25,8 @@ class Settings:
     samples: int | None = None
     seed: int = 0
     n_jobs: int | None = 1
+    #: Whether an infeasible result is to say if the regions cause it.
+    diagnose: bool = True
 
 
 class Search:

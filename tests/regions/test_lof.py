@@ -196,7 +196,7 @@ def test_bad_options_are_named(options, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (column(0, 1, np.nan), "NaN"),
+        (column(np.nan, np.nan, np.nan), "Column 0 has no values"),
         (column(0, 1, np.inf), "infinite"),
         (np.ones((50, 2)), "distinct"),
         (np.empty((0, 2)), "empty"),

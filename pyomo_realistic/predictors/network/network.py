@@ -10,10 +10,11 @@ import numpy as np
 from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
-from ..function import Cell, Form, Function, Pullback
+from ..function import Cell, Curve, Form, Function, Pullback
 from .bounds import NetworkRelaxation
 from .folding import fold
 from .layers import Layer, dense
+from .tracing import traced
 
 
 class Network(Function):
@@ -63,6 +64,9 @@ class Network(Function):
 
     def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
         return NetworkRelaxation(self.layers, where)
+
+    def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
+        return None if self.degree is None else traced(self.layers, lower, upper, column)
 
     def restrict(self, where: Neighbourhoods) -> Form:
         return fold(self.layers, NetworkRelaxation(self.layers, where))

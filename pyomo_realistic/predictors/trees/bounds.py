@@ -1,25 +1,14 @@
-"""Which nodes of a tree ensemble a neighbourhood reaches, and the bounds that follow."""
-
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+"""Bounds on a tree ensemble from the leaves that a neighbourhood reaches, and the margins within a cell."""
 
 import numpy as np
 
-from ...clock import check_time
-from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import BALL_SLACK, FLOAT32_STEP, TINY, Array
+from ...numerics import FLOAT32_STEP, TINY, Array
 from ..function import Relaxation
+from .descent import Descent, reach
 
-#: Pairs of a neighbourhood and a node that descend at once. This caps the memory.
-_MOST_PAIRS = 500_000
 #: A split at the end of a range has this share of the merit of one in the middle.
 _END_MERIT = 0.1
-
-
-def right_of(threshold: Array) -> Array:
-    """The least value that goes right."""
-    return np.nextafter(threshold, np.inf)
 
 
 def inside(
@@ -40,112 +29,6 @@ def inside(
     raised = low + (lower >= box_lower) * np.minimum(width + step * np.abs(low), room)
     lowered = high - (upper < box_upper) * np.minimum(width + step * np.abs(high), room)
     return np.where(integer, np.ceil(low), raised), np.where(integer, np.floor(high), lowered)
-
-
-class Descent:
-    """An ensemble's nodes, arranged for batched descent. A leaf is its own child."""
-
-    def __init__(self, roots: Array, column: Array, threshold: Array, left: Array, right: Array, value: Array):
-        self.roots, self.is_leaf = roots, column < 0
-        self.column, self.threshold = np.maximum(column, 0).astype(np.intp), threshold
-        own = np.arange(len(column))
-        self.children = np.where(self.is_leaf[:, None], own[:, None], np.column_stack([left, right]))
-
-        #: For each node, its tree and the range that its ancestors leave to its own column.
-        self.tree, parent = np.zeros(len(column), dtype=int), own.copy()
-        self.low, self.high = np.full((2, len(column)), [[-np.inf], [np.inf]])
-        self.tree[roots] = np.arange(len(roots))
-        levels, level = [], roots[~self.is_leaf[roots]]
-        while len(level):
-            levels.append(level)
-            child = level
-            for _ in levels[1:]:
-                above = parent[child]
-                same, went_left = self.column[above] == self.column[level], self.children[above, 0] == child
-                cut = threshold[above]
-                self.high[level] = np.minimum(self.high[level], np.where(same & went_left, cut, np.inf))
-                self.low[level] = np.maximum(self.low[level], np.where(same & ~went_left, right_of(cut), -np.inf))
-                child = above
-            below = self.children[level]
-            parent[below], self.tree[below] = level[:, None], self.tree[level, None]
-            level = below[~self.is_leaf[below]]
-        self.depth = len(levels)
-
-        # In boosting and in committees each tree adds to one output, so one array serves them all.
-        used = np.zeros((len(roots), value.shape[1]), dtype=bool)
-        nodes, outputs = np.nonzero(value * self.is_leaf[:, None])
-        used[self.tree[nodes], outputs] = True
-        #: Pairs of a value for each node, and a matrix of shape (trees, outputs) that says where it counts.
-        self.values = [(value.sum(axis=1), used * 1.0)]
-        if (used.sum(axis=1) > 1).any():
-            self.values = [(own, used * pick) for own, pick in zip(value.T.copy(), np.eye(len(used.T)), strict=True)]
-
-        #: How far apart the values on the two sides of each split are, roughly.
-        self.effect, mean = np.zeros(len(column)), value.copy()
-        for level in reversed(levels):
-            on_left, on_right = mean[self.children[level, 0]], mean[self.children[level, 1]]
-            mean[level], self.effect[level] = (on_left + on_right) / 2, np.abs(on_left - on_right).sum(axis=1)
-
-    def descend(self, points: Array, node: Array) -> list[Array]:
-        """The nodes that each point visits from its own entries of `node`, level by level."""
-        flat, starts = points.ravel(), np.arange(len(points))[:, None] * points.shape[1]
-        children, path = self.children.ravel(), [node]
-        for _ in range(self.depth):
-            goes_right = flat.take(starts + self.column.take(node)) > self.threshold.take(node)
-            node = children.take(2 * node + goes_right)
-            path.append(node)
-        return path
-
-
-class Level(NamedTuple):
-    """Pairs of a neighbourhood and a node that it reaches, and whether it reaches both of its children."""
-
-    depth: int
-    owner: Array
-    node: Array
-    straddles: Array
-
-
-def reach(nodes: Descent, where: Neighbourhoods) -> Iterator[Level]:
-    """Descend all trees with all neighbourhoods, tracking how much of the last ball each path has spent."""
-    owner, node = np.repeat(np.arange(len(where)), len(nodes.roots)), np.tile(nodes.roots, len(where))
-    width = where.lower.shape[1]
-    ball = next((ball for ball in reversed(where.balls) if ball.norm != np.inf), None)
-    budget = np.zeros(len(owner))
-    if ball is not None:
-        centres, weights = np.zeros_like(where.lower), np.zeros(width)
-        centres[:, ball.columns], weights[ball.columns] = ball.centres, ball.weights
-        used = norms.length(ball.gaps(where.lower, where.upper), ball.norm)
-        budget = (norms.remainder(ball.radii * (1 + BALL_SLACK), used, ball.norm) ** ball.norm)[owner]
-    pending: list[Any] = [(0, owner, node, budget)]
-    while pending:
-        check_time()
-        depth, owner, node, budget = pending.pop()
-        column, threshold, inner = nodes.column[node], nodes.threshold[node], ~nodes.is_leaf[node]
-        entry = owner * width + column
-        low = np.maximum(where.lower.take(entry), nodes.low[node])
-        high = np.minimum(where.upper.take(entry), nodes.high[node])
-        whole = where.integer[column]
-        low, high = np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
-        last, first = np.where(whole, np.floor(threshold), threshold), right_of(threshold)
-        first = np.where(whole, last + 1, first)
-        left, right = inner & (low <= threshold), inner & (high > threshold)
-        left_budget = right_budget = budget
-        if ball is not None:
-            centre, weight = centres.take(entry), weights[column]
-            nearest = norms.clip(centre, low, high)
-            spent = np.abs(weight * (nearest - centre)) ** ball.norm
-            # The side that holds the nearest point costs nothing more.
-            is_left = nearest <= threshold
-            other = budget + spent - np.abs(weight * (np.where(is_left, first, last) - centre)) ** ball.norm
-            left_budget, right_budget = np.where(is_left, budget, other), np.where(is_left, other, budget)
-            left, right = left & (left_budget >= 0), right & (right_budget >= 0)
-        yield Level(depth, owner, node, left & right)
-        owner = np.concatenate([owner[left], owner[right]])
-        budget = np.concatenate([left_budget[left], right_budget[right]])
-        node = np.concatenate([nodes.children[node[left], 0], nodes.children[node[right], 1]])
-        for start in range(0, len(node), _MOST_PAIRS):
-            pending.append((depth + 1, *(part[start : start + _MOST_PAIRS] for part in (owner, node, budget))))
 
 
 class TreeRelaxation(Relaxation):

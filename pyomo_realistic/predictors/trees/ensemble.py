@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ...features import BLANK
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT32_STEP, SLACK, TINY, Array
-from ..function import Cell, Form, Function
-from .bounds import Descent, TreeRelaxation, inside, reach, right_of
+from ..function import Cell, Curve, Form, Function
+from .bounds import TreeRelaxation, inside
+from .descent import Descent, reach, right_of
+from .leaf_sets import LeafSets
+from .tracing import traced
 
 #: Point-tree pairs that descend at once: few enough to stay in cache.
 _CHUNK_PAIRS = 40_000
+#: For fewer points, descending is the quicker.
+_FEWEST_FOR_SETS = 64
 #: A guess at a solve's seconds: this many for each leaf, and twice that by `_MANY_LEAVES`.
 _LEAF_EFFORT, _MANY_LEAVES = 2e-4, 1000
 
@@ -55,6 +62,7 @@ class TreeEnsemble(Function):
     The comparison is in float64: readers move each threshold to the largest float64 that the original
     model sends left. `column` is -1 at a leaf, where `left`, `right` and `threshold` mean nothing. `value`
     has shape (nodes, outputs), is already divided or shrunk as the model does it, and counts at leaves only.
+    `blank_left` says where a blank goes.
     """
 
     stepwise, degree = True, 1
@@ -70,16 +78,31 @@ class TreeEnsemble(Function):
         right: Array,
         value: Array,
         base: Array,
+        blank_left: Array | None = None,
     ) -> None:
         self.n_inputs, self.n_outputs = n_inputs, len(base)
         self.roots, self.column, self.threshold = roots, column, threshold
         self.left, self.right, self.value, self.base = left, right, value, base
+        self.blank_left = np.zeros(len(column), dtype=bool) if blank_left is None else blank_left
         # A step down a tree costs about as much as 200 multiplications within a matrix product.
         self.cost = int(200 * len(roots) * np.log2(len(column) / max(len(roots), 1) + 1)) + 1
 
     @cached_property
     def _nodes(self) -> Descent:
-        return Descent(self.roots, self.column, self.threshold, self.left, self.right, self.value)
+        return Descent(self.roots, self.column, self.threshold, self.left, self.right, self.value, self.blank_left)
+
+    @cached_property
+    def _sets(self) -> LeafSets | None:
+        return LeafSets.of(self._nodes)
+
+    def arrays(self) -> dict[str, Any]:
+        """The arguments of the constructor."""
+        names = "n_inputs", "roots", "column", "threshold", "left", "right", "value", "base", "blank_left"
+        return {name: getattr(self, name) for name in names}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the tables, which are larger than the trees and quick to make again."""
+        return {name: value for name, value in vars(self).items() if name != "_sets"}
 
     def predict(self, points: Array) -> Array:
         step = max(1, _CHUNK_PAIRS // max(len(self.roots), 1))
@@ -91,6 +114,8 @@ class TreeEnsemble(Function):
         return scores
 
     def pattern(self, points: Array) -> Array:
+        if len(points) >= _FEWEST_FOR_SETS and self._sets is not None:
+            return self._sets.leaves_at(points)
         return self._nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
 
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
@@ -110,6 +135,9 @@ class TreeEnsemble(Function):
 
     def relax(self, where: Neighbourhoods) -> TreeRelaxation:
         return TreeRelaxation(self._nodes, self.base, where)
+
+    def trace(self, lower: Array, upper: Array, column: int) -> Curve:
+        return traced(self._nodes, self._sets, self.base, lower, upper, column)
 
     def restrict(self, where: Neighbourhoods) -> Form:
         levels = [level.node for level in reach(self._nodes, where)]
@@ -139,7 +167,7 @@ class TreeEnsemble(Function):
 
     def cell(self, point: Array, where: Neighbourhoods) -> Cell:
         path = np.hstack(self._nodes.descend(point[None], self.roots[None]))[0]
-        path = path[self.column[path] >= 0]
+        path = path[(self.column[path] >= 0) & (point[self.column[path]] > BLANK)]
         column, threshold = self.column[path], self.threshold[path]
         left = point[column] <= threshold
         lower, upper = np.full((2, self.n_inputs), [[-np.inf], [np.inf]])

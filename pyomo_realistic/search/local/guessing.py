@@ -28,7 +28,7 @@ class Guesser:
         root, features = presolved.root, self.distance.features
         self.lower, self.upper = root.lower[0, self.columns], root.upper[0, self.columns]
         self.integer, self.owners = root.integer[self.columns], features.owners
-        self.one_hot = np.array([feature.categories is not None for feature in features])[self.owners]
+        self.one_hot = features.one_hot
         self.query = self._allowed(self.distance.centre[None])[0]
 
     def _allowed(self, points: Array) -> Array:

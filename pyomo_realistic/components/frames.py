@@ -1,0 +1,55 @@
+"""A data frame as the argument of an indexed block: a row for each index."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+
+from ..errors import InputError, InputTypeError
+from ..features import Feature, Features, converted, listing
+from .inputs import Row, entry_of
+from .values import is_symbolic
+
+
+class FrameRows:
+    """Plain lists, so that a clone of the model holds its own variables and the frame may change afterwards."""
+
+    def __init__(self, frame: pd.DataFrame, *, labelled: bool) -> None:
+        Features(map(Feature, frame), named=True).frame(frame)  # Refuses a repeated name.
+        self._names, self._labels = frame.columns.tolist(), frame.index.tolist() if labelled else None
+        columns = [list(map(entry_of, each)) if each.dtype == object else each.tolist() for _, each in frame.items()]
+        self._rows = list(zip(*columns, strict=True))
+        self._positions: dict[Hashable, int] = {}
+
+    def row(self, block: Any, option: str) -> Row:
+        if len(self._rows) == 1 and (
+            self._labels is None or block.index() not in self._labels or block.index() is None
+        ):
+            return Row(zip(self._names, self._rows[0], strict=True))
+        if not self._positions:
+            self._positions = self._aligned(block.parent_component(), option)
+        if block.index() not in self._positions:
+            raise InputError(
+                f"The frame given as {option} has no row for {block.name}. Its index is {listing(self._positions, 5)}. "
+                "Index the frame as the block is."
+            )
+        return Row(zip(self._names, self._rows[self._positions[block.index()]], strict=True))
+
+    def _aligned(self, component: Any, option: str) -> dict[Hashable, int]:
+        """A frame without an index of its own, as from polars, is in the order of the block's."""
+        if not component.is_indexed():
+            raise InputTypeError(f"A data frame as {option} must have one row, not {len(self._rows)}.")
+        labels = list(component.index_set()) if self._labels is None else self._labels
+        if len(labels) != len(self._rows):
+            raise InputError(f"The frame given as {option} has {len(self._rows)} rows for {len(labels)} indexes.")
+        if (index := pd.Index(labels)).has_duplicates:
+            raise InputError(f"The frame given as {option} repeats the index {listing(index[index.duplicated()], 5)}.")
+        return {label: position for position, label in enumerate(labels)}
+
+
+def with_rows(value: Any) -> Any:
+    """Any library's frame as `FrameRows`, and anything else as it is."""
+    if is_symbolic(value) or callable(value) or hasattr(value, "is_indexed"):
+        return value
+    table = converted(value)
+    return FrameRows(table, labelled=isinstance(value, pd.DataFrame)) if isinstance(table, pd.DataFrame) else value

@@ -1,0 +1,55 @@
+"""A tree ensemble along lines: each leaf that a line reaches adds its value between two thresholds."""
+
+import numpy as np
+
+from ...clock import on_time
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import Array
+from ..function import Curve
+from .descent import Descent, reach, right_of
+from .leaf_sets import LeafSets
+
+#: Pairs of a line and a tree, and of a line and a threshold, that are traced at once: few enough to stay in cache.
+_CHUNK_TREES, _CHUNK_BINS = 50_000, 500_000
+
+
+def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upper: Array, column: int) -> Curve:
+    thresholds, first, last = _bins_of_nodes(nodes, column)
+    width, parts = len(thresholds) + 2, []
+    step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // width), 1)
+    for start in on_time(range(0, len(lower), step)):
+        low, high = lower[start : start + step], upper[start : start + step]
+        owner, leaves = sets.pairs(low, high) if sets else _reached_leaves(nodes, low, high)
+        opens = owner * width + np.maximum(first.take(leaves), np.searchsorted(thresholds, low[:, column]).take(owner))
+        closes, size = owner * width + last.take(leaves) + 1, len(low) * width
+        pieces = np.flatnonzero(np.bincount(opens, minlength=size))
+        scores = np.tile(base, (len(pieces), 1))
+        for output, values in enumerate(nodes.value.take(leaves, axis=0).T):
+            changes = np.bincount(opens, values, size) - np.bincount(closes, values, size)
+            scores[:, output] += changes.reshape(-1, width).cumsum(axis=1).take(pieces)
+        parts.append((start + pieces // width, pieces % width, scores))
+    lines, bins, scores = map(np.concatenate, zip(*parts, strict=True))
+    starts = np.maximum(np.append(-np.inf, right_of(thresholds))[bins], lower[lines, column])
+    return Curve(lines, starts, scores, np.zeros_like(scores))
+
+
+def _bins_of_nodes(nodes: Descent, column: int) -> tuple[Array, Array, Array]:
+    """The column's thresholds, and for each node the first and the last bin between them that reach it."""
+    splits = ~nodes.is_leaf & (nodes.column == column)
+    thresholds = np.unique(nodes.threshold[splits])
+    first, last = np.zeros(len(splits), dtype=int), np.full(len(splits), len(thresholds))
+    for level in nodes.levels:
+        (left, right), own, bins = (
+            nodes.children[level].T,
+            splits[level],
+            np.searchsorted(thresholds, nodes.threshold[level]),
+        )
+        first[left], last[left] = first[level], np.where(own, np.minimum(last[level], bins), last[level])
+        first[right], last[right] = np.where(own, np.maximum(first[level], bins + 1), first[level]), last[level]
+    return thresholds, first, last
+
+
+def _reached_leaves(nodes: Descent, lower: Array, upper: Array) -> tuple[Array, Array]:
+    levels = reach(nodes, Neighbourhoods.box(lower, upper))
+    found = [(owner[leaf], node[leaf]) for _, owner, node, _ in levels for leaf in [nodes.is_leaf[node]]]
+    return np.concatenate([owner for owner, _ in found]), np.concatenate([leaf for _, leaf in found])
