@@ -34,8 +34,8 @@ class Progress:
         self.history: list[tuple[float, str, float, float]] = []
         self._logged = -math.inf, "", math.nan
         total = clock.limit if math.isfinite(clock.limit) else None
-        self._bar = progress_bar(show, total=total, bar_format="{desc} |{bar}| {elapsed}")
-        self._done = threading.Event()
+        self._bar = progress_bar(show, total=total, bar_format="{desc} |{bar}| {elapsed}{postfix}")
+        self._shown, self._done = bool(show), threading.Event()
         self._ticker = threading.Thread(target=self._tick, daemon=True)
         if not self._bar.disable:
             self._ticker.start()
@@ -57,6 +57,10 @@ class Progress:
             logger.debug("%8.2f s  %s", now, line)
             if self._tee:
                 sys.stdout.write(f"{now:8.2f} s  {line}\n")
+
+    def count(self, done: int, total: int, unit: str) -> None:
+        """Show how far one pass over many things has come."""
+        self._bar.set_postfix_str(f"{done:,} of {total:,} {unit}", refresh=done == total and self._shown)
 
     def close(self) -> None:
         self._done.set()

@@ -110,6 +110,8 @@ class Function(ABC):
     #: The solver that the forms of `restrict` and `cell` need: 1 linear, 2 quadratic, infinity any nonlinear.
     #: None keeps them from the search's solver, which then gets tangents.
     degree: float | None = None
+    #: For a function that is known through its values alone: the step of the user's model that prevents a proof.
+    obstacle: str | None = None
 
     @abstractmethod
     def predict(self, points: Array) -> Array:

@@ -31,6 +31,10 @@ class Slices:
     def owners(self) -> Array:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    @property
+    def is_line(self) -> bool:
+        return len(self.union.balls.columns) == 1 and not len(self.union.held)
+
     def pairs(self, which: Array) -> tuple[Array, Array]:
         """Each position in `which`, once for each piece of that case, and those pieces."""
         counts = np.diff(self.starts)[which]

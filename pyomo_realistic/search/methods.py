@@ -22,10 +22,12 @@ _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
 _MANY_TREES = 2.5e5
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
 _AFTER_DECOMPOSITION = 10
+#: With more copies than this, it never does.
+_MOST_COPIES = 60
 
 
 def _local(search: Search) -> None:
-    if decompose(search) and search.incumbent.point is not None:
+    if decompose(search, close=False) and (search.closed or search.incumbent.point is not None):
         return
     starts = Ascent(search).run(THOROUGH, walks=6)
     if search.incumbent.point is not None or not search.can_solve:
@@ -42,6 +44,8 @@ def _local(search: Search) -> None:
 
 def _prove(search: Search, *, give_up: bool) -> None:
     decomposed = decompose(search) and search.incumbent.point is not None
+    if search.closed or (decomposed and give_up and len(search.presolved.problem.uses) > _MOST_COPIES):
+        return
     if not decomposed:
         ascent = Ascent(search)
         small = ascent.starter.moving.sum() <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK

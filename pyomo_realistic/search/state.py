@@ -51,6 +51,9 @@ class Search:
     def note(self) -> None:
         self._progress.note(self._step, self.incumbent.value, self.bound)
 
+    def count(self, done: int, total: int, unit: str) -> None:
+        self._progress.count(done, total, unit)
+
     @property
     def bound(self) -> float:
         """No solution is better. Only `proof.bound` lowers it. An answer may pass it by using its slack."""

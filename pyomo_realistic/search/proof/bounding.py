@@ -11,11 +11,11 @@ import numpy as np
 
 from ...clock import check_time, on_time
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import ROUNDING, SLACK, TINY, Array, crossed
-from ...predictors.affine import Affine
+from ...numerics import ROUNDING, SLACK, Array, crossed
 from ...predictors.function import LinearBound, Relaxation
 from ...problem.graph import Step
 from ...problem.presolve import Presolved
+from ...problem.substitution import substituted
 from .multipliers import Multipliers
 
 #: The rate at which relaxations' free slopes move in the first round, and its decay.
@@ -91,35 +91,9 @@ class _Batch:
 
     def linear_bound(self, multipliers: Array, splits: tuple[Array, Array] | None = None) -> LinearBound:
         """Slopes on the free variables, and intercepts. Also fills in the scores and positions of `splits`."""
-        graph, parts = self.graph, []
-        weights, intercepts = graph.lagrangian(multipliers), graph.constant + multipliers @ graph.limits
-        for step, relaxation in reversed(self.pairs()):
-            if splits is not None:
-                _score_splits(step, relaxation, step.read_outputs(weights), *splits)
-            parts.append(relaxation.above(step.read_outputs(weights)))
-            step.substitute(weights, parts[-1].slopes)
-            intercepts = intercepts + parts[-1].intercepts.reshape(len(weights), -1).sum(axis=1)
-
-        def follow(points: Array, rate: float) -> Array:
-            for step, part in zip(graph.steps, reversed(parts), strict=True):
-                step.write_outputs(points, part.follow(step.read_inputs(points), rate))
-            return points
-
-        return LinearBound(weights, intercepts, follow)
-
-
-def _score_splits(step: Step, relaxation: Relaxation, weights: Array, scores: Array, positions: Array) -> None:
-    own, places = relaxation.split_scores(weights)
-    inherited, half = step.read_outputs(scores), relaxation.where.half
-    if isinstance(step.function, Affine):
-        own = step.function.share_out(inherited, half)
-    elif inherited.any():
-        # A later step is loose in this one's outputs, so the inputs with the widest effect share its score.
-        shares = relaxation.split_scores(np.ones_like(inherited))[0] if step.function.stepwise else half
-        own = own + inherited.sum(axis=1, keepdims=True) * shares / (shares.sum(axis=1, keepdims=True) + TINY)
-    step.add_to_inputs(scores, np.nan_to_num(own, posinf=0))
-    if step.function.stepwise:
-        step.write_inputs(positions, np.where(own > 0, places, step.read_inputs(positions)))
+        graph = self.graph
+        bound = substituted(graph.steps, self.relaxations, graph.lagrangian(multipliers), splits)
+        return bound._replace(intercepts=bound.intercepts + graph.constant + multipliers @ graph.limits)
 
 
 def bound(

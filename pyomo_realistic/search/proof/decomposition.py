@@ -1,193 +1,248 @@
-"""Many copies of a predictor with one decision each, tied together by linear constraints, such as a shared budget.
+"""A problem of many small parts: price the shared constraints, search each part, and choose among what they offer.
 
-With a price on each constraint the copies come apart, and each is maximised over a table of slices of its decision.
-The prices give a bound that is within about one copy of the optimum. The best slices give an answer.
+The prices give a bound that is within about one part of the optimum for each shared constraint. Where that is not
+near enough, a mixed-integer program over the cells that are left closes the rest.
 """
 
-import numpy as np
-from scipy import sparse
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
-from ...clock import check_time, on_time, time_left
-from ...encodings.cones import ConeStyle
-from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import TINY, Array
-from ...predictors.affine import Affine
-from ...predictors.network.layers import dense
-from ...problem.assembly import Subproblem
-from ...problem.graph import Graph
+import numpy as np
+
+from ...clock import at_most, check_time, time_left
+from ...numerics import Array
+from ...predictors.function import HUGE
+from ...problem.families import families_of
+from ...problem.parts import Parts, find_parts
+from ..bulk.batch import Batch
+from ..bulk.cells import Cells
+from ..bulk.choosing import choose, near_mixture
+from ..bulk.prices import Market, Mixture
+from ..incumbent import Check
 from ..state import Search
-from ..subproblems import assemble, solve_subproblems
 from .bound import prove_bound
 
-#: With fewer copies, one mixed-integer program does better.
-_FEWEST = 12
-_SLICES, _CANDIDATES, _PRICE_STEPS = 128, 6, 300
-_MOST_ENTRIES = 5e6
-#: Multiplications between looks at the clock.
-_WORK_AT_ONCE = 2 * 10**9
-_CONSTANT, _SHARED = -1, -2
-#: The first and last step on the prices, in spreads of the objective for each spread of a constraint.
-_STRIDES = 4, 1e-4
-#: The share of the time left for choosing among the best slices.
-_TIME_SHARE = 0.1
+#: Parts in one task: with one decision each, and with more.
+_BATCH_SIZES = 1000, 250
+#: The shares of the tolerance that go to the parts' own gaps, and to the prices.
+_PARTS_SHARE, _PRICES_SHARE = 0.3, 0.02
+#: Steps of the parts' searches between two pricings, and rounds without a gain after which they end.
+_STEPS, _PATIENCE = 8, 4
+#: A round gains if it closes this share of the gap.
+_LEAST_GAIN = 0.02
+#: Points at the first prices times these give the first mixture room on both sides.
+_BRACKET = (0.96, 1.04)
+#: The shares of the time left for searching the parts, and for one program; and the seconds for that at most.
+_SEARCH_SHARE, _PROGRAM_SHARE, _PROGRAM_SECONDS = 0.8, 0.3, 3
+#: The most cells that a program may have to choose from, and the most such programs.
+_MOST_CELLS, _MOST_PROGRAMS = 6000, 12
+#: How often an answer that breaks a shared constraint is sought again, with its terms corrected.
+_REPAIRS = 5
 
 
-def decompose(search: Search) -> bool:
+def decompose(search: Search, *, close: bool = True) -> bool:
     """Offer an answer and tighten the bound, if the problem has this shape. Says whether it had."""
-    presolved, problem = search.presolved, search.presolved.problem
-    moving = (presolved.root.lower < presolved.root.upper)[0]
-    scores = {j for use in problem.uses for j in use.scores}
-    inputs = {j for use in problem.uses for i in use.columns for j in problem.parents.get(i, [i])} - scores
-    decisions = np.array(sorted(j for j in inputs if moving[j]), dtype=int)
-    size = len(moving) * max(_SLICES, 2 * len(presolved.constraints.lower))
-    if len(decisions) < _FEWEST or size > _MOST_ENTRIES or not np.isfinite(presolved.root.half[0, decisions]).all():
+    parts = find_parts(search.presolved)
+    families = parts and families_of(search.presolved, parts)
+    if parts is None or families is None:
         return False
-    graph = Graph(problem, presolved.constraints, presolved.root, decisions)
-    owner = _owners(graph, decisions, moving)
-    if owner is None or any(
-        len(set(owner[m.columns]) - {_CONSTANT}) > 1 or _SHARED in owner[m.columns] for m in problem.memberships
-    ):
-        return False
-    search.begin("decompose")
-    table = _Table(search, graph, decisions, owner)
-    prices, merits = table.best_prices()
-    prove_bound(search, table.bound(prices))
-    if search.solver.family.integers:
-        table.offer_best_of(merits)
+    search.begin("parts")
+    tasks = [
+        (family.take(own),)
+        for family in families
+        for own in np.array_split(np.arange(len(family)), -(-len(family) // _BATCH_SIZES[len(family.decisions) > 1]))
+    ]
+    decomposition = Decomposition(search, parts, _streamed(search, Batch.of, tasks))
+    decomposition.price()
+    if close and not search.closed and search.solver.family.integers:
+        decomposition.close()
     return True
 
 
-def _owners(graph: Graph, decisions: Array, moving: Array) -> Array | None:
-    """For each variable, the one decision on which it depends, or None if a function depends on several."""
-    owner = np.where(moving & graph.free, _SHARED, _CONSTANT)
-    owner[decisions] = np.arange(len(decisions))
-    for step in graph.steps:
-        affine = isinstance(step.function, Affine)
-        sources = (
-            np.split(step.inputs[0, step.function.matrix.indices], step.function.matrix.indptr[1:-1])
-            if isinstance(step.function, Affine)
-            else step.inputs
+def _streamed(search: Search, task: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> list[Any]:
+    results, total = [], sum(len(getattr(first, "family", first)) for first, *_ in tasks)
+    for result in search.workers.stream(task, tasks):
+        results.append(result)
+        search.count(sum(len(each.family) for each in results), total, "parts")
+    return results
+
+
+class Decomposition:
+    def __init__(self, search: Search, parts: Parts, batches: list[Batch]) -> None:
+        self.search, self.batches, self.market = search, batches, Market(search.presolved, parts, batches)
+        self.prices, self.count = self.market.free, sum(len(batch.family) for batch in batches)
+        #: The least bound that prices have given, those prices, and each batch's bounds at them.
+        self._best: tuple[float, Array, list[Array]] = np.inf, self.prices, []
+        self._offered = -np.inf
+
+    @property
+    def _tolerance(self) -> float:
+        search = self.search
+        point = search.presolved.samples[0]
+        size = min(abs(search.bound), abs(self._best[0])) if np.isfinite(self._best[0]) else 0.0
+        size = size or abs(float(search.graph.objective(point)))
+        own = search.presolved.scales.tolerance(point, np.nan_to_num(size), search.settings.gap)
+        return search.incumbent.tolerance if self._offered > -np.inf and search.incumbent.point is not None else own
+
+    def _each(self, method: Callable[..., Batch], *arguments: Any) -> None:
+        self.batches = _streamed(self.search, method, [(batch, *arguments) for batch in self.batches])
+
+    def _mixture(self, options: Sequence[Cells]) -> Mixture | None:
+        complete = all(
+            len(np.unique(own.copies)) == len(b.family) and own.intercepts.max() < HUGE
+            for b, own in zip(self.batches, options, strict=True)
         )
-        for inputs, outputs in zip(sources, step.outputs.T if affine else step.outputs, strict=True):
-            owners = set(owner[inputs].tolist()) - {_CONSTANT}
-            owner[outputs] = _SHARED if len(owners) > 1 else max(owners, default=_CONSTANT)
-            if not affine and owner[outputs[0]] == _SHARED:
-                return None
-    return owner
+        return self.market.mixture(options, self.prices, _PRICES_SHARE * self._tolerance) if complete else None
 
-
-class _Table:
-    """Point k has every decision in its k-th slice. `points` are at the slices' lower ends, and the last upper end."""
-
-    def __init__(self, search: Search, graph: Graph, decisions: Array, owner: Array) -> None:
-        self.search, self.graph, self.decisions, self.owner = search, graph, decisions, owner
-        root = search.presolved.root
-        self.points = np.repeat(np.clip(0, root.lower, root.upper), _SLICES + 1, axis=0)
-        self.points[:, decisions] = np.linspace(root.lower[0, decisions], root.upper[0, decisions], _SLICES + 1)
-        self.points[:, root.integer] = np.round(self.points[:, root.integer])
-        for part in on_time(np.array_split(self.points, min(graph.work * _SLICES // _WORK_AT_ONCE + 1, _SLICES))):
-            graph.evaluate(part)
-        owned = np.flatnonzero(owner >= 0)
-        self.totals = sparse.csr_array((np.ones(len(owned)), (owned, owner[owned])), (len(owner), len(decisions)))
-        self.allowed = np.ones((_SLICES + 1, len(decisions)), dtype=bool)
-        for membership in on_time(search.presolved.problem.memberships):
-            if (copy := owner[membership.columns].max()) >= 0:
-                self.allowed[:, copy] &= membership.region.holds(self.points[:, membership.columns])
-        # The objective, then minus each constraint's excess, over variables that are free or have one owner.
-        self.weights, self.constants = (
-            np.vstack([graph.cost, -dense(graph.matrix)]),
-            np.append(graph.constant, graph.limits),
-        )
-        for step in reversed(graph.steps):
-            if isinstance(step.function, Affine):
-                shared = step.read_outputs(self.weights) * (owner[step.outputs] == _SHARED)
-                step.add_to_inputs(self.weights, step.function.pull(shared))
-                step.write_outputs(self.weights, step.read_outputs(self.weights) - shared)
-                self.constants = self.constants + shared @ step.function.offset
-
-    def _rest(self, weights: Array) -> Array:
-        """The best values of the variables without an owner, and zero for the others."""
-        best = self.search.presolved.root.maximise(weights[None])[1][0]
-        return np.where(self.owner == _SHARED, best, self.points[0]) * (self.owner < 0)
-
-    def best_prices(self) -> tuple[Array, Array]:
-        """Subgradient steps of shrinking length. Returns the prices after a leading 1, and each slice's merit."""
-        spreads = np.abs(self.weights) @ np.where(self.owner >= 0, np.nan_to_num(np.ptp(self.points, axis=0)), 0)
-        spreads = np.where(spreads > 0, spreads, np.abs(self.weights) @ self.search.presolved.scales.sizes + TINY)
-        prices, best = np.eye(1, len(spreads))[0], (np.inf, np.empty(0), np.empty(0))
-        for stride in np.geomspace(*_STRIDES, _PRICE_STEPS if len(prices) > 1 else 1):
-            check_time()
-            weights = prices @ self.weights
-            merits = np.where(self.allowed, (self.points * weights) @ self.totals, -1 / TINY)
-            point = self.points[merits.argmax(axis=0)[self.owner], np.arange(len(weights))] * (self.owner >= 0)
-            terms = self.weights @ (point + self._rest(weights)) + self.constants
-            if not prices @ terms >= best[0]:
-                best = prices @ terms, prices, merits
-            slope = np.where(prices > 0, terms, np.minimum(terms, 0))[1:] / spreads[1:]
-            prices = np.append(
-                1,
-                np.maximum(prices[1:] - stride * spreads[0] / spreads[1:] * slope / (np.linalg.norm(slope) + TINY), 0),
-            )
-        return best[1:]
-
-    def bound(self, prices: Array) -> float:
-        """Each copy's best slice under the relaxations, which hold between the points too."""
-        root, owner, weights = self.search.presolved.root, self.owner, prices @ self.weights
-        lower, upper = np.repeat(root.lower, _SLICES, axis=0), np.repeat(root.upper, _SLICES, axis=0)
-        lower[:, self.decisions], upper[:, self.decisions] = (
-            self.points[:-1, self.decisions],
-            self.points[1:, self.decisions],
-        )
-        # Bounds that hold only for feasible points could leave a slice empty, so defined variables start afresh.
-        lower[:, ~self.graph.free], upper[:, ~self.graph.free] = -np.inf, np.inf
-        relaxations = []
-        for step in self.graph.steps:
-            where = Neighbourhoods(lower, upper, root.integer)
-            relaxations.append(step.function.relax(where.select(step.inputs)))
-            lower, upper = step.narrowed(where, relaxations[-1])
-        slopes, terms = np.tile(weights, (_SLICES, 1)), np.zeros_like(lower)
-        for step, relaxation in zip(reversed(self.graph.steps), reversed(relaxations), strict=True):
-            pulled, intercepts, _ = relaxation.above(step.read_outputs(slopes))
-            # A constant's slope differs from slice to slice, so it counts towards the copy that it feeds.
-            constant = np.tile(owner[step.inputs] == _CONSTANT, (_SLICES, 1))
-            values = np.where(constant, step.read_inputs(self.points[1:]), 0)
-            if isinstance(step.function, Affine):
-                terms[:, step.outputs[0]] = step.read_outputs(slopes) * step.function.predict(values)
-            else:
-                terms[:, step.outputs[:, 0]] = (intercepts + (pulled * values).sum(axis=1)).reshape(_SLICES, -1)
-            step.substitute(slopes, pulled * ~constant)
-        terms += slopes * np.where(slopes > 0, upper, np.where(slopes < 0, lower, 0))
-        copies = np.where(self._reached(lower, upper), terms @ self.totals, -np.inf).max(axis=0).sum()
-        return float(np.fmin(copies + terms[0, owner < 0].sum() + prices @ self.constants, np.inf))
-
-    def _reached(self, lower: Array, upper: Array) -> Array:
-        """For each slice and decision, whether a piece of each of its regions meets the slice."""
-        reached = np.ones((_SLICES, len(self.decisions)), dtype=bool)
-        for membership, union in zip(
-            self.search.presolved.problem.memberships, self.search.presolved.unions, strict=True
-        ):
-            check_time()
-            if len(union) <= _SLICES and (copy := self.owner[membership.columns].max()) >= 0:
-                reached[:, copy] &= np.any([union.take([k]).meets(lower, upper) for k in range(len(union))], axis=0)
-        return reached
-
-    def offer_best_of(self, merits: Array) -> None:
-        """Let the solver choose one of a few good points for each copy, under the constraints themselves."""
-        search, presolved = self.search, self.search.presolved
-        where = presolved.root.around(self.points[0], np.flatnonzero(self.owner == _CONSTANT), 0)
-        assembly = assemble(search, Subproblem(where, (), [None] * len(presolved.problem.embeddings), ConeStyle()))
-        program = assembly.program
-        padded = np.pad(merits, ((1, 1), (0, 0)), constant_values=-np.inf)
-        peaks = (merits > padded[:-2]) & (merits >= padded[2:])
-        for copy, allowed in on_time(enumerate(self.allowed.T)):
-            slices = np.flatnonzero(allowed)
-            slices = slices[np.lexsort((-merits[slices, copy], ~peaks[slices, copy]))]
-            slices = np.unique([*slices[:_CANDIDATES], *np.flatnonzero(allowed)[[0, -1]]]) if len(slices) else slices
-            if not len(slices):
+    def price(self) -> None:
+        """Column generation: the parts' best points at each prices give the next prices."""
+        search, idle, gaps = self.search, 0, [np.inf]
+        if len(self.prices) > 2 and (outer := self._mixture([batch.cells for batch in self.batches])):
+            self.prices, self._best = outer.prices, (outer.value if outer.value > -np.inf else np.inf, outer.prices, [])
+        while not search.closed and idle < _PATIENCE:
+            before, tolerance = self._progress(), _PARTS_SHARE * self._tolerance / self.count
+            with at_most(_SEARCH_SHARE * time_left()):
+                self._each(Batch.refined, self.prices, tolerance, _STEPS)
+                self._bound()
+                for factor in _BRACKET if len(gaps) == 1 and self.prices[1:].any() and not search.closed else ():
+                    self._each(Batch.with_leaders, np.append(1, factor * self.prices[1:]), tolerance / _STEPS)
+            mixture = None if search.closed else self._mixture([batch.points for batch in self.batches])
+            gaps.append(np.inf if mixture is None else self._best[0] - mixture.value)
+            if mixture is not None:
+                self.prices = mixture.prices
+                self._offer_near(mixture)
+            if gaps[-1] <= (_PARTS_SHARE + 2 * _PRICES_SHARE) * self._tolerance:
                 return
-            variables, choice = (np.flatnonzero(self.owner == copy), program.variables(len(slices), 0, 1, integer=True))
-            program.equal((np.ones((1, len(slices))), choice), to=1)
-            program.equal((self.points[np.ix_(slices, variables)].T, choice), (-1.0, variables))
-        (result,) = solve_subproblems(search, [assembly], max(_TIME_SHARE * time_left(), _TIME_SHARE))
-        if result.point is not None:
-            search.incumbent.offer(result.point, from_solver=True)
+            gained = (
+                gaps[-1] < (1 - _LEAST_GAIN) * min(gaps[:-1]) if np.isfinite(gaps[-1]) else self._progress() > before
+            )
+            idle = 0 if gained else idle + 1
+
+    def _progress(self) -> int:
+        """Without a gap to go by, this grows for as long as the parts' searches go on."""
+        return sum(len(batch.cells) + len(batch.points) for batch in self.batches)
+
+    def _bound(self) -> None:
+        search, tops = self.search, [batch.tops for batch in self.batches]
+        total = np.concatenate(tops)
+        bound = (
+            -np.inf
+            if total.min() == -np.inf
+            else np.inf
+            if total.max() >= HUGE / 2
+            else self.market.bound(self.prices, total.sum())
+        )
+        if bound < self._best[0] or not self._best[2]:
+            self._best = bound, self.prices, tops
+        # A bound below the objective's least value proves that the shared constraints cannot be met.
+        least = search.graph.constant - search.presolved.root.maximise(-search.graph.cost[None])[0][0]
+        prove_bound(search, -np.inf if bound < least - self._tolerance - abs(least) * search.settings.gap else bound)
+
+    def _offer(self, cells: Sequence[Cells], decisions: Sequence[Array], loose: Array) -> Check:
+        """A cell for each copy, with a point in it."""
+        point = self.market.parts.values.copy()
+        point[self.market.parts.loose] = loose
+        for batch, own, at in zip(self.batches, cells, decisions, strict=True):
+            point[batch.family.variables] = batch.template.values(own, at)[0]
+        return self.search.incumbent.offer(point, from_solver=True)
+
+    def _offer_near(self, mixture: Mixture) -> None:
+        search, market, batches = self.search, self.market, self.batches
+        if mixture.value <= max(search.incumbent.value, self._offered + _PRICES_SHARE * self._tolerance):
+            return
+        self._offered, whole = mixture.value, all(batch.template.whole.all() for batch in batches)
+        has_integers = search.presolved.integer[market.parts.loose].any()
+        if (
+            (len(mixture.prices) > 2 or has_integers)
+            and search.solver.family.integers
+            and (whole or not market.parts.has_equations)
+        ):
+            for breadth in 1, 8:
+                options = near_mixture(batches, mixture, breadth)
+                choice = choose(search, market, batches, options, self._program_seconds)
+                if choice.loose is not None:
+                    self._offer(
+                        [own.take(k) for own, k in zip(options, choice.options, strict=True)],
+                        choice.decisions,
+                        choice.loose,
+                    )
+                    return
+        # The mixture itself meets any shared constraint that is linear in the decisions.
+        point = market.parts.values.copy()
+        point[market.parts.loose] = mixture.loose
+        for batch, choices, weights in zip(batches, mixture.choices, mixture.weights, strict=True):
+            first, *others = (batch.template.values(own, own.lower)[0] for own in map(batch.points.take, choices))
+            heaviest = np.array([first, *others])[weights.argmax(axis=0), np.arange(len(first))]
+            point[batch.family.variables] = heaviest + np.einsum(
+                "ck,cks->ks", weights, np.array([first, *others]) - heaviest
+            )
+        search.incumbent.offer(point, from_solver=True)
+
+    @property
+    def _program_seconds(self) -> float:
+        return min(_PROGRAM_SHARE * time_left(), _PROGRAM_SECONDS)
+
+    def close(self) -> None:
+        """Choose among the cells that may still hold a better answer. Their linear bounds give a bound."""
+        search, (bound, prices, tops) = self.search, self._best
+        if not np.isfinite(bound):
+            return
+        search.begin("choose")
+        self.batches = [replace(batch, tops=own) for batch, own in zip(self.batches, tops, strict=True)]
+        for _ in range(_MOST_PROGRAMS):
+            check_time()
+            # Without an answer, one that is as good as proved is sought first.
+            cutoff = (
+                search.incumbent.cutoff if search.incumbent.point is not None else bound - self.count * self._tolerance
+            )
+            tolerance, most = _PARTS_SHARE * self._tolerance / self.count, _MOST_CELLS / self.count
+            pairs = [
+                b.sharpened(prices, bound - cutoff, tolerance, int((most + 1) * len(b.family))) for b in self.batches
+            ]
+            self.batches, options = [batch for batch, _ in pairs], [cells for _, cells in pairs]
+            if sum(map(len, options)) > self.count + _MOST_CELLS:
+                return
+            emptied = any(len(np.unique(own.copies)) < len(batch.family) for batch, own in pairs)
+            choice = None if emptied else choose(search, self.market, self.batches, options, self._program_seconds)
+            prove_bound(search, cutoff if choice is None else max(choice.bound, cutoff))
+            before = search.incumbent.value
+            if search.closed or choice is None or choice.loose is None:
+                return
+            doubts = self._realise(choice, prices)
+            if search.closed or not (doubts or search.incumbent.value > before):
+                return
+
+    def _realise(self, choice: Any, prices: Array) -> int:
+        """Offer the choice, moved off thresholds and with its terms as they truly are. Split the cells that fail."""
+        cells, failed = [], []
+        for batch, own, at in zip(self.batches, choice.options, choice.decisions, strict=True):
+            inner = batch.inner(batch.cells.take(own))
+            at = np.clip(at, inner.lower, inner.upper)
+            verified, rejected = batch.verified(inner, at, prices[batch.family.prices], np.full(len(own), -np.inf))
+            # A point on a region's edge or a local constraint stays where it was verified.
+            pinned = np.zeros(len(own), dtype=bool) | (len(batch.template.whole) > 1) | rejected
+            at[verified.copies] = verified.lower
+            lower, upper = np.where(pinned[:, None], at, [inner.lower, inner.upper])
+            errors = inner.terms(at) - batch.template.values(inner, at)[1]
+            cells.append(replace(inner, lower=lower, upper=upper, intercepts=inner.intercepts - errors))
+            failed.append(own[rejected])
+        check = (
+            self._offer(cells, choice.decisions, choice.loose)
+            if not any(b.template.stepwise for b in self.batches)
+            else None
+        )
+        for _ in range(0 if check is Check.ACCEPTED else _REPAIRS):
+            again = choose(self.search, self.market, self.batches, cells, self._program_seconds)
+            if again.loose is None or self._offer(cells, again.decisions, again.loose) is not Check.BREAKS_CONSTRAINTS:
+                break
+            true = [
+                batch.template.values(own, at)[1]
+                for batch, own, at in zip(self.batches, cells, again.decisions, strict=True)
+            ]
+            cells = [
+                replace(own, intercepts=own.intercepts + terms - own.terms(at))
+                for own, terms, at in zip(cells, true, again.decisions, strict=True)
+            ]
+        self.batches = [batch.without(own, prices) for batch, own in zip(self.batches, failed, strict=True)]
+        return sum(map(len, failed))

@@ -1,0 +1,126 @@
+"""A problem as many small parts that only some linear constraints tie together, such as a shared budget."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ..clock import on_time
+from ..numerics import Array
+from ..programs.program import Constraints
+from .presolve import Presolved
+from .problem import MANY_COPIES
+from .propagation import one_sided
+from .screening import MOST_MOVING
+
+#: A part has at most so many variables, and so many real decisions.
+MOST_VARIABLES, _MOST_REAL = 60, 4
+_MOST_SHARED = 5000
+#: In turn until the parts are small: how many groups of functions one constraint may join, and whether it may draw
+#: in variables that no function or region has.
+_JOINS = ((3, True), (1, True), (1, False))
+
+
+class Parts(NamedTuple):
+    """Maximise `cost . x + constant` with `shared @ x <= limits`, where each part also meets its `local` constraints.
+
+    All of these have lost their fixed variables, whose `values` are folded in. `owner` has each variable's part, or
+    -1. The `loose` variables move and are in no part. `local_numbers` are the problem's numbers for `local`.
+    """
+
+    owner: Array
+    values: Array
+    loose: Array
+    cost: Array
+    constant: float
+    shared: Any
+    limits: Array
+    has_equations: bool
+    local: Constraints
+    local_numbers: Array
+
+
+def find_parts(presolved: Presolved) -> Parts | None:
+    """None unless there are many, each with few decisions."""
+    problem, (matrix, lower, upper) = presolved.problem, presolved.constraints
+    if max(len(problem.embeddings), sum(len(each.names) for each in problem.confinements)) < MANY_COPIES:
+        return None
+    moving, values = _moving(presolved)
+    if problem.program.ordered_sets or not np.isfinite(values).all():
+        return None
+    shift, matrix = matrix @ values, sparse.csr_array(matrix * moving)
+    matrix.eliminate_zeros()
+    constraints = Constraints(matrix, lower - shift, upper - shift)
+    for owner in on_time(_groupings(presolved, constraints, moving)):
+        sizes, first = np.diff(matrix.indptr), np.full(len(lower), -1)
+        first[sizes > 0] = owner[matrix.indices[matrix.indptr[:-1][sizes > 0]]]
+        strays = np.bincount(constraints.owners, owner[matrix.indices] != np.repeat(first, sizes), len(lower))
+        local = (sizes > 0) & (strays == 0) & (first >= 0)
+        if not _are_small(presolved, owner, first[local & (lower == upper)]):
+            continue
+        tied, own = (
+            Constraints(*(part[np.flatnonzero(mask)] for part in constraints)) for mask in (~local & (sizes > 0), local)
+        )
+        if len(tied.lower) <= _MOST_SHARED:
+            cost, loose = presolved.graph.cost, np.flatnonzero(moving & (owner < 0))
+            objective, equations = (
+                (cost * moving, float(presolved.graph.objective(values))),
+                (tied.lower == tied.upper).any(),
+            )
+            return Parts(
+                owner, values, loose, *objective, *one_sided(tied), bool(equations), own, np.flatnonzero(local)
+            )
+    return None
+
+
+def _moving(presolved: Presolved) -> tuple[Array, Array]:
+    """An output moves with its inputs, even where a constraint holds it at one value."""
+    moving, values = (presolved.root.lower < presolved.root.upper)[0], presolved.root.lower[0].copy()
+    for step in on_time(presolved.graph.embedded):
+        moves = moving[step.inputs].any(axis=1, keepdims=True)
+        if len(late := np.flatnonzero(~moves[:, 0] & moving[step.outputs].any(axis=1))):
+            values[step.outputs[late]] = step.function.predict(values[step.inputs[late]])
+        moving[step.outputs] = moves
+    return moving, np.where(moving, 0, values)
+
+
+def _groupings(presolved: Presolved, constraints: Constraints, moving: Array) -> Iterator[Array]:
+    """Each variable's part, in ever finer parts."""
+    tables = [np.hstack([step.inputs, step.outputs]) for step in presolved.graph.embedded]
+    tables += [each.columns for each in presolved.problem.confinements]
+    links = np.hstack([np.empty((2, 0), dtype=int), *(_links(np.nonzero(moving[t])[0], t[moving[t]]) for t in tables)])
+    groups, of, at = _components(links, links[0], len(moving)), constraints.owners, constraints.matrix.indices
+    count, sizes = len(constraints.lower), np.diff(constraints.matrix.indptr)
+    joined = np.bincount(np.unique((of * len(moving) + groups[at])[groups[at] >= 0]) // len(moving), minlength=count)
+    has_loose = np.bincount(of, groups[at] < 0, count) > 0
+    for most, draws_in in _JOINS:
+        kept = ((joined <= most) & (sizes <= MOST_MOVING + 1) & (draws_in | ~has_loose))[of]
+        yield _components(np.hstack([links, _links(of[kept], at[kept])]), links[0], len(moving))
+
+
+def _links(relations: Array, variables: Array) -> Array:
+    """Each variable paired with the first of its relation. The relations are in order."""
+    return np.array([variables, variables[np.searchsorted(relations, relations)]])
+
+
+def _components(links: Array, seeds: Array, count: int) -> Array:
+    """Numbers from 0 for the connected components that hold a seed, and -1 for the others."""
+    graph = sparse.coo_array((np.ones(links.shape[1], dtype=bool), tuple(links)), shape=(count, count))
+    labels, seeded = connected_components(graph, directed=False)[1], np.zeros(count, dtype=bool)
+    seeded[labels[seeds]] = True
+    return np.where(seeded, np.cumsum(seeded) - 1, -1)[labels]
+
+
+def _are_small(presolved: Presolved, owner: Array, equations: Array) -> bool:
+    count = owner.max() + 1
+    inputs = (owner >= 0) & ~presolved.is_output
+    if count < MANY_COPIES or np.bincount(owner[owner >= 0]).max() > MOST_VARIABLES:
+        return False
+    defined, real = np.bincount(equations, minlength=count), inputs & ~presolved.integer
+    decisions, reals, endless = (
+        np.bincount(owner[mask], minlength=count) - defined
+        for mask in (inputs, real, inputs & np.isinf(presolved.root.half[0]))
+    )
+    return decisions.max() <= MOST_MOVING and reals.max() <= _MOST_REAL and endless.max() <= 0

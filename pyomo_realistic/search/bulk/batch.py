@@ -1,0 +1,214 @@
+"""A branch and bound for each of some parts, all in step."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...clock import check_time
+from ...numerics import FLOAT32_STEP, INTEGRALITY, SLACK, Array
+from ...predictors.function import HUGE
+from ...predictors.trees.bounds import inside
+from ...problem.families import Family
+from .cells import Cells
+from .template import Template
+from .tightening import region_boxes, tightened
+
+#: A copy's cells stop splitting at so many, or far sooner where its functions have no bounds.
+_MOST_CELLS, _MOST_BLIND_CELLS = 4000, 100
+#: A range is not split below this share of the decision's own.
+_FINEST = 1e-9
+#: Halvings before the first prices, where no curve is traced.
+_FIRST_SPLITS = 3
+#: After the best cell, each step takes those within this share of the way down from it to the best point.
+_BREADTH = 0.5
+#: Shares of the way to its cell's middle at which a point is tried, until one is allowed.
+_RETREATS = (0, 1e-6, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`cells` cover all that each copy may choose, and `points` are choices that are verified for it.
+
+    Each method returns a new batch, so a lost worker's task can simply run again. `tops` bound each copy at the
+    prices of the last `refined`.
+    """
+
+    template: Template
+    cells: Cells
+    points: Cells
+    tops: Array
+
+    @classmethod
+    def of(cls, family: Family) -> "Batch":
+        template, objective = Template(family), np.eye(1, family.prices.shape[1]).repeat(len(family), axis=0)
+        cells = template.bounded(template.first_cells(), objective)
+        batch = cls(template, cells, cells.take(np.arange(0)), np.full(len(family), np.inf))
+        for _ in range(0 if template.traced else _FIRST_SPLITS):
+            cells = batch._halved(cells, objective, np.zeros(len(cells), dtype=bool))
+        return replace(batch, cells=cells)
+
+    @property
+    def family(self) -> Family:
+        return self.template.family
+
+    def refined(self, all_prices: Array, tolerance: float, steps: int) -> "Batch":
+        """Split towards each copy's best point at these prices, until that is within `tolerance` of its bound."""
+        prices, count = all_prices[self.family.prices], len(self.family)
+        cells, found, closed, tops = self.cells, [self.points], [], np.full(count, -np.inf)
+        best, bounds = self.points.tops(self.points.best(prices)[0], count), cells.best(prices)[0]
+        floors, sizes = -cells.tops(-bounds, count), np.bincount(cells.copies, minlength=count)
+        for step in range(steps + 1):
+            check_time()
+            is_open = (bounds > (best + tolerance)[cells.copies]) & (step < steps)
+            if step or not is_open.all():
+                closed.append(cells.take(~is_open))
+                tops = np.maximum(tops, closed[-1].tops(bounds[~is_open], count))
+                cells, bounds = cells.take(is_open), bounds[is_open]
+            if not len(cells):
+                break
+            chosen = np.zeros(len(cells), dtype=bool)
+            chosen[(leaders := cells.leaders(bounds, count))[leaders >= 0]] = True
+            if step:
+                top = cells.tops(bounds, count)
+                chosen |= bounds >= (top - _BREADTH * (top - np.maximum(best, floors)))[cells.copies]
+            own = cells.take(chosen)
+            own_bounds, points = tightened(self.template, own, prices)
+            verified, rejected = self.verified(
+                own, points, prices, np.where(own_bounds > -np.inf, best[own.copies], np.inf)
+            )
+            found.append(verified)
+            best = np.maximum(best, verified.tops(verified.best(prices)[0], count))
+            own_bounds[self._excluded(own, rejected)] = -np.inf
+            room = sizes[own.copies] < np.where(own_bounds < HUGE / 2, _MOST_CELLS, _MOST_BLIND_CELLS)
+            splits = (own_bounds > (best + tolerance)[own.copies]) & self._shares(own).any(axis=1) & room
+            left = ~splits & (own_bounds > -np.inf)
+            closed.append(own.take(left))
+            tops = np.maximum(tops, closed[-1].tops(own_bounds[left], count))
+            children, sizes = (
+                self._halved(own.take(splits), prices, rejected[splits]),
+                sizes + np.bincount(own.copies[splits], minlength=count),
+            )
+            kept = ~chosen & (bounds > (best + tolerance)[cells.copies])
+            closed.append(cells.take(~chosen & ~kept))
+            tops = np.maximum(tops, closed[-1].tops(bounds[~chosen & ~kept], count))
+            cells, bounds = (
+                Cells.joined([cells.take(kept), children]),
+                np.append(bounds[kept], children.best(prices)[0]),
+            )
+        return Batch(self.template, Cells.joined([*closed, cells]), Cells.joined(found), tops)
+
+    def with_leaders(self, all_prices: Array, tolerance: float) -> "Batch":
+        """With a point of each copy's best cell at other prices, where that is new."""
+        prices, count = all_prices[self.family.prices], len(self.family)
+        leaders = self.cells.leaders(bounds := self.cells.best(prices)[0], count)
+        floors = self.points.tops(self.points.best(prices)[0], count) + tolerance
+        cells = self.cells.take(leaders[(leaders >= 0) & (bounds[leaders] > floors)])
+        return self.with_points(
+            self.verified(cells, tightened(self.template, cells, prices)[1], prices, floors[cells.copies])[0]
+        )
+
+    def with_points(self, points: Cells) -> "Batch":
+        return replace(self, points=Cells.joined([self.points, points]))
+
+    def inner(self, cells: Cells) -> Cells:
+        """The cells kept off any threshold, in case an answer is cast to float32."""
+        if not self.template.stepwise:
+            return cells
+        box = self.family.lower[cells.copies], self.family.upper[cells.copies]
+        sides = np.where(cells.lower > box[0], cells.lower, -np.inf), cells.upper
+        lower, upper = inside(*sides, *box, self.template.whole, SLACK, FLOAT32_STEP)
+        return replace(cells, lower=lower, upper=upper)
+
+    def verified(self, cells: Cells, points: Array, prices: Array, floors: Array) -> tuple[Cells, Array]:
+        """An allowed point at or behind each of `points` that beats its floor, and a mask of the rejected ones."""
+        template, cells, found = self.template, self.inner(cells), []
+        trying, rejected = np.flatnonzero(floors < np.inf), np.zeros(len(cells), dtype=bool)
+        for share in _RETREATS:
+            own = cells.take(trying)
+            at = np.clip(points[trying], own.lower, own.upper)
+            at += share * ((own.lower + own.upper) / 2 - at)
+            at = np.where(template.whole, np.round(at), at)
+            slots, terms = template.values(own, at)
+            better = ~(np.einsum("ij,ij->i", terms[:, : prices.shape[1]], prices[own.copies]) <= floors[trying])
+            allowed = self._allows(own.copies, slots, terms, better)
+            found.append(own.at(at, terms).take(allowed))
+            trying = trying[better & ~allowed]
+            rejected[trying] |= share == _RETREATS[1]
+            if not len(trying):
+                break
+        return Cells.joined(found), rejected
+
+    def _allows(self, copies: Array, slots: Array, terms: Array, asked: Array) -> Array:
+        family, whole = self.family, slots[:, self.family.integer]
+        allowed = asked & np.isfinite(slots).all(axis=1) & (np.abs(whole - np.round(whole)) <= INTEGRALITY).all(axis=1)
+        allowed &= (terms[:, family.prices.shape[1] :] >= family.clearances[copies]).all(axis=1)
+        for cases, inputs, _ in family.regions:
+            check_time()
+            allowed[allowed] = cases.holds(copies[allowed], inputs.filled(copies[allowed], slots[allowed]))
+        return allowed
+
+    def _excluded(self, cells: Cells, suspects: Array) -> Array:
+        excluded, own = np.zeros(len(cells), dtype=bool), cells.take(suspects)
+        for region in self.family.regions if len(own) else ():
+            excluded[suspects] |= region.cases.excludes(own.copies, *region_boxes(self.template, region, own))
+        return excluded
+
+    def _shares(self, cells: Cells) -> Array:
+        """Each range as a share of its decision's own, or zero where it cannot be split."""
+        shares = (cells.upper - cells.lower) / (self.family.upper - self.family.lower)[cells.copies]
+        return np.where(
+            (shares > _FINEST * ~self.template.whole) & (np.nextafter(cells.lower, np.inf) < cells.upper), shares, 0
+        )
+
+    def _halved(self, cells: Cells, prices: Array, by_width: Array) -> Cells:
+        """Split where the bounds are loosest, or else the widest range. A cell that cannot be split stays."""
+        shares, each = self._shares(cells), np.arange(len(cells))
+        scores = cells.scores * (shares > 0)
+        by_width = by_width | ~(scores.max(axis=1, initial=0) > 0)
+        columns = np.where(
+            by_width, (shares + self.template.whole * (shares > 0)).argmax(axis=1), scores.argmax(axis=1)
+        )
+        low, high, at = (part[each, columns] for part in (cells.lower, cells.upper, cells.positions))
+        at = np.where(by_width | ~((low <= at) & (at < high)), (low + high) / 2, at)
+        at = np.where(shares.any(axis=1), np.where(self.template.whole[columns], np.floor(at) + 0.5, at), high)
+        below, above = cells.upper.copy(), cells.lower.copy()
+        below[each, columns], above[each, columns] = at, np.nextafter(at, np.inf)
+        halves = replace(cells, upper=below), replace(cells, lower=above).take(at < high)
+        return self.template.bounded(Cells.joined(halves), prices)
+
+    def sharpened(self, all_prices: Array, slack: float, tolerance: float, most: int) -> tuple["Batch", Cells]:
+        """Drop the cells over `slack` below their copy's bound, and split the others until each is nearly exact.
+
+        Also returns those cells, with a last local term that holds them to their tightened bound.
+        """
+        prices, cells = all_prices[self.family.prices], self.cells
+        while True:
+            check_time()
+            cells = cells.take(cells.best(prices)[0] > (self.tops - slack)[cells.copies])
+            bounds, points = tightened(self.template, cells, prices)
+            kept = bounds > (self.tops - slack)[cells.copies]
+            cells, bounds, points = cells.take(kept), bounds[kept], points[kept]
+            terms = self.template.values(cells, np.clip(points, cells.lower, cells.upper))[1][:, : prices.shape[1]]
+            loose = ~(bounds - np.einsum("ij,ij->i", terms, prices[cells.copies]) <= tolerance) & self._shares(
+                cells
+            ).any(axis=1)
+            if not loose.any() or len(cells) + loose.sum() > most:
+                break
+            cells = Cells.joined(
+                [cells.take(~loose), self._halved(cells.take(loose), prices, np.zeros(loose.sum(), dtype=bool))]
+            )
+        slopes, intercepts = cells.priced(prices)
+        capped = (
+            np.hstack([cells.slopes, -slopes[:, None]]),
+            np.column_stack([cells.intercepts, bounds - intercepts + tolerance / 10]),
+        )
+        return replace(self, cells=cells), replace(cells, slopes=capped[0], intercepts=capped[1])
+
+    def without(self, doubtful: Array, all_prices: Array) -> "Batch":
+        """Split the cells at these positions, and drop the halves that hold no realistic point."""
+        prices, own = all_prices[self.family.prices], self.cells.take(doubtful)
+        halves = self._halved(own, prices, np.ones(len(own), dtype=bool))
+        halves = halves.take(~self._excluded(halves, np.ones(len(halves), dtype=bool)))
+        return replace(
+            self, cells=Cells.joined([self.cells.take(np.delete(np.arange(len(self.cells)), doubtful)), halves])
+        )

@@ -1,0 +1,201 @@
+"""A family's computation, on cells: its values at points, and its linear bounds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...clock import on_time
+from ...geometry.neighbourhoods import Neighbourhoods
+from ...numerics import Array, round_inwards
+from ...predictors.function import HUGE, Curve, Relaxation
+from ...problem.families import Family, Stage, Within
+from ...problem.graph import Step
+from ...problem.substitution import substituted
+from .cells import Cells
+
+#: Cells that are bounded at once: few enough to stay in cache, and to leave costly functions time for the clock.
+_CHUNK_CELLS, _CHUNK_WORK = 16_000, 2e8
+_PROPAGATION_ROUNDS = 3
+
+
+class Template:
+    """With one decision, the functions of it alone are traced, and cells end where their curves bend.
+
+    The other stages are `steps` over columns: the slots, and then their constants.
+    """
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.whole = family, family.integer[family.decisions]
+        self.traced = [stage for stage in family.stages if self._can_trace(stage)]
+        self.curved = np.concatenate([np.empty(0, dtype=int), *(stage.outputs for stage in self.traced)])
+        self.steps, constants = [], [np.empty((len(family), 0))]
+        for function, (slots, values), outputs in (s for s in family.stages if s.outputs[0] not in self.curved):
+            first = len(family.integer) + sum(each.shape[1] for each in constants)
+            constants.append(values[:, slots < 0])
+            self.steps.append(
+                Step(function, np.where(slots < 0, first + np.cumsum(slots < 0) - 1, slots)[None], outputs[None])
+            )
+        self._constants = np.hstack(constants)
+        self.stepwise = any(stage.function.stepwise for stage in family.stages)
+        self._chunk = int(np.clip(_CHUNK_WORK / (sum(step.function.cost for step in self.steps) + 1), 16, _CHUNK_CELLS))
+
+    def _can_trace(self, stage: Stage) -> bool:
+        slots, values = stage.inputs
+        alone = slots[slots >= 0].tolist() == self.family.decisions.tolist() and len(self.family.decisions) == 1
+        return alone and stage.function.trace(values[:1], values[:1], int(slots.argmax())) is not None
+
+    def line(self) -> Within | None:
+        """A region whose pieces are intervals of the only decision."""
+        family = self.family
+        for region in family.regions if len(family.decisions) == 1 else ():
+            if (
+                region.slices
+                and region.slices.is_line
+                and region.inputs.slots[region.slices.union.balls.columns[0]] == family.decisions[0]
+            ):
+                return region
+        return None
+
+    def first_cells(self) -> Cells:
+        """Cells that cover each copy's allowed decisions. They are not bounded yet."""
+        family, line = self.family, self.line()
+        copies, lower, upper = np.arange(len(family)), family.lower, family.upper
+        if line is not None and line.slices is not None:
+            cases, column, copies = line.cases, line.slices.union.balls.columns, line.slices.owners
+            lower, upper = np.clip(
+                np.array(line.slices.union.intervals())[..., None],
+                cases.lower[:, column][copies],
+                cases.upper[:, column][copies],
+            )
+            if cases.fallbacks is not None:
+                each = np.arange(len(family))
+                box = (
+                    np.where(line.inputs.slots >= 0, end, line.inputs.values) for end in (family.lower, family.upper)
+                )
+                own = np.flatnonzero(cases.meets_fallback(each, *box))
+                fallbacks = np.clip(cases.fallbacks[:, column], family.lower, family.upper)[own]
+                copies, lower, upper = (
+                    np.append(copies, own),
+                    np.vstack([lower, fallbacks]),
+                    np.vstack([upper, fallbacks]),
+                )
+            lower, upper = np.clip([lower, upper], family.lower[copies], family.upper[copies])
+        cells = Cells.unbounded(copies, lower, upper, np.empty((len(copies), 3, 0)))
+        return self._cut_at_bends(cells) if self.traced and len(cells) else cells
+
+    def _cut_at_bends(self, lines: Cells) -> Cells:
+        curves: list[Curve] = []
+        for function, (slots, values), _ in on_time(self.traced):
+            box = (np.where(slots >= 0, end, values[lines.copies]) for end in (lines.lower, lines.upper))
+            curves.append(function.trace(*box, int(slots.argmax())))  # type: ignore[arg-type, call-arg]
+        line, starts = (np.concatenate([curve[k] for curve in curves]) for k in range(2))
+        order = np.lexsort((starts, line)) if len(curves) > 1 else np.arange(len(line))
+        source = np.repeat(np.arange(len(curves)), [len(curve.lines) for curve in curves])[order]
+        line, starts = line[order], starts[order]
+        same_line = np.append(line[1:] == line[:-1], False)
+        ends = np.where(same_line, np.nextafter(np.roll(starts, -1), -np.inf), lines.upper[line, 0])
+        kept = np.flatnonzero(starts <= ends)
+        pieces = [(curve, (np.cumsum(source == k) - 1)[kept]) for k, curve in enumerate(curves)]
+        table = [np.broadcast_arrays(c.values[own], c.slopes[own], c.starts[own, None]) for c, own in pieces]
+        joined = np.stack([np.hstack(each) for each in zip(*table, strict=True)], axis=1)
+        return Cells.unbounded(lines.copies[line[kept]], starts[kept, None], ends[kept, None], joined)
+
+    def _columns(self, cells: Cells, decisions: Array, undefined: float) -> Array:
+        family, (values, slopes, origins) = self.family, cells.curves.transpose(1, 0, 2)
+        table = np.full((len(cells), len(family.integer) + self._constants.shape[1]), undefined, order="F")
+        table[:, family.decisions], table[:, len(family.integer) :] = (
+            decisions,
+            self._constants.take(cells.copies, axis=0),
+        )
+        if self.traced:
+            table[:, self.curved] = values + slopes * (decisions - origins)
+        return table
+
+    def values(self, cells: Cells, points: Array) -> tuple[Array, Array]:
+        """The slots and the terms at a point of each cell."""
+        family, table = self.family, self._columns(cells, points, 0.0)
+        for step in on_time(self.steps if len(cells) else ()):
+            step.write_outputs(table, step.function.predict(step.read_inputs(table)))
+        slots = table[:, : len(family.integer)]
+        return slots, np.einsum("its,is->it", family.weights[cells.copies], slots) + family.offsets[cells.copies]
+
+    def relaxed(self, cells: Cells) -> tuple[Neighbourhoods, list[Relaxation]]:
+        """The box around all columns in each cell, and each step's relaxation there."""
+        ends = self._columns(cells, cells.lower, -np.inf), self._columns(cells, cells.upper, np.inf)
+        integer = np.zeros(ends[0].shape[1], dtype=bool)
+        integer[self.family.decisions] = self.whole
+        where, relaxations = Neighbourhoods(np.minimum(*ends), np.maximum(*ends), integer), []
+        for step in on_time(self.steps):
+            own = where.select(step.inputs)
+            if (own.lower == own.upper).all():
+                values = step.function.predict(own.lower)
+                relaxations.append(Relaxation(own, np.fmin(values, np.inf), np.fmax(values, -np.inf)))
+            else:
+                relaxations.append(step.function.relax(own))
+            step.write_outputs(where.lower, relaxations[-1].lower)
+            step.write_outputs(where.upper, relaxations[-1].upper)
+        return where, relaxations
+
+    def bounded(self, cells: Cells, prices: Array) -> Cells:
+        """The cells that may meet their local constraints, with their bounds. `prices` only guide the splits."""
+        if self.whole.any():
+            lower, upper = np.where(self.whole, round_inwards(cells.lower, cells.upper), (cells.lower, cells.upper))
+            cells = replace(cells, lower=lower, upper=upper).take((lower <= upper).all(axis=1))
+        if not len(cells):
+            shape = 0, self.family.weights.shape[1], len(self.whole)
+            return replace(cells, slopes=np.empty(shape), intercepts=np.empty(shape[:2]))
+        chunks = np.array_split(np.arange(len(cells)), len(cells) // self._chunk + 1)
+        return Cells.joined([self._propagated(self._bounded(cells.take(chunk), prices)) for chunk in chunks])
+
+    def _bounded(self, cells: Cells, prices: Array) -> Cells:
+        family, (where, relaxations), count = self.family, self.relaxed(cells), len(self.family.integer)
+        slopes, intercepts = (
+            np.empty((len(cells), family.weights.shape[1], len(self.whole))),
+            family.offsets[cells.copies],
+        )
+        scores, positions, splits = (
+            np.zeros_like(cells.lower),
+            np.array(where.middle),
+            len(self.whole) > 1 or any(s.function.stepwise for s in self.steps),
+        )
+        for t, own in enumerate(family.weights.transpose(1, 0, 2)):
+            weights, own_scores = np.zeros_like(where.lower), np.zeros_like(where.lower)
+            weights[:, :count] = own.take(cells.copies, axis=0)
+            if np.delete(own, [*family.decisions, *self.curved], axis=1).any():
+                intercepts[:, t] += substituted(
+                    self.steps, relaxations, weights, (own_scores, positions) if splits else None
+                ).intercepts
+                importance = prices[cells.copies, t, None] if t < prices.shape[1] else np.finfo(float).eps
+                scores += importance * own_scores[:, family.decisions]
+            slopes[:, t] = weights[:, family.decisions]
+            intercepts[:, t] += np.einsum("ij,ij->i", weights[:, count:], where.lower[:, count:])
+            if self.traced:
+                values, rates, origins = cells.curves.transpose(1, 0, 2)
+                slopes[:, t, 0] += np.einsum("ij,ij->i", weights[:, self.curved], rates)
+                intercepts[:, t] += np.einsum("ij,ij->i", weights[:, self.curved], values - rates * origins)
+        cells = replace(
+            cells,
+            slopes=slopes,
+            intercepts=np.fmin(intercepts, HUGE),
+            scores=scores,
+            positions=positions[:, family.decisions],
+        )
+        defined = ~(where.lower > where.upper).any(axis=1)
+        return cells if defined.all() else cells.take(defined)
+
+    def _propagated(self, cells: Cells) -> Cells:
+        """Shrink each box to where the bound on each local term reaches zero."""
+        family, first = self.family, self.family.prices.shape[1]
+        if not family.clearances.size:
+            return cells
+        slopes, room = cells.slopes[:, first:], cells.intercepts[:, first:] + np.abs(family.clearances[cells.copies])
+        lower, upper, alive = cells.lower, cells.upper, np.ones(len(cells), dtype=bool)
+        for _ in range(_PROPAGATION_ROUNDS if len(self.whole) > 1 else 1):
+            corners = np.where(slopes > 0, upper[:, None], lower[:, None])
+            spare = (slopes * corners).sum(axis=2) + room
+            ends = corners - spare[..., None] / slopes
+            low, high = np.where(slopes > 0, ends, -np.inf).max(axis=1), np.where(slopes < 0, ends, np.inf).min(axis=1)
+            low, high = np.where(self.whole, round_inwards(low, high), (low, high))
+            lower, upper = np.maximum(lower, low), np.minimum(upper, high)
+            alive &= (spare >= 0).all(axis=1) & (lower <= upper).all(axis=1)
+        return replace(cells, lower=lower, upper=upper).take(alive)
