@@ -1,5 +1,6 @@
 """A committee as one predictor. The deviations from a mean sum to zero, so their mean size is `2 mean(relu(d))`."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from scipy.linalg import block_diag
 
 from ..components.inputs import match
 from ..errors import InputError
-from ..features import Feature, Features, listing, plain
+from ..features import BLANK, Feature, Features, Flagged, listing, plain
 from ..numerics import Array
 from ..predictors.affine import Affine
 from ..predictors.function import Function
@@ -21,6 +22,7 @@ from ..predictors.predictor import Predictor
 from ..predictors.stages import Stack
 from ..readers import read_predictor
 from ..readers.tabular.kinds import require_fitted
+from ..readers.tabular.schema_features import Ignored
 from .estimator import Committee, mean_and_spread
 
 
@@ -90,24 +92,35 @@ def _shared_features(members: list[Predictor]) -> tuple[Features, list[list[int]
     features = []
     for j, name in enumerate(first.names):
         own = [member.features[source.index(j)] for member, source in zip(members, sources, strict=True)]
-        known = [feature.categories for feature in own if feature.categories is not None]
-        if not known:
-            # Each member would fill a missing value in its own way.
-            kept = next((feature for feature in own if type(feature) is Feature), own[0])
-            features.append(replace(kept, name=name, fill=kept.fill if all(f.fill == kept.fill for f in own) else None))
-        elif labels := tuple(label for label in known[0] if all(label in other for other in known)):
-            features.append(Feature(name, labels))
-        else:
-            raise InputError(f"The members share no category of {name!r}. The first knows {listing(known[0])}.")
+        features.append(_shared_feature(name, own))
     return Features(features, named=first.named), sources
+
+
+def _shared_feature(name: Hashable, own: list[Feature]) -> Feature:
+    used = [feature for feature in own if not isinstance(feature, Ignored)] or own
+    if all(replace(feature, name=name) == replace(used[0], name=name) for feature in used):
+        return replace(used[0], name=name)
+    # Trees take a blank as it is, and no linear map makes that from the form that the other members need.
+    native = all(feature.fill == BLANK for feature in used)
+    filled = all(feature.takes_blanks and feature.fill != BLANK for feature in used)
+    known = [feature.categories for feature in used if feature.categories is not None]
+    if not known:
+        return Flagged(name, None, used[0].fill) if filled else Feature(name)
+    labels = tuple(label for label in known[0] if label is not None and all(label in other for other in known))
+    if not labels:
+        raise InputError(f"The members share no category of {name!r}. The first knows {listing(known[0])}.")
+    return Feature(name, (*labels, None) if filled else labels, BLANK if native and len(known) == len(used) else None)
 
 
 def _on(features: Features, sources: list[int], member: Predictor) -> Function:
     """The member's function of the committee's columns."""
     matrix = sparse.lil_array((member.features.width, features.width))
     for k, (own, j) in enumerate(zip(member.features, sources, strict=True)):
-        labels = features[j].categories
-        block = np.ones((1, 1)) if labels is None else own.encode(pd.Series(labels, dtype=object)).T
+        labels, block = features[j].categories, np.eye(own.width, features[j].width)
+        if labels is not None:
+            block = own.encode(pd.Series(labels, dtype=object)).T
+        elif isinstance(features[j], Flagged) and own.takes_blanks:
+            block[:, 1] = own.blank_columns() - block[:, 0] * features[j].fill
         matrix[member.features.columns(k), features.columns(j)] = block
     if matrix.shape[0] == matrix.shape[1] and not (matrix - sparse.eye_array(features.width)).count_nonzero():
         return member.function

@@ -54,7 +54,7 @@ class Feature:
                 f"Column {self.name!r} has {missing.sum()} missing (NaN) value(s), the first at row "
                 f"position {missing.argmax()}. Drop or fill them."
             )
-        columns = np.tile(self._blank(), (len(values), 1))
+        columns = np.tile(self.blank_columns(), (len(values), 1))
         if not missing.all():
             stand_ins = np.where(missing, missing.argmin(), np.arange(len(values)))  # Errors keep their row's position.
             columns[~missing] = self._known(values.iloc[stand_ins], unknown_as_zeros)[~missing]
@@ -66,7 +66,8 @@ class Feature:
         labels = [*(np.nan if label is None else label for label in self.categories), np.nan]
         return [labels[k] for k in np.where(columns[:, 0] > BLANK, columns.argmax(axis=1), -1).tolist()]
 
-    def _blank(self) -> Array:
+    def blank_columns(self) -> Array:
+        """The encoded columns of a missing value, if it `takes_blanks`."""
         if self.categories is not None and None in self.categories:
             return np.eye(1, self.width, self.categories.index(None))[0]
         if isinstance(self.fill, float) and self.fill == BLANK:
@@ -123,7 +124,7 @@ class Flagged(Feature):
     def decode(self, columns: Array) -> Any:
         return np.where(columns[:, 1] > self.flag / 2, np.nan, columns[:, 0])
 
-    def _blank(self) -> Array:
+    def blank_columns(self) -> Array:
         return np.array([self.fill, self.flag])
 
     def _known(self, values: pd.Series, unknown_as_zeros: bool) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import UnsupportedError
-from ..features import Features
+from ..features import Features, Flagged
 from ..numerics import SLACK, Array
 from ..predictors.affine import Affine
 from ..predictors.differentiable import Differentiable
@@ -22,6 +22,26 @@ _HUGE_THRESHOLD = 1e30
 
 def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:
     """Raise unless the original agrees. `typical` is a centre and a spread for each encoded column."""
+    if not check_at(predictor, _points(predictor, typical), name):
+        raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
+
+
+def takes_blanks(predictor: Predictor, typical: tuple[Array, Array]) -> bool:
+    """Whether the original agrees where the features that take a missing value have one."""
+    features, rng = predictor.features, np.random.default_rng(0)
+    if not any(feature.takes_blanks for feature in features):
+        return True
+    points = _points(predictor, typical)[:_POINTS]
+    for j, feature in enumerate(features):
+        if feature.takes_blanks:
+            points[rng.permutation(_POINTS)[: _POINTS // 3], features.columns(j)] = feature.blank_columns()
+    try:
+        return check_at(predictor, points, "model")
+    except Exception:  # Each library refuses NaN with an error of its own.
+        return False
+
+
+def _points(predictor: Predictor, typical: tuple[Array, Array] | None) -> Array:
     features, rng = predictor.features, np.random.default_rng(0)
     if isinstance(predictor.function, Differentiable):
         # Such a function is the model itself. It may be dear to run, and defined for positive inputs only.
@@ -32,8 +52,7 @@ def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None =
         )
         scales = np.append(np.ones(_POINTS), _SCALES)[:, None]
         points = centre + spread * scales * rng.standard_normal((len(scales), features.width))
-    if not check_at(predictor, _with_categories(points, features, rng), name):
-        raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
+    return _with_categories(points, features, rng)
 
 
 def check_at(predictor: Predictor, points: Array, name: str) -> bool:
@@ -73,6 +92,8 @@ def _with_categories(points: Array, features: Features, rng: np.random.Generator
         if feature.categories is not None:
             chosen = np.resize(rng.permutation(feature.width), len(points))
             points[:, features.columns(j)] = rng.permutation(chosen)[:, None] == np.arange(feature.width)
+        elif isinstance(feature, Flagged):
+            points[:, features.starts[j] + 1] = 0
     return points
 
 

@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from pyomo_realistic.errors import InputError
 from pyomo_realistic.readers import read_predictor
 from tests.zoo.tabular import CASES, NUMBERS, data, encoded, forest, histogram, lgbm, mlp, scaled, xgb
 
@@ -55,8 +54,7 @@ def test_trees_fitted_on_missing_values(build):
     assert_same(model, X, 1e-5)
     function = read_predictor(model).function
     assert np.isfinite(getattr(function, "parts", [function])[-1].threshold).all()
-    with pytest.raises(InputError, match=r"'price' has .* missing"):
-        read_predictor(model).predict(holes)
+    assert_same(model, holes, 1e-5)
 
 
 @pytest.mark.parametrize("build", [mlp, forest])
@@ -67,17 +65,16 @@ def test_imputers_give_the_fill(build):
     numbers = make_pipeline(StandardScaler(), SimpleImputer(strategy="median"))
     model = encoded(build(), labels, numbers).fit(X, y)
     assert_same(model, X)
-    assert read_predictor(model).features[0].fill == pytest.approx(X["price"].median())
 
 
 @pytest.mark.parametrize("build", [Ridge, forest])
-def test_an_indicator_is_zero_and_leaves_no_fill(build):
+def test_an_indicator_marks_the_blanks(build):
     X, y = data()
     holes = with_holes(X)
     model = make_pipeline(SimpleImputer(add_indicator=True), scaled(build()))
     model.fit(holes, y + 5 * holes["age"].isna())
     assert_same(model, X)
-    assert [feature.fill for feature in read_predictor(model).features] == [None] * 3
+    assert_same(model, holes)
 
 
 @pytest.mark.filterwarnings("ignore:Skipping features")
@@ -85,13 +82,6 @@ def test_a_column_that_was_always_missing():
     X, y = data()
     X = X.assign(size=np.nan)
     assert_same(make_pipeline(SimpleImputer(), Ridge()).fit(X, y), X)
-
-
-def test_a_missing_category_is_no_label():
-    X, y = data("mixed")
-    model = encoded(Ridge()).fit(X.assign(shop=with_holes(X)["shop"]), y)
-    assert len(read_predictor(model).features[3].categories) == 5
-    assert_same(model, X)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ from ..trees.thresholds import Scaler
 class Column:
     """A function of one feature: its value after `scalers`, or one of `values` for each of `labels`.
 
-    `fill` is what an imputer put for a missing value, in the user's units. `flaw` says why the column is
-    not affine in the feature; that matters only if the feature stays a number.
+    `fill` is what an imputer put for a missing value, in the user's units. `blank` is the column's own value
+    then, or None if a step refuses it. An `indicator` starts from zero at any other value. `flaw` says why the
+    column is not affine in the feature; that matters only if the feature stays a number.
     """
 
     feature: int
@@ -27,25 +28,35 @@ class Column:
     values: Any = None
     fill: Any = None
     flaw: str | None = None
+    blank: Any = np.nan
+    indicator: bool = False
+
+    @property
+    def is_filled(self) -> bool:
+        return not pd.isna(self.blank)
 
     def scaled(self, scaler: Scaler) -> "Column":
+        blank = float(scaler(np.array(self.blank, dtype=float))) if self.is_filled else self.blank
         if self.labels is not None:
-            return replace(self, values=scaler(self.values))
-        return replace(self, scalers=(*self.scalers, scaler))
+            return replace(self, values=scaler(self.values), blank=blank)
+        return replace(self, scalers=(*self.scalers, scaler), blank=blank)
 
     def line(self) -> tuple[float, float]:
         """The slope and the intercept of a numeric column."""
         if self.flaw:
             raise UnsupportedError(self.flaw)
-        slope, intercept = 1.0, 0.0
+        slope, intercept = float(not self.indicator), 0.0
         for step in self.scalers:
             slope, intercept = slope * step.slope, (intercept - step.subtract) * step.slope + step.add
         return slope, intercept
 
     def at(self, labels: tuple[Any, ...]) -> Array:
         """The column's value at each category of its feature."""
+        if labels[-1] is None:
+            return np.append(self.at(labels[:-1]), self.blank)
         if self.labels is None:
-            return reduce(lambda x, step: step(x), self.scalers, np.array(labels, dtype=float))
+            start = np.zeros(len(labels)) if self.indicator else np.array(labels, dtype=float)
+            return reduce(lambda x, step: step(x), self.scalers, start)
         return self.values if labels == self.labels else self.values[_positions(self.labels, labels)]
 
 
@@ -63,24 +74,33 @@ class Mixture:
 
 @dataclass
 class Schema:
-    """What the steps have shown about the user's features: by position, the categories and their dtype."""
+    """What the steps have shown about the user's features: by position, the categories and their dtype.
+
+    `blanks` has the features for which some step was prepared for a missing value, with the form that it knows.
+    """
 
     count: int
     names: list[str] | None
     labels: dict[int, tuple[Any, ...]] = field(default_factory=dict)
     dtypes: dict[int, Any] = field(default_factory=dict)
+    blanks: dict[int, Any] = field(default_factory=dict)
 
     def table(self) -> "Table":
         return Table(self, tuple(map(Column, range(self.count))))
 
-    def recode(self, column: Column | Mixture, categories: pd.Index, values: Array, step: Any) -> list[Column]:
-        """The outputs of a step that maps the i-th of `categories` in `column` to `values[i]`."""
-        if isinstance(column, Mixture) or column.scalers:
+    def recode(
+        self, column: Column | Mixture, categories: pd.Index, values: Array, step: Any, at_nan: Any = None
+    ) -> list[Column]:
+        """The outputs of a step that maps the i-th of `categories` in `column` to `values[i]`, and NaN to `at_nan`."""
+        if isinstance(column, Mixture) or column.scalers or column.indicator:
             raise UnsupportedError(
                 f"{type(step).__name__} takes categories from a column that an earlier step has scaled or "
                 "computed. Give it the categorical columns as they are."
             )
         j, labels = column.feature, tuple(categories.tolist())
+        if column.is_filled:
+            at_nan = values[labels.index(column.blank)] if column.blank in labels else None
+        blanks = [None] * values.shape[1] if at_nan is None or column.blank is None else np.ravel(at_nan).tolist()
         if column.labels is None:
             if not isinstance(self.dtypes.get(j), pd.CategoricalDtype):
                 self.dtypes[j] = categories.dtype
@@ -92,7 +112,8 @@ class Schema:
         if not self.labels[j]:
             name = self.names[j] if self.names else j
             raise UnsupportedError(f"{type(step).__name__} knows no category of the feature {name!r}.")
-        return [Column(j, (), labels, output, column.fill) for output in np.asarray(values, dtype=float).T]
+        outputs = zip(np.asarray(values, dtype=float).T, blanks, strict=True)
+        return [Column(j, (), labels, output, column.fill, blank=blank) for output, blank in outputs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +150,7 @@ class Table:
             column, from_pandas = columns[k], isinstance(categories, pd.CategoricalIndex)
             if from_pandas or not (isinstance(column, Column) and column.labels is not None):
                 values = np.arange(len(categories)) if from_pandas else categories.to_numpy()
-                [columns[k]] = self.schema.recode(column, categories, values[:, None], model)
+                [columns[k]] = self.schema.recode(column, categories, values[:, None], model, np.nan)
         return self.holding(columns)
 
 

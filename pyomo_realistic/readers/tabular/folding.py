@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...features import Features
+from ...features import Features, Flagged
 from ...numerics import Array
 from ...predictors.affine import Affine
 from ...predictors.function import Function
@@ -37,6 +37,8 @@ def affine(columns: Columns, features: Features) -> tuple[Any, Array]:
         else:
             slope, offset[k] = column.line()
             start, values = features.starts[column.feature], np.array([slope])
+            if isinstance(feature := features[column.feature], Flagged):
+                values = np.append(values, column.blank - slope * feature.fill - offset[k])
         [used] = values.nonzero()
         rows.append(start + used)
         entries.append(values[used])

@@ -23,7 +23,8 @@ def call(method: Callable[[Any], Any], data: Any) -> Any:
 class Estimator:
     """An `Original` for scikit-learn's interface. `values` calls `method`.
 
-    `dtypes` holds those of the categorical features, by position. `ignored` features are set to zero.
+    `dtypes` holds those of the categorical features, by position. `ignored` features are set to zero, and a
+    missing label is None in those of `none_for_nan`.
     """
 
     model: Any
@@ -31,6 +32,7 @@ class Estimator:
     named: bool
     dtypes: dict[int, Any]
     ignored: tuple[int, ...]
+    none_for_nan: tuple[int, ...] = ()
 
     def values(self, rows: pd.DataFrame) -> Array:
         values = call(getattr(self.model, self.method), self._table(rows))
@@ -46,11 +48,16 @@ class Estimator:
         """Always a copy, since a step with `copy=False` writes into its input."""
         if not self.dtypes and not self.ignored:
             return rows.copy() if self.named else rows.to_numpy(copy=True)
-        columns = {
-            name: np.zeros(len(rows)) if j in self.ignored else column.astype(self.dtypes.get(j, column.dtype))
-            for j, (name, column) in enumerate(rows.items())
-        }
+        columns = {name: self._column(j, column) for j, (name, column) in enumerate(rows.items())}
         table = pd.DataFrame(columns, index=rows.index)
         if self.named or any(isinstance(dtype, pd.CategoricalDtype) for dtype in self.dtypes.values()):
             return table
         return table.to_numpy(copy=True)
+
+    def _column(self, j: int, column: pd.Series) -> Any:
+        if j in self.ignored:
+            return np.zeros(len(column))
+        if j in self.none_for_nan:
+            return column.astype(object).where(column.notna(), None)
+        dtype = self.dtypes.get(j, column.dtype)
+        return column if dtype.kind in "iub" and column.hasnans else column.astype(dtype)

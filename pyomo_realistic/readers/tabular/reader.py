@@ -1,23 +1,25 @@
 """Estimators, pipelines and boosters: follow the steps, then fold them into the last."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...errors import InputTypeError, UnsupportedError
-from ...features import Feature, Features
+from ...features import Features, Flagged
 from ...numerics import Array
 from ...predictors.predictor import Predictor
 from ...predictors.stages import Chain
+from ..check import takes_blanks
 from . import lightgbm, sklearn_networks, sklearn_trees, xgboost
-from .columns import Column, Schema, Table, entering
+from .columns import Column, Mixture, Schema, Table, entering
 from .folding import fold_function, sources
 from .kinds import kind_of, library_of, refusal, require_fitted
 from .original import Estimator
 from .reading import Forest, Reading, side_by_side
+from .schema_features import Ignored, features_of
 from .settings import require_known_settings
 from .transformers import pipeline_steps, steps_of, transform
 from .tree_columns import fold_forest
@@ -30,24 +32,23 @@ _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "Halvi
 _WRAPPERS = (*_SEARCHES, "RANSACRegressor", "TransformedTargetRegressor", "MultiOutputRegressor")
 
 
-@dataclass(frozen=True)
-class Ignored(Feature):
-    """A feature that the model drops. Nothing tells its type, so whatever is not a number counts as zero."""
-
-    def encode(self, values: pd.Series, *, unknown_as_zeros: bool = False) -> Array:
-        numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-        return np.where(np.isfinite(numbers), numbers, 0.0)[:, None]
-
-
 def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Array]]:
     """The predictor, and a typical centre and spread of each encoded column.
 
     `unwrap` applies the registered readers, to the estimators inside `model`.
     """
     reading = _read(model, None, unwrap)
+    predictor = _predictor(model, reading, native=True)
+    typical = _typical(list(sources(reading.table.columns)), predictor.features)
+    if not takes_blanks(predictor, typical):
+        predictor = _predictor(model, reading, native=False)
+    return predictor, typical
+
+
+def _predictor(model: Any, reading: Reading, *, native: bool) -> Predictor:
     schema, columns = reading.table.schema, reading.table.columns
-    used = list(sources(columns))
-    features = _features(schema, used)
+    split = [each for each in columns if isinstance(each, Column) and isinstance(reading.body, Forest)]
+    features = features_of(schema, split, sources([each for each in columns if each not in split]), native=native)
     fold: Any = fold_forest if isinstance(reading.body, Forest) else fold_function
     stages = [*fold(reading.body, columns, features), *reading.after]
 
@@ -55,10 +56,11 @@ def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Ar
         model = _BOOSTING[library_of(model)].as_estimator(model, reading)
     method = "predict_proba" if reading.probability else "decision_function" if reading.classes else "predict"
     ignored = tuple(j for j, feature in enumerate(features) if isinstance(feature, Ignored))
-    predictor = Predictor(
+    none_for_nan = tuple(j for j, blank in schema.blanks.items() if blank is None)
+    return Predictor(
         features,
         Chain(*stages) if len(stages) > 1 else stages[0],
-        Estimator(model, method, features.named, schema.dtypes, ignored),
+        Estimator(model, method, features.named, schema.dtypes, ignored, none_for_nan),
         link=reading.link,
         classes=reading.classes,
         probability=reading.probability,
@@ -66,7 +68,6 @@ def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Ar
         precision=reading.precision,
         second_wins_ties=reading.second_wins_ties,
     )
-    return predictor, _typical(used, features)
 
 
 def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
@@ -112,6 +113,9 @@ def _registered(predictor: Predictor, table: Table | None) -> Reading:
     columns: list[Any] = []
     for column, feature in zip(table.columns, features, strict=True):
         labels = feature.categories
+        if isinstance(feature, Flagged):
+            columns += [column, Mixture((), np.empty(0), 0.0)]
+            continue
         columns += (
             [column]
             if labels is None
@@ -150,22 +154,6 @@ def _undo_target(model: Any, reading: Reading) -> Reading:
         targets = transform(step, targets)
     slope, intercept = np.transpose([column.line() for column in sources(targets.columns)])
     return reading.scaled(1 / slope, -intercept / slope)
-
-
-def _features(schema: Schema, used: list[Column]) -> Features:
-    fills: dict[int, set[Any]] = {}
-    for column in used:
-        fills.setdefault(column.feature, set()).add(column.fill)
-    features = []
-    for j, name in enumerate(schema.names or range(schema.count)):
-        labels, own = schema.labels.get(j), fills.get(j, set())
-        # A missing value has a stand-in only if every use of the feature has the same one.
-        fill = next(iter(own)) if len(own) == 1 else None
-        if labels is not None:
-            features.append(Feature(name, labels, fill if fill in labels else None))
-        else:
-            features.append(Feature(name, None, fill) if own else Ignored(name))
-    return Features(features, named=schema.names is not None)
 
 
 def _typical(used: list[Column], features: Features) -> tuple[Array, Array]:

@@ -30,7 +30,8 @@ def _tree(estimator: Any, value: Array) -> NodeTable:
     tree = estimator.tree_
     stored = tree.__getstate__()["nodes"]
     require_known_fields(estimator, _fields(stored), _NODE_FIELDS)
-    nodes = NodeTable(np.zeros(1, int), tree.feature, tree.threshold, tree.children_left, tree.children_right, value)
+    children, missing_left = (tree.children_left, tree.children_right), stored["missing_go_to_left"] > 0
+    nodes = NodeTable(np.zeros(1, int), tree.feature, tree.threshold, *children, value, missing_left)
     if "split_kind" not in stored.dtype.names or tree.split_kind.max() < _ON_BITSET:
         return nodes
     if tree.split_kind.max() > _ON_HASH:

@@ -1,6 +1,6 @@
 """What each of scikit-learn's transformers does to a table of columns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -79,15 +79,41 @@ def _encoder(step: Any, table: Table) -> Table:
     if not all(map(len, categories)):
         raise refusal(step, "a column that is always missing", "Drop that column.")
     frame = pd.DataFrame({k: known[np.arange(rows) % len(known)] for k, known in enumerate(categories)})
-    coded = call(step.transform, frame.set_axis(getattr(step, "feature_names_in_", frame.columns), axis=1))
-    is_sparse = sparse.issparse(coded)
-    coded = coded.toarray() if is_sparse else np.asarray(coded, dtype=float)
+    frame = frame.set_axis(getattr(step, "feature_names_in_", frame.columns), axis=1)
+    coded = call(step.transform, frame)
+    missing = {k: known[-1] for k, known in enumerate(step.categories_) if pd.isna(known[-1])}
+    at_nan, taken = _at_missing(step, frame, missing)
     widths = _one_hot_widths(step) if kind_of(step) == "OneHotEncoder" else None
-    blocks = np.split(coded, len(categories) if widths is None else np.cumsum(widths)[:-1], axis=1)
+    both = np.vstack([_dense(coded), at_nan])
+    blocks = np.split(both, len(categories) if widths is None else np.cumsum(widths)[:-1], axis=1)
     columns: list[Column | Mixture] = []
-    for column, known, block in zip(table.columns, categories, blocks, strict=True):
-        columns += table.schema.recode(column, known, block[: len(known)], step)
-    return table.holding(columns, sparse=is_sparse)
+    for k, (column, known, block) in enumerate(zip(table.columns, categories, blocks, strict=True)):
+        columns += table.schema.recode(column, known, block[: len(known)], step, block[-1] if k in taken else None)
+        if k in missing and isinstance(column, Column):
+            table.schema.blanks.setdefault(column.feature, missing[k])
+    return table.holding(columns, sparse=sparse.issparse(coded))
+
+
+def _dense(values: Any) -> Array:
+    return values.toarray() if sparse.issparse(values) else np.asarray(values, dtype=float)
+
+
+def _at_missing(step: Any, frame: pd.DataFrame, known: dict[int, Any]) -> tuple[Array, Collection[int]]:
+    """An encoder's output when all its inputs are missing, or else those for which it has `known` a missing value."""
+
+    def output(columns: Collection[int]) -> tuple[Array, Collection[int]]:
+        rows = frame.iloc[[0, 0]].reset_index(drop=True)
+        for k in columns:
+            first = rows.iloc[:1, k]
+            rows.isetitem(
+                k, pd.Series([first[0], None], dtype=object) if known.get(k, 0) is None else first.reindex([0, 1])
+            )
+        return _dense(call(step.transform, rows))[1], columns
+
+    try:
+        return output(range(frame.shape[1]))
+    except (TypeError, ValueError):
+        return output(known)
 
 
 def _one_hot_widths(step: Any) -> list[int]:
@@ -103,7 +129,7 @@ def _one_hot_widths(step: Any) -> list[int]:
 def _imputer(step: Any, table: Table) -> Table:
     flagged = [] if step.indicator_ is None else list(step.indicator_.features_)
     columns: list[Column | Mixture] = []
-    for k, (column, fill) in enumerate(zip(table.columns, step.statistics_, strict=True)):
+    for column, fill in zip(table.columns, step.statistics_, strict=True):
         if pd.isna(fill):
             continue  # The imputer drops a column that was always missing.
         if not pd.isna(step.missing_values):
@@ -111,14 +137,25 @@ def _imputer(step: Any, table: Table) -> Table:
             if isinstance(column, Mixture) or column.labels is not None:
                 raise flaw
             column = replace(column, flaw=str(flaw))
-        # With an indicator, a missing value is not the same input as its fill.
-        elif isinstance(column, Column) and column.labels is None and column.fill is None and k not in flagged:
-            if column.scalers:
-                slope, intercept = column.line()
-                fill = (fill - intercept) / slope
-            column = replace(column, fill=plain(fill))
+        elif isinstance(column, Column) and not column.is_filled and column.blank is not None:
+            table.schema.blanks.setdefault(column.feature, np.nan)
+            column = replace(column, fill=_before_steps(column, fill), blank=plain(fill))
         columns.append(column)
-    return table.holding([*columns, *(Mixture((), np.empty(0), 0.0) for _ in flagged)])
+    return table.holding([*columns, *(_indicator(table.columns[k], step) for k in flagged)])
+
+
+def _before_steps(column: Column, value: Any) -> Any:
+    """The feature's value at which the column has `value`, or None."""
+    if column.labels is not None:
+        return None
+    slope, intercept = column.line()
+    return plain((value - intercept) / slope if column.scalers else value)
+
+
+def _indicator(column: Column | Mixture, step: Any) -> Column | Mixture:
+    if isinstance(column, Mixture) or column.is_filled or not pd.isna(step.missing_values):
+        return Mixture((), np.empty(0), 0.0)
+    return Column(column.feature, blank=None if column.blank is None else 1.0, indicator=True)
 
 
 def _branch(step: Any, name: str, inner: Any, table: Table) -> Table:

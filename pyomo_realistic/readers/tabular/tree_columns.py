@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...features import Features
+from ...features import BLANK, Features, Flagged
 from ...numerics import Array
 from ...predictors.affine import Affine
 from ...predictors.function import Function
@@ -21,11 +21,14 @@ from .reading import Forest
 
 def fold_forest(forest: Forest, columns: Columns, features: Features) -> list[Function]:
     """The trees, after an affine stage if they need one."""
-    nodes, columns = _split_on_sets(forest.nodes, columns, features)
+    nodes, columns = _split_on_sets(_routing_fills(forest.nodes, columns), columns, features)
     nodes, columns = _split_before_scalers(nodes, columns, features)
 
     # Columns that are the same function share a place, and the encoded columns keep theirs if they suffice.
-    used = np.unique(nodes.column[(nodes.column >= 0) & np.isfinite(nodes.threshold)])
+    blanks = np.array([isinstance(each, Column) and features[each.feature].fill == BLANK for each in columns])
+    may_be_blank = (nodes.column >= 0) & blanks[np.maximum(nodes.column, 0)]
+    parts_blanks = may_be_blank & (nodes.defaults != (nodes.threshold > 0))
+    used = np.unique(nodes.column[(nodes.column >= 0) & (np.isfinite(nodes.threshold) | parts_blanks)])
     matrix, offset = affine([columns[k] for k in used], features)
     single = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (offset == 0)
     identity = features.width + np.arange(len(used))
@@ -36,8 +39,20 @@ def fold_forest(forest: Forest, columns: Columns, features: Features) -> list[Fu
     else:
         _, first, place[used] = np.unique(identity, return_index=True, return_inverse=True)
         before, n_inputs = [Affine(matrix[:, first].T, offset[first])], len(first)
+    needed = np.isin(nodes.column, used)
     nodes = replace(nodes, column=np.where(nodes.column >= 0, place[np.maximum(nodes.column, 0)], -1))
-    return [*before, tree_ensemble(nodes, forest.base, n_inputs)]
+    return [*before, tree_ensemble(nodes, forest.base, n_inputs, may_be_blank=may_be_blank & needed)]
+
+
+def _routing_fills(nodes: NodeTable, columns: Columns) -> NodeTable:
+    """Send a missing value the way of whatever a step has put in its place."""
+    fills = np.array([each.blank if isinstance(each, Column) and each.is_filled else np.nan for each in columns])
+    at = np.flatnonzero((nodes.column >= 0) & np.isfinite(fills[np.maximum(nodes.column, 0)]))
+    missing_left = nodes.defaults.copy()
+    missing_left[at] = fills[nodes.column[at]] <= nodes.threshold[at]
+    listed = nodes.members[nodes.members[:, 1] == fills[nodes.column[nodes.members[:, 0]]], 0]
+    missing_left[listed] = True
+    return replace(nodes, missing_left=missing_left)
 
 
 def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
@@ -58,6 +73,7 @@ def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tu
             swap[at] = (excess < 0) | ((excess == 0) & ~left[:, 0])
             side = left == swap[at, None]
             threshold[at] = np.where(side.any(axis=1), 0.5, np.inf)
+            side[~side.any(axis=1), 0] = True  # Any column serves to tell a missing label from the rest.
             distinct, which = np.unique(side.view(f"V{len(labels)}")[:, 0], return_inverse=True)
             places = [sets.setdefault((source.feature, bytes(row)), len(sets)) for row in distinct]
             column[at] = len(columns) + np.array(places)[which]
@@ -83,7 +99,10 @@ def _split_before_scalers(nodes: NodeTable, columns: Columns, features: Features
     bare, chains = list(columns), {}
     for k, column in enumerate(columns):
         if isinstance(column, Column) and features[column.feature].categories is None:
-            bare[k], chains[k] = replace(column, scalers=()), column.scalers
+            if isinstance(features[column.feature], Flagged):
+                continue
+            bare[k] = replace(column, scalers=(), indicator=False)
+            chains[k] = (Scaler(multiply=0.0), *column.scalers) if column.indicator else column.scalers
     operands = np.tile(Scaler().operands, (max(map(len, chains.values()), default=0), len(columns), 1))
     for k, chain in chains.items():
         for depth, scaler in enumerate(chain):

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedError
+from ...features import BLANK
 from ...numerics import Array
 from ...predictors.trees import TreeEnsemble
 from .thresholds import Scaler, unscale
 
 MOST_ADDED_NODES = 2_000_000
+#: The threshold of a split that sends every number left, and is there for blanks.
+_ABOVE_ALL = 1e300
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,24 +120,30 @@ def unscaled(nodes: NodeTable, scalers: Sequence[Scaler]) -> NodeTable:
     return replace(nodes, threshold=threshold).swapped(flipped)
 
 
-def tree_ensemble(nodes: NodeTable, base: Array, n_inputs: int, scalers: Sequence[Scaler] = ()) -> TreeEnsemble:
-    """The ensemble over the inputs of `scalers`, whose outputs `nodes` split. No split may be on a set."""
+def tree_ensemble(
+    nodes: NodeTable, base: Array, n_inputs: int, scalers: Sequence[Scaler] = (), may_be_blank: Array | bool = False
+) -> TreeEnsemble:
+    """The ensemble over the inputs of `scalers`, whose outputs `nodes` split. No split may be on a set.
+
+    `may_be_blank` says for each node whether its column can be missing.
+    """
     nodes = unscaled(nodes, scalers)
-    source, left = _reachable(nodes)
+    source, left = _reachable(nodes, np.broadcast_to(may_be_blank, len(nodes)))
     inner = left >= 0
     return TreeEnsemble(
         n_inputs=n_inputs,
         roots=np.arange(len(nodes.roots)),
         column=np.where(inner, nodes.column[source], -1).astype(int),
-        threshold=np.where(inner, nodes.threshold[source], 0).astype(float),
+        threshold=np.where(inner, np.clip(nodes.threshold[source], BLANK, _ABOVE_ALL), 0).astype(float),
         left=left,
         right=np.where(inner, left + 1, -1),
         value=np.where(inner[:, None], 0, nodes.value[source]).astype(float),
         base=np.asarray(base, dtype=float),
+        blank_left=nodes.defaults[source],
     )
 
 
-def _reachable(nodes: NodeTable) -> tuple[Array, Array]:
+def _reachable(nodes: NodeTable, may_be_blank: Array) -> tuple[Array, Array]:
     """Copy the trees level by level, passing over each split that the splits above it already decide.
 
     Returns each new node's source and its left child (-1 at a leaf); the right child follows the left.
@@ -142,7 +151,7 @@ def _reachable(nodes: NodeTable) -> tuple[Array, Array]:
     sources, lefts = [], []
     level = np.array(nodes.roots, dtype=int)
     path = np.empty((len(level), 0), dtype=int)  # The splits above each node, as 2 * node + went right.
-    count = 0
+    count, defaults = 0, nodes.defaults
     while len(level):
         pending = np.flatnonzero(nodes.column[level] >= 0)
         while len(pending):
@@ -150,9 +159,13 @@ def _reachable(nodes: NodeTable) -> tuple[Array, Array]:
             row, depth = np.nonzero(nodes.column[above >> 1] == nodes.column[node, None])
             step, threshold = above[row, depth], nodes.threshold[node]
             went_right, limit = (step & 1).astype(bool), nodes.threshold[step >> 1]
-            only_left, only_right = threshold == np.inf, threshold == -np.inf
-            only_left[row[~went_right & (limit <= threshold[row])]] = True
-            only_right[row[went_right & (limit >= threshold[row])]] = True
+            # Numbers above `low` and up to `high` get here, and a blank does if it took each of those turns.
+            low, high, blank = np.full(len(node), -np.inf), np.full(len(node), np.inf), may_be_blank[node]
+            np.maximum.at(low, row[went_right], limit[went_right])
+            np.minimum.at(high, row[~went_right], limit[~went_right])
+            blank[row[went_right == defaults[step >> 1]]] = False
+            only_left = (np.maximum(low, threshold) >= high) & ~(blank & ~defaults[node])
+            only_right = (low >= np.minimum(high, threshold)) & ~(blank & defaults[node])
             decided = only_left | only_right
             pending = pending[decided]
             level[pending] = np.where(only_left, nodes.left[node], nodes.right[node])[decided]
