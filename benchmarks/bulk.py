@@ -52,14 +52,20 @@ def fitted(kind):
     return {
         "xgboost": XGBRegressor(n_estimators=300, max_depth=5, learning_rate=0.05),
         "lightgbm": LGBMRegressor(n_estimators=300, learning_rate=0.05, verbose=-1),
-        "network": make_pipeline(StandardScaler(), MLPRegressor(hidden_layer_sizes=(32, 32), early_stopping=True, random_state=0)),
+        "network": make_pipeline(
+            StandardScaler(), MLPRegressor(hidden_layer_sizes=(32, 32), early_stopping=True, random_state=0)
+        ),
     }[kind].fit(*history())
 
 
 @cache
 def region(kind="context"):
     X = history()[0]
-    return {"context": lambda: LOFRegion(X, context=CONTEXT), "plain": lambda: LOFRegion(X, coverage=0.9), "none": lambda: None}[kind]()
+    return {
+        "context": lambda: LOFRegion(X, context=CONTEXT),
+        "plain": lambda: LOFRegion(X, coverage=0.9),
+        "none": lambda: None,
+    }[kind]()
 
 
 def declare(model, within, new, supply):
@@ -93,7 +99,9 @@ def grid(model, within, new, supply):
     sales, profits = (np.take_along_axis(each, np.argsort(sales, axis=1), axis=1) for each in (sales, profits))
     efficient = np.diff(np.maximum.accumulate(profits, axis=1), axis=1, prepend=-np.inf) > 0
     one_each = sparse.csr_array((np.ones(efficient.sum()), (np.nonzero(efficient)[0], np.arange(efficient.sum()))))
-    return -linprog(-profits[efficient], sales[efficient][None], [supply], one_each, np.ones(len(new)), method="highs-ipm").fun
+    return -linprog(
+        -profits[efficient], sales[efficient][None], [supply], one_each, np.ones(len(new)), method="highs-ipm"
+    ).fun
 
 
 def problem(kind, within, count, shared):
@@ -103,12 +111,21 @@ def problem(kind, within, count, shared):
 
 def speed(count):
     rows = []
-    for kind, within, shared in ((k, w, s) for w in ("context", "none") for k in ("xgboost", "lightgbm", "network") for s in (True, False)):
+    for kind, within, shared in (
+        (k, w, s) for w in ("context", "none") for k in ("xgboost", "lightgbm", "network") for s in (True, False)
+    ):
         arguments = problem(kind, within, count, shared)
         (seconds, (_, results)), (theirs, value) = timed(ours, *arguments), timed(grid, *arguments)
         found, bound = results.problem.lower_bound, results.problem.upper_bound
         rows.append(
-            {"model": kind, "region": within, "supply": shared, "ours, s": seconds, "grid, s": theirs, "ratio": theirs / seconds}
+            {
+                "model": kind,
+                "region": within,
+                "supply": shared,
+                "ours, s": seconds,
+                "grid, s": theirs,
+                "ratio": theirs / seconds,
+            }
             | {"gain over the grid, %": 100 * (found / value - 1), "gap, %": 100 * (bound / found - 1)}
         )
     show(f"{count:,} customers", rows)
@@ -117,10 +134,21 @@ def speed(count):
 def growth(count):
     rows = []
     for kind in "xgboost", "network":
-        runs = [timed(lambda *each: ours(*each)[1], *problem(kind, "context", size, True)) for size in (count, 10 * count)]
+        runs = [
+            timed(lambda *each: ours(*each)[1], *problem(kind, "context", size, True)) for size in (count, 10 * count)
+        ]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         status = runs[1][1].solver.termination_condition
-        rows.append({"model": kind, "s": runs[0][0], "at 10x": runs[1][0], "ratio": runs[1][0] / runs[0][0], "status": status, "peak GB": peak})
+        rows.append(
+            {
+                "model": kind,
+                "s": runs[0][0],
+                "at 10x": runs[1][0],
+                "ratio": runs[1][0] / runs[0][0],
+                "status": status,
+                "peak GB": peak,
+            }
+        )
     show("Ten times the customers", rows)
 
 

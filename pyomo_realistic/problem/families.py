@@ -173,10 +173,8 @@ class _Builder:
             is_decision[stage.outputs] = False
         box = root.lower[0, variables[:, is_decision]], root.upper[0, variables[:, is_decision]]
         priced, prices = self._priced(members, variables)
-        clearances = self.clearances[self.parts.local_numbers[numbers[:, ~used]]]
-        weights, offsets, clearances = self._limits(
-            variables, is_decision, *(part[:, ~used] for part in rows), clearances
-        )
+        left = Constraints(*(part[:, ~used] for part in rows))
+        weights, offsets, clearances = self._limits(variables, is_decision, left, numbers[:, ~used])
         if not np.isfinite(box).all() or not is_decision.any() or priced.shape[1] + weights.shape[1] > _MOST_TERMS:
             return None
         terms = np.hstack([priced, weights]), np.hstack([np.zeros(prices.shape), offsets]), prices, clearances
@@ -194,31 +192,23 @@ class _Builder:
     ) -> tuple[list[Stage], Array]:
         """The stages in order, with one for each equation that defines a variable; and a mask of those equations."""
         presolved, first = self.presolved, variables[0]
+        # A fixed input delays no stage, so any slot of that stage can stand for it.
         embeddings = [
-            Embedding(stage.function, stage.inputs.slots[stage.inputs.slots >= 0], stage.outputs) for stage in stages
+            Embedding(f, np.where(slots < 0, slots.max(), slots), outputs) for f, (slots, _), outputs in stages
         ]
         # Functions' own inputs make the best decisions, unless they are made of integers.
-        aliases = (
-            [j for j in first.tolist() if j in presolved.problem.parents] if presolved.integer[first].any() else []
-        )
-        parents = {
-            int(self.slot[j]): [s for s in self.slot[presolved.problem.parents[j]].tolist() if s >= 0] for j in aliases
-        }
+        parents = {}
+        for j in first.tolist() if presolved.integer[first].any() else ():
+            if j in presolved.problem.parents:
+                parents[int(self.slot[j])] = [s for s in self.slot[presolved.problem.parents[j]].tolist() if s >= 0]
+        widths = np.maximum(2 * presolved.root.half[0, variables].max(axis=0), SLACK)
+        ranks = 2 * np.isinf(widths) + ~presolved.integer[first]
         own = Constraints(sparse.csr_array(factors[0]), lower[0], upper[0])
-        widths, priced = (
-            2 * presolved.root.half[0, variables].max(axis=0),
-            np.isinf(presolved.root.half[0, variables]).any(axis=0),
+        order, by_output = (
+            Ordering(embeddings, parents, own, widths, first[:0], ranks),
+            {s.outputs[0]: s for s in stages},
         )
-        ranks = 2 * priced + ~presolved.integer[first]
-        order = Ordering(
-            [e._replace(function=k) for k, e in enumerate(embeddings)],
-            parents,
-            own,
-            np.maximum(widths, SLACK),
-            first[:0],
-            ranks,
-        )  # type: ignore[arg-type]
-        levels = [(level, stages[copies.function]) for level, copies in order.embedded]  # type: ignore[call-overload]
+        levels = [(level, by_output[slot]) for level, copies in order.embedded for slot in copies.outputs[:, 0]]
         for level, pairs in order.defined.items():
             levels += [(level, _defining(factors[:, equation], upper[:, equation], slot)) for equation, slot in pairs]
         return [stage for _, stage in sorted(levels, key=lambda pair: pair[0])], order.used
@@ -239,10 +229,9 @@ class _Builder:
         weights[copy, term[which], slot], prices[copy, term[which]] = -entries.data, entries.row + 1
         return weights, prices
 
-    def _limits(
-        self, variables: Array, is_decision: Array, factors: Array, lower: Array, upper: Array, clearances: Array
-    ) -> tuple[Array, Array, Array]:
-        """The constraints left, and the bounds of defined variables, as terms. Those that cannot bind are dropped."""
+    def _limits(self, variables: Array, is_decision: Array, left: Constraints, numbers: Array) -> tuple[Array, ...]:
+        """The constraints `left`, and the bounds of defined variables, as terms. Those that cannot bind are dropped."""
+        (factors, lower, upper), clearances = left, self.clearances[self.parts.local_numbers[numbers]]
         presolved, defined = self.presolved, variables[:, ~is_decision]
         program, root, picks = presolved.problem.program, presolved.root, np.eye(len(is_decision))[~is_decision]
         factors = np.hstack([factors, np.tile(picks, (len(variables), 1, 1))])

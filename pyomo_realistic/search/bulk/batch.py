@@ -204,7 +204,7 @@ class Batch:
         )
         return replace(self, cells=cells), replace(cells, slopes=capped[0], intercepts=capped[1])
 
-    def without(self, doubtful: Array, all_prices: Array) -> "Batch":
+    def split_doubtful(self, doubtful: Array, all_prices: Array) -> "Batch":
         """Split the cells at these positions, and drop the halves that hold no realistic point."""
         prices, own = all_prices[self.family.prices], self.cells.take(doubtful)
         halves = self._halved(own, prices, np.ones(len(own), dtype=bool))

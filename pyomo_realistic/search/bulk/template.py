@@ -60,28 +60,23 @@ class Template:
         """Cells that cover each copy's allowed decisions. They are not bounded yet."""
         family, line = self.family, self.line()
         copies, lower, upper = np.arange(len(family)), family.lower, family.upper
-        if line is not None and line.slices is not None:
-            cases, column, copies = line.cases, line.slices.union.balls.columns, line.slices.owners
-            lower, upper = np.clip(
-                np.array(line.slices.union.intervals())[..., None],
-                cases.lower[:, column][copies],
-                cases.upper[:, column][copies],
-            )
-            if cases.fallbacks is not None:
-                each = np.arange(len(family))
-                box = (
-                    np.where(line.inputs.slots >= 0, end, line.inputs.values) for end in (family.lower, family.upper)
-                )
-                own = np.flatnonzero(cases.meets_fallback(each, *box))
-                fallbacks = np.clip(cases.fallbacks[:, column], family.lower, family.upper)[own]
-                copies, lower, upper = (
-                    np.append(copies, own),
-                    np.vstack([lower, fallbacks]),
-                    np.vstack([upper, fallbacks]),
-                )
-            lower, upper = np.clip([lower, upper], family.lower[copies], family.upper[copies])
+        if line is not None:
+            copies, lower, upper = self._intervals(line)
         cells = Cells.unbounded(copies, lower, upper, np.empty((len(copies), 3, 0)))
         return self._cut_at_bends(cells) if self.traced and len(cells) else cells
+
+    def _intervals(self, line: Within) -> tuple[Array, Array, Array]:
+        """The copy and the ends of each interval. A fallback is one of no length."""
+        assert line.slices is not None
+        family, cases, column, copies = self.family, line.cases, line.slices.union.balls.columns, line.slices.owners
+        ends = np.array(line.slices.union.intervals())[..., None]
+        ends = np.clip(ends, cases.lower[:, column][copies], cases.upper[:, column][copies])
+        if cases.fallbacks is not None:
+            lower, upper = np.where(line.inputs.slots >= 0, [family.lower, family.upper], line.inputs.values)
+            own = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), lower, upper))
+            copies, ends = np.append(copies, own), np.hstack([ends, [cases.fallbacks[:, column][own]] * 2])
+        lower, upper = np.clip(ends, family.lower[copies], family.upper[copies])
+        return copies, lower, upper
 
     def _cut_at_bends(self, lines: Cells) -> Cells:
         curves: list[Curve] = []

@@ -79,7 +79,9 @@ def _in_region(
             _in_pieces(region, cells.copies[near[at]], lower[at], upper[at], weights, near[at], bounds, found)
     if cases.fallbacks is not None:
         fallbacks = cases.fallbacks[cells.copies]
-        values = np.where(cases.meets_fallback(cells.copies, *box), (weights * fallbacks).sum(axis=1), -np.inf)
+        values = np.where(
+            cases.meets_fallback(cells.copies, box[0], box[1]), (weights * fallbacks).sum(axis=1), -np.inf
+        )
         found, bounds = np.where((values > bounds)[:, None], fallbacks, found), np.maximum(values, bounds)
     rest, points = cells.maximise(others)
     points[:, own] = found[:, columns]

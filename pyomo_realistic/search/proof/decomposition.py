@@ -244,5 +244,5 @@ class Decomposition:
                 replace(own, intercepts=own.intercepts + terms - own.terms(at))
                 for own, terms, at in zip(cells, true, again.decisions, strict=True)
             ]
-        self.batches = [batch.without(own, prices) for batch, own in zip(self.batches, failed, strict=True)]
+        self.batches = [batch.split_doubtful(own, prices) for batch, own in zip(self.batches, failed, strict=True)]
         return sum(map(len, failed))

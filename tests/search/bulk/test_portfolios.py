@@ -1,0 +1,30 @@
+"""Models of many small parts, against a grid and SciPy's MILP solver. PORTFOLIOS=500 runs more of them."""
+
+import os
+
+import pytest
+
+from tests.portfolios import DECISIONS, Portfolio
+from tests.support import solve, status
+
+GAP = 1e-3
+
+
+def checked(portfolio, **options):
+    """The results, once the answer is verified and no point of the grid beats the bound."""
+    m = portfolio.declare()
+    results = solve(m, gap=GAP, **options)
+    found, bound = (
+        portfolio.sense * end for end in (results.problem.lower_bound, results.problem.upper_bound)[:: portfolio.sense]
+    )
+    grid = portfolio.grid_value()
+    assert "parts" in set(results.history.step)
+    assert portfolio.verified_value(m) == pytest.approx(found, rel=1e-6)
+    assert grid <= bound + 1e-7
+    assert status(results) != "optimal" or bound - found <= GAP * abs(found)
+    return results
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PORTFOLIOS", 24))))
+def test_random_models_with_one_decision_are_proved(seed):
+    assert status(checked(Portfolio.random(seed, decisions=DECISIONS[seed % 3]))) == "optimal"
