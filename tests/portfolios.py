@@ -203,14 +203,11 @@ class Portfolio:
             np.append(np.ones(len(kept)), 2 * (self.shared == "overtime")),
             np.arange(len(kept) + 1) < len(kept),
         )
-        constraints, options = [LinearConstraint(one_each, 1, 1), shared], {"mip_rel_gap": 3e-4}
-        return -milp(
-            np.append(-values[kept], 0.5),
-            constraints=constraints,
-            integrality=whole,
-            bounds=(0, upper),
-            options=options,
-        ).fun
+        # Any solution checks a bound, so a hard knapsack need not be finished.
+        options = {"mip_rel_gap": 3e-4, "node_limit": 20}
+        constraints, costs = [LinearConstraint(one_each, 1, 1), shared], np.append(-values[kept], 0.5)
+        result = milp(costs, constraints=constraints, integrality=whole, bounds=(0, upper), options=options)
+        return -np.inf if result.x is None else -result.fun
 
 
 def _efficient(values, loads):
