@@ -1,14 +1,15 @@
 """Bounds on a tree ensemble from the leaves that a neighbourhood reaches, and the margins within a cell."""
 
+from typing import Protocol
+
 import numpy as np
 
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import FLOAT32_STEP, TINY, Array
+from ...numerics import FLOAT32_STEP, Array
 from ..function import Relaxation
+from .conditions import Conditions
 from .descent import Descent, reach
-
-#: A split at the end of a range has this share of the merit of one in the middle.
-_END_MERIT = 0.1
+from .leaf_sets import LeafSets
 
 
 def inside(
@@ -31,35 +32,65 @@ def inside(
     return np.where(integer, np.ceil(low), raised), np.where(integer, np.floor(high), lowered)
 
 
+class Trees(Protocol):
+    """An ensemble, which makes each of its tables at the first use."""
+
+    base: Array
+
+    @property
+    def nodes(self) -> Descent: ...
+
+    @property
+    def sets(self) -> LeafSets | None: ...
+
+    @property
+    def conditions(self) -> Conditions: ...
+
+
 class TreeRelaxation(Relaxation):
     """Each tree at its best and at its worst reachable leaf."""
 
-    def __init__(self, nodes: Descent, base: Array, where: Neighbourhoods) -> None:
-        count, width = where.lower.shape
-        best = np.full((2, len(nodes.values), count * len(nodes.roots)), -np.inf)
-        self._scores, top = np.zeros((2, count * width))
-        self._position: Array = where.middle.ravel().copy()
-        for depth, owner, node, straddles in reach(nodes, where):
-            leaf = nodes.is_leaf[node]
-            slot = owner[leaf] * len(nodes.roots) + nodes.tree[node[leaf]]
-            for j, (values, _) in enumerate(nodes.values):
-                np.maximum.at(best[0, j], slot, -values[node[leaf]])
-                np.maximum.at(best[1, j], slot, values[node[leaf]])
-            node = node[straddles]
-            entry, effect = (owner[straddles] * width + nodes.column[node], nodes.effect[node] / (1 + depth) + TINY)
-            np.add.at(self._scores, entry, effect)
-            # Prefer a strong split that is near the middle of the range.
-            off = np.abs(nodes.threshold[node] - where.middle.take(entry)) / (where.half.take(entry) + TINY)
-            merit = effect * (1 + _END_MERIT - np.minimum(off, 1))
-            np.maximum.at(top, entry, merit)
-            chosen = merit == top[entry]
-            self._position[entry[chosen]] = nodes.threshold[node[chosen]]
-        self._scores, self._position = self._scores.reshape(count, width), self._position.reshape(count, width)
-        best = best.reshape(2, len(nodes.values), count, len(nodes.roots))
-        # A neighbourhood that reaches no leaf of some tree is empty.
-        empty = np.isinf(best[0, 0]).any(axis=1, keepdims=True)
-        below, above = np.sum([np.where(empty, 0, best[:, j]) @ own for j, (_, own) in enumerate(nodes.values)], axis=0)
-        super().__init__(where, np.where(empty, np.inf, base - below), np.where(empty, -np.inf, base + above))
+    def __init__(self, trees: Trees, where: Neighbourhoods) -> None:
+        self._trees, nodes = trees, trees.nodes
+        #: The leaves of least and of greatest rank, of shape (neighbourhoods, 2, rankings, trees).
+        self._ends, empty = _extreme_leaves(trees, where)
+        lower, upper = np.tile(trees.base, (2, len(where), 1))
+        for k, ranking in enumerate(nodes.rankings):
+            for values, owners in ranking.values:
+                first, last = values.take(self._ends[:, 0, k]), values.take(self._ends[:, 1, k])
+                lower += np.minimum(first, last) @ owners
+                upper += np.maximum(first, last) @ owners
+        lower[empty], upper[empty] = np.inf, -np.inf
+        super().__init__(where, lower, upper)
 
     def split_scores(self, weights: Array) -> tuple[Array, Array]:
-        return self._scores * np.abs(weights).max(axis=1, keepdims=True), self._position
+        """A good cut parts the best leaves of some trees from those of others, so that both halves lose some."""
+        first, last = self._ends[:, 0], self._ends[:, 1]
+        rises = np.zeros(first.shape)
+        for k, ranking in enumerate(self._trees.nodes.rankings):
+            for values, owners in ranking.values:
+                rises[:, k] += (values.take(last[:, k]) - values.take(first[:, k])) * (weights @ owners.T)
+        loose = np.flatnonzero(rises)
+        best = np.where(rises > 0, last, first).take(loose)
+        return self._trees.conditions.conflicts(self.where, loose // rises[0].size, best, np.abs(rises.take(loose)))
+
+
+def _extreme_leaves(trees: Trees, where: Neighbourhoods) -> tuple[Array, Array]:
+    """Also says which neighbourhoods reach no leaf of some tree, and so are empty."""
+    nodes, count = trees.nodes, len(trees.nodes.roots)
+    if trees.sets is not None and len(nodes.rankings) == 1:
+        # Only the box counts here. Ruling out each leaf that misses a ball saves fewer nodes than it costs.
+        words = trees.sets.reached(where.lower, np.maximum(where.lower, where.upper))
+        ends = np.stack([trees.sets.first(words), trees.sets.last(words)], axis=1)
+        return ends[:, :, None], np.zeros(len(where), dtype=bool)
+    least = np.full((len(nodes.rankings), len(where) * count), nodes.first_ranks[-1] - 1)
+    most = np.full_like(least, -1)
+    for _, owner, node, _ in reach(nodes, where):
+        leaf = nodes.is_leaf[node]
+        slots = owner[leaf] * count + nodes.tree[node[leaf]]
+        for k, ranking in enumerate(nodes.rankings):
+            np.minimum.at(least[k], slots, ranking.ranks[node[leaf]])
+            np.maximum.at(most[k], slots, ranking.ranks[node[leaf]])
+    leaves = np.array([ranking.leaves[[least[k], most[k]]] for k, ranking in enumerate(nodes.rankings)])
+    ends = leaves.reshape(len(least), 2, len(where), count).transpose(2, 1, 0, 3)
+    return ends, (most[0].reshape(len(where), count) < 0).any(axis=1)

@@ -1,6 +1,7 @@
 """Walks down all trees at once, with a batch of points or of neighbourhoods."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,20 @@ _MOST_PAIRS = 500_000
 def right_of(threshold: Array) -> Array:
     """The least value that goes right."""
     return np.nextafter(threshold, np.inf)
+
+
+class Ranking(NamedTuple):
+    """The leaves by tree, then in an order along which each of `values` only rises or only falls."""
+
+    leaves: Array
+    ranks: Array
+    values: list[tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, leaves: Array, values: list[tuple[Array, Array]]) -> "Ranking":
+        ranks = np.zeros(len(values[0][0]), dtype=int)
+        ranks[leaves] = np.arange(len(leaves))
+        return cls(leaves, ranks, values)
 
 
 class Descent:
@@ -61,11 +76,36 @@ class Descent:
         if (used.sum(axis=1) > 1).any():
             self.values = [(own, used * pick) for own, pick in zip(value.T.copy(), np.eye(len(used.T)), strict=True)]
 
-        #: How far apart the values on the two sides of each split are, roughly.
-        self.effect, mean = np.zeros(len(column)), value.copy()
-        for level in reversed(levels):
-            on_left, on_right = mean[self.children[level, 0]], mean[self.children[level, 1]]
-            mean[level], self.effect[level] = (on_left + on_right) / 2, np.abs(on_left - on_right).sum(axis=1)
+    @cached_property
+    def first_ranks(self) -> Array:
+        """Tree `t` has the ranks from entry `t` to the next."""
+        return np.cumsum([0, *np.bincount(self.tree[self.is_leaf], minlength=len(self.roots))])
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        """One ranking where it serves all of `values`, as for two classes, and else one for each."""
+        leaves = np.flatnonzero(self.is_leaf)
+        first, last = self.values[0][0][leaves], self.values[-1][0][leaves]
+        ranked = leaves[np.lexsort((-last, first, self.tree[leaves]))]
+        same_tree = np.diff(self.tree[ranked]) == 0
+        steps = [np.diff(values[ranked])[same_tree] for values, _ in self.values]
+        if all((each >= 0).all() or (each <= 0).all() for each in steps):
+            return [Ranking.of(ranked, self.values)]
+        return [Ranking.of(leaves[np.lexsort((own[0][leaves], self.tree[leaves]))], [own]) for own in self.values]
+
+    def bins_reaching(self, column: int, thresholds: Array) -> tuple[Array, Array, Array]:
+        """For each node, the first and last bin between the thresholds that reach it, and whether a blank does."""
+        first, last = np.zeros(len(self.tree), dtype=int), np.full(len(self.tree), len(thresholds))
+        blank = np.ones(len(self.tree), dtype=bool)
+        for level in self.levels:
+            children = self.children[level].T
+            for part in first, last, blank:
+                part[children] = part[level]
+            own = level[self.column[level] == column]
+            (left, right), bins = self.children[own].T, thresholds.searchsorted(self.threshold[own])
+            last[left], first[right] = np.minimum(last[own], bins), np.maximum(first[own], bins + 1)
+            blank[np.where(self.blank_left[own], right, left)] = False
+        return first, last, blank
 
     def descend(self, points: Array, node: Array) -> list[Array]:
         """The nodes that each point visits from its own entries of `node`, level by level."""

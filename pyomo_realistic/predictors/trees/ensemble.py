@@ -11,6 +11,7 @@ from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT32_STEP, SLACK, TINY, Array
 from ..function import Cell, Curve, Form, Function
 from .bounds import TreeRelaxation, inside
+from .conditions import Conditions
 from .descent import Descent, reach, right_of
 from .leaf_sets import LeafSets
 from .tracing import traced
@@ -88,12 +89,16 @@ class TreeEnsemble(Function):
         self.cost = int(200 * len(roots) * np.log2(len(column) / max(len(roots), 1) + 1)) + 1
 
     @cached_property
-    def _nodes(self) -> Descent:
+    def nodes(self) -> Descent:
         return Descent(self.roots, self.column, self.threshold, self.left, self.right, self.value, self.blank_left)
 
     @cached_property
-    def _sets(self) -> LeafSets | None:
-        return LeafSets.of(self._nodes)
+    def sets(self) -> LeafSets | None:
+        return LeafSets.of(self.nodes)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions(self.nodes)
 
     def arrays(self) -> dict[str, Any]:
         """The arguments of the constructor."""
@@ -102,24 +107,24 @@ class TreeEnsemble(Function):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the tables, which are larger than the trees and quick to make again."""
-        return {name: value for name, value in vars(self).items() if name != "_sets"}
+        return {name: value for name, value in vars(self).items() if name not in ("sets", "conditions")}
 
     def predict(self, points: Array) -> Array:
         step = max(1, _CHUNK_PAIRS // max(len(self.roots), 1))
         scores = np.tile(self.base, (len(points), 1))
         for start in range(0, len(points), step):
             leaves = self.pattern(points[start : start + step])
-            for values, owners in self._nodes.values:
+            for values, owners in self.nodes.values:
                 scores[start : start + step] += values.take(leaves) @ owners
         return scores
 
     def pattern(self, points: Array) -> Array:
-        if len(points) >= _FEWEST_FOR_SETS and self._sets is not None:
-            return self._sets.leaves_at(points)
-        return self._nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
+        if len(points) >= _FEWEST_FOR_SETS and self.sets is not None:
+            return self.sets.leaves_at(points)
+        return self.nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
 
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
-        nodes, each = self._nodes, np.arange(len(points))
+        nodes, each = self.nodes, np.arange(len(points))
         path = np.hstack(nodes.descend(points, rng.choice(self.roots, (len(points), 1))))
         splits = (self.column[path] >= 0).sum(axis=1)
         node = path[each, (rng.random(len(points)) * splits).astype(int)]
@@ -134,16 +139,16 @@ class TreeEnsemble(Function):
         return np.abs(self.base).max() + np.abs(self.value[self.pattern(points)]).sum(axis=1).max(axis=1)
 
     def relax(self, where: Neighbourhoods) -> TreeRelaxation:
-        return TreeRelaxation(self._nodes, self.base, where)
+        return TreeRelaxation(self, where)
 
     def trace(self, lower: Array, upper: Array, column: int) -> Curve:
-        return traced(self._nodes, self._sets, self.base, lower, upper, column)
+        return traced(self.nodes, self.sets, self.base, lower, upper, column)
 
     def restrict(self, where: Neighbourhoods) -> Form:
-        levels = [level.node for level in reach(self._nodes, where)]
+        levels = [level.node for level in reach(self.nodes, where)]
         count, first = np.zeros((2, len(self.column)), dtype=int)
         for level in reversed(levels):
-            below = count[self._nodes.children[level]].sum(axis=1)
+            below = count[self.nodes.children[level]].sum(axis=1)
             count[level] = np.where(self.column[level] < 0, 1, below)
         # A tree that is down to one leaf is a constant: it goes last, and then into the base.
         roots = self.roots[np.argsort(count[self.roots] == 1, kind="stable")]
@@ -166,7 +171,7 @@ class TreeEnsemble(Function):
         return ReachableTrees(*box, where.integer, base, value[: starts[-1]], starts, column, threshold, *spans)
 
     def cell(self, point: Array, where: Neighbourhoods) -> Cell:
-        path = np.hstack(self._nodes.descend(point[None], self.roots[None]))[0]
+        path = np.hstack(self.nodes.descend(point[None], self.roots[None]))[0]
         path = path[(self.column[path] >= 0) & (point[self.column[path]] > BLANK)]
         column, threshold = self.column[path], self.threshold[path]
         left = point[column] <= threshold
