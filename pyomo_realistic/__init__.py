@@ -10,7 +10,7 @@ from .committees import Committee
 from .components import PredictorBlock, RealisticConstraint
 from .components.solver import RealisticSolver
 from .components.transformation import RealisticToMIP
-from .counterfactuals import CounterfactualExplainer, Explanation
+from .counterfactuals import CounterfactualExplainer, Explanation, Explanations
 from .errors import RealisticError
 from .predictors.predictor import Predictor
 from .readers import read_predictor, register_reader
@@ -22,6 +22,7 @@ __all__ = [
     "CounterfactualExplainer",
     "EllipsoidRegion",
     "Explanation",
+    "Explanations",
     "HullRegion",
     "LOFRegion",
     "Predictor",

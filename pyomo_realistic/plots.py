@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .counterfactuals import Explanation
+from .counterfactuals import Explanation, Explanations
 from .errors import InputError, MissingExtraError
 from .features import Dated, Flagged, listing
-from .regions import Region
+from .regions import LOFRegion, Region
 
 _DATA, _REGION, _ANSWER, _OTHER = "0.45", "#9ecae1", "#d62728", "#1f5f9e"
 _MOST_POINTS, _MOST_FEATURES = 3000, 30
@@ -51,7 +51,7 @@ def plot_region(source: Any, x: Hashable = None, y: Hashable = None, *, ax: Any 
     through = points[region.nearest(np.median(points, axis=0), 1)[0]] if answer is None else answer
     seen = np.vstack([points[:, columns], through[columns]])
     pad = 0.15 * np.where(np.ptp(seen, axis=0) > 0, np.ptp(seen, axis=0), 1)
-    steps = 200 if region.pieces.anchors is not None and points.size < 1e5 else 70
+    steps = 200 if isinstance(region, LOFRegion) and points.size < 1e5 else 70
     mesh = np.meshgrid(*np.linspace(seen.min(axis=0) - pad, seen.max(axis=0) + pad, steps).T)
     probes = np.repeat(through[None], steps**2, axis=0)
     probes[:, columns] = np.stack(mesh, axis=-1).reshape(-1, 2)
@@ -147,7 +147,10 @@ def plot_frontier(table: pd.DataFrame, *, ax: Any = None) -> Any:
 
 
 def plot_changes(explanation: Explanation, *, ax: Any = None) -> Any:
-    """A bar for each change in each counterfactual, as long as its share of the feature's range."""
+    """A bar for each change in each counterfactual, as long as its share of the feature's range.
+
+    Its label has the old value, the new one, and the range over which that holds.
+    """
     changes, sizes = explanation.changes, explanation.sizes
     ax, count = _axes(ax, 1.3 + 0.3 * len(changes) * max(len(sizes), 1.5)), len(sizes)
     for k in range(count):
@@ -158,17 +161,30 @@ def plot_changes(explanation: Explanation, *, ax: Any = None) -> Any:
             0.8 / count,
             label=changes.columns[k + 1],
         )
-        labels = [
-            f"{_text(old)} \N{RIGHTWARDS ARROW} {_text(new)}" * (new is not None)
-            for old, new in zip(changes["original"], values, strict=True)
-        ]
+        labels = ["" if new is None else _text(explanation.change(k, name)) for name, new in values.items()]
         ax.bar_label(bars, labels, padding=3, fontsize="small")
     ax.set_yticks(range(len(changes)), list(map(_text, changes.index)))
     ax.set(
         xlabel="change, as a share of the range (1 for a new category)",
-        xlim=(0, 1.5 * sizes.to_numpy().max(initial=1e-6)),
+        xlim=(0, 2.2 * sizes.to_numpy().max(initial=1e-6)),
     )
     ax.invert_yaxis()
     if count > 1:
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    return ax
+
+
+def plot_importance(explanations: Explanations, *, ax: Any = None) -> Any:
+    """The result of `explain_many`: a bar for the share of answers that change each feature, with the mean change."""
+    if not isinstance(explanations, Explanations):
+        raise InputError(f"plot_importance takes the result of explain_many, not a {type(explanations).__name__}.")
+    table = explanations.importance.query("share > 0").head(_MOST_FEATURES)
+    ax = _axes(ax, 1.3 + 0.35 * len(table))
+    bars = ax.barh(np.arange(len(table)), 100 * table["share"], color=_OTHER)
+    changes = [float(f"{change:.3g}") for change in table["change"]]
+    ax.bar_label(bars, ["" if np.isnan(c) else f"{c:+,.15g} on average" for c in changes], padding=3, fontsize="small")
+    ax.set_yticks(range(len(table)), list(map(_text, table.index)))
+    ax.set_xticks(range(0, 101, 20))
+    ax.set(xlabel="% of the answers that change the feature", xlim=(0, 130))
+    ax.invert_yaxis()
     return ax

@@ -19,8 +19,9 @@ def dummy_groups(data: pd.DataFrame) -> list[tuple[list[Hashable], int]]:
 
     A group is a set of columns with a common prefix, or else a run of neighbours whose exclusion is no accident.
     """
-    numbers = data.dropna().infer_objects().select_dtypes(["number", "bool"])
-    ones = {name: (column == 1).to_numpy(bool) for name, column in numbers.items() if column.isin([0, 1]).all()}
+    numbers = data.infer_objects().select_dtypes(["number", "bool"])
+    numbers = numbers[[name for name, column in numbers.items() if column.dropna().isin([0, 1]).all()]].dropna()
+    ones = {name: (column == 1).to_numpy(bool) for name, column in numbers.items()}
     by_prefix = defaultdict(list)
     for name in (name for name in ones if isinstance(name, str)):
         for end in (end for end in range(1, len(name)) if name[end] in _SEPARATORS):

@@ -3,33 +3,33 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from pyomo.opt import TerminationCondition
 
 from ..clock import Clock
 from ..components.options import EXPLAIN, SOLVE, configured, settings_of
-from ..components.solver import termination_condition
-from ..errors import InputError, InputTypeError
-from ..features import Features, converted
-from ..numerics import Array
-from ..problem.requirements import Cautious, InRange, IsClass, Requirement
-from ..progress import Progress, progress_bar
+from ..errors import InputError, RealisticError
+from ..features import Features, converted, plain
+from ..problem.requirements import Cautious
+from ..progress import progress_bar
 from ..readers import read_for_inputs
 from ..regions import Region
-from ..search import Settings, solve
-from ..solvers import Result, Status
+from ..solvers import Status
 from ..workers import Workers
+from .answering import explanation_of, requirements_of
 from .explanation import Explanation
+from .explanations import Explanations
+from .finding import answers, cause
 from .population import Population
-from .posing import Query, pose
+from .query import Query
+from .realism import Realism
+from .rows import Row, RowError
 
-#: Beyond this, float64 lacks some whole numbers.
-_LARGEST_EXACT = 2**53
 #: Tasks for each worker of `explain_many`, so that slow rows even out.
 _TASKS_PER_WORKER = 4
+_UNJUDGED = " The region was not applied, because the row itself lies outside it."
 
 
 class CounterfactualExplainer:
@@ -44,11 +44,16 @@ class CounterfactualExplainer:
         immutable: Features that may not change.
         increase_only: Features that may not fall.
         decrease_only: Features that may not rise.
-        bounds: For a feature, `(low, high)` in place of the data's; either may be None.
+        bounds: For a feature, `(low, high)` in place of the data's; either may be None. For a category with no
+            order, a list of those allowed.
+        steps: For a number, the amount of which each change is a whole multiple.
+        tolerance: For a number, by how much its new value may be off. The target then holds for every combination
+            within these amounts of the changed features, inside their bounds.
         weights: For a feature, the factor on its change.
         norm: The distance is the changes' mean (1), root mean square (2) or maximum (`math.inf`), or the share
             of features changed (0).
-        region: Keeps answers realistic.
+        region: Keeps answers realistic. `True` asks that they be usual for someone with the same immutable features,
+            or about as usual as the row itself.
         solver: A Pyomo solver's name or instance. None picks HiGHS, or SCIP for nonlinear constraints.
     """
 
@@ -63,16 +68,16 @@ class CounterfactualExplainer:
         immutable: Iterable[Hashable] | None = None,
         increase_only: Iterable[Hashable] | None = None,
         decrease_only: Iterable[Hashable] | None = None,
-        bounds: Mapping[Hashable, tuple[Any, Any]] | None = None,
+        bounds: Mapping[Hashable, Iterable[Any]] | None = None,
+        steps: Mapping[Hashable, float] | None = None,
+        tolerance: Mapping[Hashable, float] | None = None,
         weights: Mapping[Hashable, float] | None = None,
         norm: float = 1,
-        region: Region | None = None,
+        region: Region | bool | None = None,
         solver: Any = None,
     ) -> None:
         if isinstance(norm, bool) or norm not in (0, 1, 2, math.inf):
             raise InputError(f"norm must be 0, 1, 2 or math.inf, not {norm!r}.")
-        if region is not None and not isinstance(region, Region):
-            raise InputTypeError(f"region must be a region such as LOFRegion(X), not {type(region).__name__}.")
         X = converted(X)
         self._columns = Features.of(X)
         data = self._columns.frame(X)
@@ -84,8 +89,14 @@ class CounterfactualExplainer:
             "increase_only": increase_only,
             "decrease_only": decrease_only,
         }
-        maps = {"ordinal": ordinal, "bounds": bounds, "weights": weights}
-        self._population, self._solver = Population(predictor, data, norm, region, lists=lists, maps=maps), solver
+        maps = {"ordinal": ordinal, "bounds": bounds, "weights": weights, "steps": steps, "tolerance": tolerance}
+        self._population, self._solver = Population(predictor, data, norm, lists=lists, maps=maps), solver
+        self._realism = None if region is None or region is False else Realism(region, self._population, data)
+
+    @property
+    def region(self) -> Region | None:
+        """The region that was given, or the one that `region=True` built."""
+        return self._realism.region if self._realism else None
 
     def explain(
         self,
@@ -126,101 +137,72 @@ class CounterfactualExplainer:
         config, population = configured(EXPLAIN, options), self._population
         if count > 1 and not diversity:
             raise InputError("diversity must be above 0 for more than one answer.")
-        clock, point = Clock(config.time_limit), self._point(row)
-        requirements = self._requirements(point, target, probability)
+        clock, settings, subject = Clock(config.time_limit), settings_of(config), self._read(row)
+        requirements = targets = requirements_of(subject, target, probability)
         if cautious or level is not None:
-            requirements, population = [Cautious(each, level) for each in requirements], population.with_spread
-        queries = [Query(point, requirement, max_changes, constraints, diversity) for requirement in requirements]
-        results: list[Result] = []
-        found: list[Any] = []
-        while len(results) == len(found) < count and not any(each.status is Status.OUT_OF_TIME for each in results):
-            earlier = [each.point for each in found]
-            results.append(
-                _nearest([_search(population, query, earlier, settings_of(config), clock) for query in queries])
-            )
-            found = sorted((each for each in results if each.point is not None), key=lambda each: -each.value)
-        told = results[-1] if results[-1].status is Status.OUT_OF_TIME else results[0]
-        points = np.array([point, *(each.point for each in found)])
-        frame = population.frame(points, self._columns.frame(row) if np.abs(point).max() >= _LARGEST_EXACT else None)
-        return Explanation(
-            frame.iloc[:1],
-            frame.iloc[1:].reset_index(drop=True),
-            tuple(0.0 - each.value for each in found),
-            pd.DataFrame(np.abs(population.distance(point).steps(points)[1:]), columns=frame.columns),
-            max(0.0, -results[0].bound),
-            termination_condition(told),
-            told.message,
-        )
+            requirements, population = [Cautious(each, level) for each in targets], population.with_spread
+        realistic = self._realism.of(subject) if self._realism else None
+        limits = realistic, max_changes, constraints, diversity
+        queries = [Query(population, subject, subject.attributes, each, *limits) for each in requirements]
+        with clock.running():
+            results = answers(queries, count, settings)
+            if results[0].status is Status.INFEASIBLE and realistic and realistic.optional:
+                queries = [replace(query, realistic=None) for query in queries]
+                results = answers(queries, count, settings)
+            if results[0].status is Status.INFEASIBLE:
+                lenient = bool(self._realism and self._realism.lenient)
+                results = [replace(results[0], message=cause(queries, settings, clock.elapsed, lenient=lenient))]
+            elif self._realism and not queries[0].realistic:
+                results = [replace(each, message=each.message + _UNJUDGED) for each in results]
+        return explanation_of(queries, targets, results, _label_of(row))
 
     def explain_many(
         self, rows: Any, target: Any = 1, *, n_jobs: int | None = 1, progress: bool | None = None, **options: Any
-    ) -> list[Explanation]:
-        """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row."""
+    ) -> Explanations:
+        """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row.
+
+        A row that cannot be read, or on which a solver fails, gets the status `error` and the reason as its message.
+        """
         frame = self._columns.frame(rows)
-        self._population.features.encode(frame)  # A bad row is refused before any work is done.
         workers = Workers(configured(SOLVE, {"n_jobs": n_jobs}).n_jobs, shared=[self])
         size = 1 if workers.count == 1 else math.ceil(len(frame) / workers.count / _TASKS_PER_WORKER)
         tasks = [
             (self, frame.iloc[start : start + size], target, options) for start in range(0, len(frame), max(size, 1))
         ]
-        explanations: list[Explanation] = []
+        outcomes: list[Explanation | RealisticError] = []
         with progress_bar(progress, total=len(frame), unit="row") as bar:
             for part in workers.stream(CounterfactualExplainer._explain_each, tasks, processes=True):
-                explanations += part
+                outcomes += part
                 bar.update(len(part))
-        return explanations
+        # What fails for every row that can be read is no row's fault.
+        readable = [each for each in outcomes if not isinstance(each, RowError)]
+        if readable and all(isinstance(each, RealisticError) for each in readable):
+            raise readable[0]  # type: ignore[misc]
+        explanations = (
+            each if isinstance(each, Explanation) else _failed(frame.iloc[[i]], each) for i, each in enumerate(outcomes)
+        )
+        return Explanations(explanations, frame.iloc[:0])
 
-    def _explain_each(self, rows: pd.DataFrame, target: Any, options: dict[str, Any]) -> list[Explanation]:
-        return [self.explain(rows.iloc[[i]], target, **options) for i in range(len(rows))]
+    def _explain_each(self, rows: pd.DataFrame, target: Any, options: dict[str, Any]) -> list[Any]:
+        outcomes: list[Explanation | RealisticError] = []
+        for i in range(len(rows)):
+            try:
+                outcomes.append(self.explain(rows.iloc[[i]], target, **options))
+            except RealisticError as error:
+                outcomes.append(error.with_traceback(None))
+        return outcomes
 
-    def _point(self, row: Any) -> Array:
-        population = self._population
-        points = population.features.encode(row)
-        if len(points) != 1:
-            raise InputError(f"explain takes one row, not {len(points)}. Use explain_many for several.")
-        for attribute, columns in population.parts(points[0]):
-            if attribute.integer and columns[0] % 1:
-                raise InputError(f"{attribute.name!r} holds whole numbers, but the row has {columns[0]}.")
-        for dtype, mask in population.narrow_floats.items():
-            points[:, mask] = points[:, mask].astype(dtype)
-        return points[0]
-
-    def _requirements(self, point: Array, target: Any, probability: float | None) -> list[Requirement]:
-        """What the model may say at an answer: any one of these."""
-        predictor = self._population.predictor
-        if isinstance(target, tuple | list) and len(target) == 2:
-            low, high = (side * math.inf if end is None else end for end, side in zip(target, (-1, 1), strict=True))
-            if predictor.shows_probabilities or predictor.function.n_outputs != 1 or probability is not None:
-                raise InputError("A range as target needs a regressor with one output, and takes no probability.")
-            if not (isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high)):
-                raise InputError(f"The target must be (low, high) with low below high, not {target!r}.")
-            return [InRange(predictor, float(low), float(high))]
-        if predictor.classes is None:
-            raise InputError(f"The model is a regressor, so the target must be (low, high), not {target!r}.")
-        labels = [target]
-        if isinstance(target, str) and target == "opposite" and target not in predictor.classes:
-            columns = self._population.model_columns(self._population.features.decode(point[None]))
-            present = predictor.original.labels(predictor.features.decode(columns))[0]
-            labels = [label for label in predictor.classes if label != present]
-        return [IsClass(predictor, label, probability) for label in labels]
+    def _read(self, row: Any) -> Row:
+        frame = self._columns.frame(row)
+        if len(frame) != 1:
+            raise InputError(f"explain takes one row, not {len(frame)}. Use explain_many for several.")
+        return Row.read(self._population, dict(zip(frame.columns, frame.to_numpy(dtype=object)[0], strict=True)))
 
 
-def _search(population: Population, query: Query, earlier: list[Array], settings: Settings, clock: Clock) -> Result:
-    """Its point is an encoded row."""
-    problem, columns = pose(population, query, earlier)
-    result = solve(problem, settings, Progress(clock))
-    if result.status is Status.INTERRUPTED:
-        raise KeyboardInterrupt
-    return replace(result, point=None if result.point is None else result.point[columns])
+def _label_of(row: Any) -> Hashable:
+    return plain(row.index[0] if isinstance(row, pd.DataFrame) else row.name if isinstance(row, pd.Series) else None)
 
 
-def _nearest(results: list[Result]) -> Result:
-    """The best of the results for several classes. It is proved only if none of the others may be nearer."""
-    best = max(results, key=lambda result: result.value)
-    bound, proved = max(result.bound for result in results), (Status.OPTIMAL, Status.INFEASIBLE)
-    rivals = [each for each in results if each is not best and each.status not in proved and each.bound > best.bound]
-    if not rivals:
-        return replace(best, bound=bound)
-    timed_out = any(each.status is Status.OUT_OF_TIME for each in rivals)
-    status = Status.OUT_OF_TIME if timed_out else Status.STOPPED
-    return replace(best, status=status, bound=bound, message="The gap is open for at least one class.")
+def _failed(row: pd.DataFrame, error: RealisticError) -> Explanation:
+    query, sizes = row.reset_index(drop=True), pd.DataFrame(columns=row.columns, dtype=float)
+    return Explanation(query, query.iloc[:0], (), sizes, 0.0, TerminationCondition.error, str(error), _label_of(row))

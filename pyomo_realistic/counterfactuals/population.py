@@ -15,9 +15,10 @@ from ..numerics import Array, robust_spans
 from ..predictors.distance import Distance
 from ..predictors.predictor import Original, Predictor
 from ..readers.check import check_at
-from ..regions import Region
-from .attributes import Attribute, describe
+from .attributes import Attribute
+from .describing import describe
 from .dummies import dummy_groups
+from .views import View
 
 #: Real rows kept as starting points, and those on which the reading of the model is checked.
 _MOST_ROWS, _CHECKED_ROWS = 2000, 64
@@ -38,32 +39,35 @@ class _InDtypes:
 
 
 class Population:
-    """`rows` are some encoded real rows, with their `scores` and the `spans` of their columns."""
+    """`rows` are some encoded real rows, with their `scores` and the `spans` of their columns. A blank in them is NaN.
 
-    def __init__(
-        self, predictor: Predictor, data: pd.DataFrame, norm: float, region: Region | None, **options: Mapping[str, Any]
-    ) -> None:
+    `view` gives the model's columns.
+    """
+
+    def __init__(self, predictor: Predictor, data: pd.DataFrame, norm: float, **options: Mapping[str, Any]) -> None:
         """`options` are those of `describe`."""
-        self.norm, self.region, self.dtypes, names = norm, region, data.dtypes, {name: name for name in data.columns}
-        #: The data's column for each of the predictor's features.
-        self._sources = list(match(names, predictor.features, "The model", spare=False).values())
-        if region is not None:
-            match(names, region.features, "The region", spare=True)
-        pairs = list(zip(self._sources, predictor.features, strict=True))
-        self.attributes = describe(data, {name: f.categories for name, f in pairs if f.categories}, **options)
-        self.features = Features((a.feature for a in self.attributes), named=list(names) != list(range(len(names))))
-        self.dummies = dummy_groups(data[[a.name for a in self.attributes if a.levels is None]])
+        self.norm, self.dtypes, names = norm, data.dtypes, list(data.columns)
+        sources = list(match({name: name for name in names}, predictor.features, "The model", spare=False).values())
+        pairs = list(zip(sources, predictor.features, strict=True))
+        known = {name: tuple(c for c in f.categories if c is not None) for name, f in pairs if f.categories}
+        self.attributes = describe(data, known, **options)
+        self.features = Features((a.feature for a in self.attributes), named=names != list(range(len(names))))
+        self.view = View.of(self.features, predictor.features, sources)
+        self.dummies = dummy_groups(data[[a.name for a in self.attributes if a.levels is None and not a.dated]])
         binary = {name for group, _ in self.dummies for name in group}
         self.attributes = [replace(a, integer=True) if a.name in binary else a for a in self.attributes]
 
-        sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]].dropna()
-        for attribute in self.attributes:
-            sample = sample if attribute.levels is None else sample[sample[attribute.name].isin(attribute.levels)]
+        sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]]
+        sample = sample.dropna(subset=[name for name, feature in pairs if not feature.takes_blanks])
+        for a in self.attributes:
+            sample = sample if a.levels is None else sample[sample[a.name].isin(a.levels) | sample[a.name].isna()]
         self.predictor = predictor.as_read
-        self.rows, columns = self.features.encode(sample), self.model_columns(sample)
-        self.scores = predictor.scores(columns)
-        self.spans = robust_spans(self.rows) if len(sample) else np.zeros(self.features.width)
-        check_at(predictor, columns[:_CHECKED_ROWS], "model")
+        self.rows = np.hstack([_encoded(a, sample[a.name]) for a in self.attributes])
+        self._columns = predictor.features.encode(sample[sources].set_axis(predictor.features.names, axis=1))
+        self.scores = predictor.scores(self._columns)
+        known_values = (column[~np.isnan(column)] for column in self.rows.T)
+        self.spans = np.array([robust_spans(each[:, None])[0] if len(each) else 0.0 for each in known_values])
+        check_at(predictor, self._columns[:_CHECKED_ROWS], "model")
 
         floats = {
             name: np.dtype(getattr(kind, "numpy_dtype", kind)) for name, kind in data.dtypes.items() if kind.kind == "f"
@@ -86,12 +90,8 @@ class Population:
         """The same rows, with a committee's spreads among the scores."""
         other = copy(self)
         other.predictor = self.predictor.require_committee()[1]
-        other.scores = other.predictor.scores(self.model_columns(self.features.decode(self.rows)))
+        other.scores = other.predictor.scores(self._columns)
         return other
-
-    def model_columns(self, rows: pd.DataFrame) -> Array:
-        features = self.predictor.features
-        return features.encode(rows[self._sources].set_axis(features.names, axis=1))
 
     def parts(self, point: Array) -> list[tuple[Attribute, Array]]:
         return [(attribute, point[self.features.columns(j)]) for j, attribute in enumerate(self.attributes)]
@@ -100,25 +100,16 @@ class Population:
         rates = np.concatenate([attribute.rates(columns) for attribute, columns in self.parts(point)])
         return Distance(self.features, point, rates, np.array([a.weight for a in self.attributes]), self.norm)
 
-    def frame(self, points: Array, query: pd.DataFrame | None) -> pd.DataFrame:
-        """Encoded points with the data's dtypes, widened where a value needs it. The first point is the query.
-
-        With the `query` as it was given, an unchanged whole number keeps the digits that a float64 lacks.
-        """
-        frame, columns = self.features.decode(points), {}
-        for name, kind in self.dtypes.items():
-            column = frame[name]
-            if isinstance(kind, pd.CategoricalDtype) and not column.isin(kind.categories).all():
-                kind = pd.CategoricalDtype(pd.unique(pd.Series([*kind.categories, *column])), kind.ordered)
-            elif kind.kind in "iub" and not _fits(column, kind):
-                kind = np.dtype("int64") if isinstance(kind, np.dtype) else pd.Int64Dtype()
-            columns[name] = column.astype(kind)
-            if query is not None and kind.kind in "iu":
-                columns[name] = columns[name].mask(column == column.iloc[0], int(query[name].iloc[0]))
-        return pd.DataFrame(columns)
+    def in_dtypes(self, points: Array) -> Array:
+        """The points, rounded as the user will hold them."""
+        points = points.copy()
+        for dtype, mask in self.narrow_floats.items():
+            points[..., mask] = points[..., mask].astype(dtype)
+        return points
 
 
-def _fits(values: pd.Series, kind: Any) -> bool:
-    limits: Any = np.iinfo(getattr(kind, "numpy_dtype", kind)) if kind.kind != "b" else None
-    low, high = (0, 1) if limits is None else (limits.min, limits.max)
-    return all(low <= value <= high for value in values.tolist())
+def _encoded(attribute: Attribute, column: pd.Series) -> Array:
+    columns, known = np.full((len(column), attribute.feature.width), np.nan), column.notna().to_numpy()
+    if not attribute.dated:
+        columns[known] = attribute.feature.encode(column[known])
+    return columns

@@ -1,115 +1,182 @@
-"""One query as a `Problem`: a small Pyomo model, read as any other, with the distance as its objective."""
+"""One query as a `Problem`: a small Pyomo model, read as any other, with the distance as its objective.
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+The variable of a feature with a step counts the steps from the query.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
+from ..clock import Clock, time_left
 from ..components import PredictorBlock, RealisticConstraint
 from ..components.translation import Translation
 from ..errors import InputError
-from ..numerics import INTEGRALITY, SOLVER_SLACK, Array
+from ..numerics import INTEGRALITY, Array, round_inwards
 from ..predictors.distance import Distance
 from ..problem.problem import Problem
-from ..problem.requirements import Requirement
-from .population import Population
+from ..progress import Progress
+from ..search import Settings, solve
+from ..solvers import Result, Status
+from .query import Query
+from .rows import RowError
+from .scenarios import scenario_network
 
 #: The valid real rows nearest to the query that the search starts from.
 _EXAMPLES = 200
 
 
-@dataclass(frozen=True)
-class Query:
-    point: Array
-    requirement: Requirement
-    max_changes: int | None
-    constraints: Callable[[dict[Hashable, Any]], Any] | None
-    diversity: float
+def solve_posed(query: Query, settings: Settings) -> Result:
+    """The nearest point by the general search. The result's point is an encoded row."""
+    posed = _Posed(query)
+    result = solve(posed.problem, replace(settings, diagnose=False), Progress(Clock(time_left())))
+    if result.status is Status.INTERRUPTED:
+        raise KeyboardInterrupt
+    return replace(result, point=None if result.point is None else posed.encoded(result.point))
 
 
-def pose(population: Population, query: Query, earlier: Sequence[Array]) -> tuple[Problem, Array]:
-    """The nearest point that meets the query and is at least its diversity from each of `earlier`.
+class _Posed:
+    """An encoded point is `origin + stride * x[columns]`."""
 
-    Also returns the problem's variables for the encoded features.
-    """
-    model = _model(population, query)
-    translation = Translation(model)
-    problem, columns = translation.read(), translation.imported.numbers(model.x.values())
-    problem.uses[0] = problem.uses[0]._replace(shown=False)
-    problem.require(query.requirement, problem.uses[0])
-    problem.dtypes = {dtype: columns[mask] for dtype, mask in population.narrow_floats.items()}
-    _rebase(problem, columns[query.point == 1])
+    def __init__(self, query: Query) -> None:
+        self.query, steps = query, query.by_column("step")
+        self.stepped, self.origin, self.stride = (
+            steps > 0,
+            np.where(steps > 0, query.point, 0),
+            np.where(steps, steps, 1.0),
+        )
+        #: The columns in which a scenario differs from the answer.
+        self.shifted = np.flatnonzero((query.by_column("tolerance") > 0) & (query.box[0] < query.box[1]))
+        model = self._model()
+        translation = Translation(model)
+        self.problem = problem = translation.read()
+        self.columns = translation.imported.numbers(model.x.values())
+        problem.uses = [use._replace(shown=False) for use in problem.uses]
+        for use in problem.uses:
+            problem.require(query.requirement, use)
+        for k, scenario in enumerate(query.scenarios):
+            network = scenario_network(query, scenario, self.shifted, self.origin, self.stride)
+            problem.embed(network, self.columns[None, self.shifted], translation.imported.numbers(model.y[k, :])[None])
+        problem.dtypes = {dtype: self.columns[mask] for dtype, mask in query.population.narrow_floats.items()}
+        _rebase(problem, self.columns[(query.point == 1) & ~self.stepped])
+        self._add_distances()
 
-    def measure(distance: Distance, lower: float = -np.inf, upper: float = np.inf) -> Array:
-        return problem.embed(distance, columns[None], problem.program.variables(1, lower, upper)[None])[0]
+    def encoded(self, solution: Array) -> Array:
+        return self.query.population.in_dtypes(self.origin + self.stride * solution[self.columns])
 
-    distance = population.distance(query.point)
-    objective = measure(distance)
-    problem.set_objective(objective.tolist(), [1.0], 0.0, sense=-1)
-    lower, upper = problem.program.lower[columns], problem.program.upper[columns]
-    # The distance's unit is what the cheapest feature costs over its span.
-    costs = (distance.rates * population.spans if distance.norm else 1) * distance.weights[distance.owners]
-    cheapest = costs.min(where=(lower < upper) & (costs > 0), initial=1) / distance.divisor
-    problem.spans = [(columns, population.spans), (objective, np.array([cheapest]))]
-    valid = population.rows[query.requirement.lead(population.scores) > 0]
-    order = np.argsort(distance.predict(np.clip(valid, lower, upper))[:, 0], kind="stable")
-    problem.examples = [(columns, valid[order[:_EXAMPLES]])] if len(valid) else []
-    if query.max_changes is not None:
-        count = len(population.attributes)
-        measure(replace(distance, weights=np.full(count, count), norm=0), upper=query.max_changes + INTEGRALITY)
-    # Solvers and float32 both round, and the answers must be this far apart as the user holds them.
-    rounds = distance.norm != 0 and not all(
-        a.levels is not None or a.integer or a.immutable for a in population.attributes
-    )
-    for point in earlier:
-        measure(replace(population.distance(point), apart=True), lower=query.diversity + rounds * 10 * SOLVER_SLACK)
-    return problem, columns
+    def _counted(self, points: Array) -> Array:
+        return (points - self.origin) / self.stride
+
+    def _distance(self, point: Array) -> Distance:
+        distance = self.query.population.distance(point)
+        centre = self._counted(point)
+        return replace(
+            distance, centre=np.where(self.stepped, centre.round(), centre), rates=distance.rates * self.stride
+        )
+
+    def _measure(self, distance: Distance, lower: float = -np.inf, upper: float = np.inf) -> Array:
+        problem = self.problem
+        return problem.embed(distance, self.columns[None], problem.program.variables(1, lower, upper)[None])[0]
+
+    def _add_distances(self) -> None:
+        query, problem, columns, population = self.query, self.problem, self.columns, self.query.population
+        distance, spans = self._distance(query.point), population.spans / self.stride
+        objective = self._measure(distance)
+        problem.set_objective(objective.tolist(), [1.0], 0.0, sense=-1)
+        lower, upper = problem.program.lower[columns], problem.program.upper[columns]
+        # The distance's unit is what the cheapest feature costs over its span.
+        costs = (distance.rates * spans if distance.norm else 1) * distance.weights[distance.owners]
+        cheapest = costs.min(where=(lower < upper) & (costs > 0), initial=1) / distance.divisor
+        problem.spans = [(columns, spans), (objective, np.array([cheapest]))]
+        valid = population.rows[query.requirement.lead(population.scores) > 0]
+        valid = self._counted(np.where(np.isnan(valid), query.point, valid))
+        valid[:, self.stepped] = valid[:, self.stepped].round()
+        order = np.argsort(distance.predict(np.clip(valid, lower, upper))[:, 0], kind="stable")
+        problem.examples = [(columns, valid[order[:_EXAMPLES]])] if len(valid) else []
+        if query.max_changes is not None:
+            count = len(query.attributes)
+            self._measure(
+                replace(distance, weights=np.full(count, count), norm=0), upper=query.max_changes + INTEGRALITY
+            )
+        for point in query.earlier:
+            self._measure(replace(self._distance(point), apart=True), lower=query.spacing)
+
+    def _model(self) -> Any:
+        query, model, features = self.query, pyo.ConcreteModel(), self.query.population.features
+        lower, upper = self._counted(query.box)
+        lower, upper = np.where(self.stepped, round_inwards(lower, upper), (lower, upper))
+        whole = self.stepped | features.one_hot | query.by_column("integer")
+        model.x = pyo.Var(range(features.width))
+        for variable, low, high, integer in zip(model.x.values(), lower.tolist(), upper.tolist(), whole, strict=True):
+            variable.domain, variable.bounds = pyo.Integers if integer else pyo.Reals, (low, high)
+        values = list(model.x.values())
+        for j in np.flatnonzero(self.stepped):
+            values[j] = float(self.origin[j]) + float(self.stride[j]) * values[j]
+        entries, view = self._entries(values), query.row.view
+
+        def inputs(values: list[Any]) -> list[Any]:
+            entries = self._entries(values)
+            return [entries[name] for name in view.sources]
+
+        model.prediction = PredictorBlock(predictor=query.population.predictor, inputs=inputs(values))
+        model.y = pyo.Var(range(len(query.scenarios)), self.shifted.tolist())
+        for k in range(len(query.scenarios)):
+            own = [model.y[k, j] if j in self.shifted else value for j, value in enumerate(values)]
+            model.add_component(
+                f"scenario_{k}", PredictorBlock(predictor=query.population.predictor, inputs=inputs(own))
+            )
+        if query.realistic is not None:
+            region, sources = query.realistic.region, query.realistic.view.sources
+            outputs = list(model.prediction.outputs.values())[: region.n_targets]
+            model.region = RealisticConstraint(
+                inputs=[entries[name] for name in sources], region=region, outputs=outputs
+            )
+        model.constraints = pyo.ConstraintList()
+        for columns, least, most in query.dummies:
+            model.constraints.add((least, pyo.quicksum(values[j] for j in columns), most))
+        _add_own_constraints(model, query, entries)
+        return model
+
+    def _entries(self, values: list[Any]) -> dict[Hashable, Any]:
+        """By feature: a variable, an expression, a mapping from level to binary, or a blank or a date."""
+        features, entries = self.query.population.features, {}
+        for j, feature in enumerate(features):
+            own = values[features.columns(j)]
+            entries[feature.name] = dict(zip(feature.categories, own, strict=True)) if feature.categories else own[0]
+        return entries | self.query.row.held
 
 
 def _rebase(problem: Problem, ones: Array) -> None:
     """Leaving the query's category costs nothing by itself, so bounds are tighter if nothing depends on that column."""
-    (use,), features, groups = problem.uses, problem.uses[0].predictor.features, []
+    use, features, groups = problem.uses[0], problem.uses[0].predictor.features, []
     for j, feature in enumerate(features):
         span = features.columns(j)
         if feature.categories is not None:
             groups += [(span, span.start + k) for k, variable in enumerate(use.columns[span]) if variable in ones]
-    if groups and problem.embeddings[0].function is use.predictor.function:
-        problem.embeddings[0] = problem.embeddings[0]._replace(function=use.predictor.function.rebased(groups))
+    for k, embedding in enumerate(problem.embeddings):
+        if groups and embedding.function is use.predictor.function:
+            problem.embeddings[k] = embedding._replace(function=use.predictor.function.rebased(groups))
 
 
-def _model(population: Population, query: Query) -> Any:
-    model = pyo.ConcreteModel()
-    model.x = pyo.Var(range(population.features.width))
-    variables, entries = iter(model.x.values()), {}
-    for attribute, columns in population.parts(query.point):
-        own = [next(variables) for _ in columns]
-        for variable, low, high in zip(own, *(end.tolist() for end in attribute.box(columns)), strict=True):
-            if attribute.integer or attribute.levels is not None:
-                variable.domain = pyo.Integers
-            variable.bounds = low, high
-        entries[attribute.name] = own[0] if attribute.levels is None else dict(zip(attribute.levels, own, strict=True))
-    model.prediction = PredictorBlock(predictor=population.predictor, inputs=entries)
-    if population.region is not None:
-        outputs = list(model.prediction.outputs.values())[: population.region.n_targets]
-        model.region = RealisticConstraint(inputs=entries, region=population.region, outputs=outputs)
-    model.constraints = pyo.ConstraintList()
-    for names, least in population.dummies:
-        ones = sum(query.point[population.features.starts[population.features.names.index(name)]] for name in names)
-        # A query with no level, or with two, may stay as it is.
-        model.constraints.add((min(least, ones), pyo.quicksum(entries[name] for name in names), max(1, ones)))
-    if query.constraints is not None:
-        try:
-            given = query.constraints({a.name: _for_user(a.positions, entries[a.name]) for a in population.attributes})
-            for constraint in given if isinstance(given, list | tuple) or hasattr(given, "__next__") else [given]:
-                model.constraints.add(constraint)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"constraints must give Pyomo constraints over the features by name, but raised {error!r}."
-            ) from error
-    return model
+def _add_own_constraints(model: Any, query: Query, entries: dict[Hashable, Any]) -> None:
+    if query.constraints is None:
+        return
+    # A blank is left out, so that a constraint on it fails by name.
+    blanks = [name for name, value in query.row.held.items() if value is np.nan]
+    shown = {a.name: _for_user(a.positions, entries[a.name]) for a in query.attributes if a.name not in blanks}
+    try:
+        given = query.constraints(shown)
+        for constraint in given if isinstance(given, list | tuple) or hasattr(given, "__next__") else [given]:
+            model.constraints.add(constraint)
+    except (KeyError, TypeError, ValueError) as error:
+        if isinstance(error, KeyError) and error.args and error.args[0] in blanks:
+            raise RowError(f"constraints uses {error.args[0]!r}, which is missing (NaN) in the row.") from None
+        raise InputError(
+            f"constraints must give Pyomo constraints over the features by name, but raised {error!r}."
+        ) from error
 
 
 def _for_user(positions: Any, entry: Any) -> Any:

@@ -46,10 +46,12 @@ class Guesser:
     def _judge(self, points: Array) -> tuple[Array, Array, Array]:
         """Each point's distance, how far it is from flipping, and whether it looks valid."""
         incumbent, presolved = self.search.incumbent, self.search.presolved
-        ((requirement, use),) = presolved.problem.requirements
         full, values = incumbent.complete(presolved.points_with(self.columns, points))
-        lead = requirement.lead(full[:, use.scores])
-        valid = lead >= 2 * requirement.least_lead(presolved.unit_of(use.scores))
+        lead, valid = np.full(len(points), np.inf), np.ones(len(points), dtype=bool)
+        for requirement, use in presolved.problem.requirements:
+            own = requirement.lead(full[:, use.scores])
+            lead = np.minimum(lead, own)
+            valid &= own >= 2 * requirement.least_lead(presolved.unit_of(use.scores))
         if valid.any():
             valid[valid] = incumbent.meets_constraints(full[valid])
             valid[valid] = incumbent.is_realistic(full[valid])

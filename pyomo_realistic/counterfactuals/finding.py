@@ -1,0 +1,47 @@
+"""The answers to one query, nearest first."""
+
+from dataclasses import replace
+
+from ..clock import Clock, time_left
+from ..search import Settings
+from ..solvers import Result, Status
+from .causes import why_infeasible
+from .posing import solve_posed
+from .query import Query
+from .results import nearest_of
+from .tolerance import robust
+
+#: The least time that may go into the cause of an infeasible result, within the limit, and the gap of its searches.
+_CAUSE_SECONDS, _CAUSE_GAP = 3, 0.9
+
+
+def answers(queries: list[Query], count: int, settings: Settings) -> list[Result]:
+    """A result for each search, until one has no answer. An answer meets any one of the `queries`."""
+    results: list[Result] = []
+    while len(results) < count:
+        earlier = tuple(each.point for each in results if each.point is not None)
+        least = -results[-1].bound if results else 0.0
+        results.append(nearest_of([_nearest(replace(query, earlier=earlier), settings, least) for query in queries]))
+        if results[-1].point is None or results[-1].status is Status.OUT_OF_TIME:
+            break
+    return results
+
+
+def _nearest(query: Query, settings: Settings, least: float = 0.0) -> Result:
+    def search(query: Query, bound: float) -> Result:
+        if query.is_empty:
+            return Result(Status.INFEASIBLE, bound=-float("inf"))
+        return solve_posed(query, settings)
+
+    return robust(query, search)
+
+
+def cause(queries: list[Query], settings: Settings, spent: float, *, lenient: bool) -> str:
+    """Why there is no answer, which took `spent` seconds to prove."""
+    settings = replace(settings, method="auto", gap=_CAUSE_GAP)
+
+    def search(freed: Query) -> Result:
+        return nearest_of([_nearest(replace(freed, requirement=each.requirement), settings) for each in queries])
+
+    with Clock(min(time_left(), max(_CAUSE_SECONDS, 2 * spent))).running():
+        return why_infeasible(queries[0], search, lenient=lenient)

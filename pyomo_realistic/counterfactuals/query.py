@@ -1,0 +1,129 @@
+"""Everything that an answer must meet."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..numerics import SOLVER_SLACK, Array, round_inwards
+from ..predictors.distance import Distance
+from ..problem.requirements import IsClass, Requirement
+from .attributes import Attribute
+from .population import Population
+from .realism import Realistic
+from .rows import Row
+from .stages import Stages
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """An answer is at least `diversity` from each of `earlier`, and meets the requirement in each of `scenarios`.
+
+    A scenario is a point. It stands for the point of an answer's tolerance box that is nearest to it.
+    """
+
+    population: Population
+    row: Row
+    attributes: tuple[Attribute, ...]
+    requirement: Requirement
+    realistic: Realistic | None
+    max_changes: int | None
+    constraints: Callable[[dict[Hashable, Any]], Any] | None
+    diversity: float
+    earlier: tuple[Array, ...] = ()
+    scenarios: tuple[Array, ...] = ()
+
+    @property
+    def point(self) -> Array:
+        return self.row.point
+
+    @cached_property
+    def distance(self) -> Distance:
+        return self.population.distance(self.point)
+
+    @cached_property
+    def box(self) -> Array:
+        """The lower and the upper bounds of the encoded columns."""
+        features = self.population.features
+        return np.hstack([a.box(self.point[features.columns(j)]) for j, a in enumerate(self.attributes)])
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the bounds alone, or the region's context, leave no point."""
+        features, (lower, upper), steps = self.population.features, self.box, self.by_column("step")
+        counts = (self.box - self.point) / np.where(steps, steps, 1)
+        first, last = round_inwards(*np.where(steps, counts, self.box))
+        crossed = np.where((steps > 0) | self.by_column("integer"), first > last, lower > upper)
+        no_level = features.one_hot & (np.add.reduceat(upper, features.starts[:-1]) == 0)[features.owners]
+        return bool((crossed | no_level).any() or (self.realistic and not len(self.realistic.region.pieces.radii)))
+
+    @cached_property
+    def start(self) -> Array:
+        """The query, with each number moved into its bounds."""
+        return np.where(self.population.features.one_hot, self.point, np.clip(self.point, *self.box))
+
+    @cached_property
+    def pivot(self) -> Array:
+        """Where each scenario equals the answer. If the bounds force a change, it lies a tolerance outside them."""
+        return self.start + self.by_column("tolerance") * np.sign(self.point - self.start)
+
+    @cached_property
+    def stages(self) -> Stages:
+        return Stages.of(self.row.view, self.requirement.predictor.function)
+
+    @property
+    def curved(self) -> bool:
+        """Whether the requirement asks for more than its inequalities: a softmax probability among several classes."""
+        requirement, predictor = self.requirement, self.requirement.predictor
+        several = predictor.probability == "logits" and len(predictor.classes or ()) > 2
+        return several and isinstance(requirement, IsClass) and requirement.probability is not None
+
+    def by_column(self, field: str) -> Array:
+        """One field of the attributes, for each encoded column."""
+        return np.array([getattr(a, field) for a in self.attributes])[self.population.features.owners]
+
+    @property
+    def spacing(self) -> float:
+        """The diversity to ask for. Solvers and float32 both round, and it must hold as the user has the answers."""
+        exact = self.distance.norm == 0 or all(
+            a.levels is not None or a.integer or a.immutable for a in self.attributes
+        )
+        return self.diversity + (not exact) * 10 * SOLVER_SLACK
+
+    @cached_property
+    def dummies(self) -> list[tuple[Array, float, float]]:
+        """Each group's columns, and the least and the most ones in them. A query with no level, or two, may stay so."""
+        features, groups = self.population.features, []
+        for names, least in self.population.dummies:
+            columns = features.starts[[features.names.index(name) for name in names]]
+            ones = self.point[columns].sum()
+            groups.append((columns, min(least, ones), max(1, ones)))
+        return groups
+
+    def scores(self, points: Array) -> Array:
+        return self.requirement.predictor.scores(self.row.view(points))
+
+    @cached_property
+    def unit(self) -> float:
+        """The span of the scores."""
+        scores = np.vstack([self.population.scores, self.scores(self.point[None])])
+        return float(np.ptp(scores[np.isfinite(scores).all(axis=1)], axis=0).max()) or 1.0
+
+    def meets(self, points: Array) -> Array:
+        """For each point, whether it meets the requirement. Where that is close, the model itself is asked."""
+        columns, requirement = self.row.view(points), self.requirement
+        scores = requirement.predictor.scores(columns)
+        leads = requirement.lead(scores)
+        met, close = leads > 0, np.abs(leads) <= requirement.least_lead(self.unit)
+        # Points with the same scores are in the same leaves, or as good as the same point.
+        _, first, places = np.unique(scores[close], axis=0, return_index=True, return_inverse=True)
+        verdicts = [self._settled(columns[[k]], scores[[k]]) for k in np.flatnonzero(close)[first]]
+        met[close] = np.array(verdicts, dtype=bool)[places.ravel()]
+        return met
+
+    def _settled(self, columns: Array, scores: Array) -> bool:
+        if self.requirement.predictor.function.stepwise and self.requirement.is_met(scores, self.unit) is False:
+            return False
+        return self.requirement.holds_in_original(columns, scores)

@@ -1,0 +1,23 @@
+"""Results of searches for one query. Their points are encoded rows, and their values minus the distance."""
+
+from dataclasses import replace
+
+from ..search import unfinished
+from ..solvers import Result, Status
+
+
+def nearest_of(results: list[Result]) -> Result:
+    """The best of the results for several alternatives. It is proved only if none of the others may be nearer."""
+    best = max(results, key=lambda result: result.value)
+    bound, proved = max(result.bound for result in results), (Status.OPTIMAL, Status.INFEASIBLE)
+    rivals = [each for each in results if each is not best and each.status not in proved and each.bound > best.bound]
+    if not rivals:
+        return replace(best, bound=bound)
+    return unproved(best, bound, late=any(each.status is Status.OUT_OF_TIME for each in rivals))
+
+
+def unproved(result: Result, bound: float, *, late: bool) -> Result:
+    """The same point with no claim. One that had no proof before keeps its reason."""
+    if result.status in (Status.OPTIMAL, Status.INFEASIBLE) or late or not result.message:
+        result = unfinished(Status.OUT_OF_TIME if late else Status.STOPPED, result.point, result.value)
+    return replace(result, bound=bound)
