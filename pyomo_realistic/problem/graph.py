@@ -3,7 +3,7 @@
 Batched ascent and batched bounds both run on this view. Solvers get the constraints as they were written.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from ..geometry.neighbourhoods import Neighbourhoods, as_index
 from ..numerics import Array
 from ..predictors.affine import Affine
 from ..predictors.function import Function, Relaxation
+from ..predictors.opaque import Opaque
 from ..programs.program import Constraints
 from .ordering import Ordering
-from .problem import Problem
+from .problem import Embedding, Problem
 from .propagation import one_sided
 
 #: Up to this many entries, a dense matrix is the faster.
@@ -65,10 +66,20 @@ class Step:
 class Graph:
     """Maximise `cost . x + constant` over the `free` variables, subject to `matrix @ x <= limits`."""
 
-    def __init__(self, problem: Problem, constraints: Constraints, box: Neighbourhoods, preferred: Array) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        constraints: Constraints,
+        box: Neighbourhoods,
+        preferred: Array,
+        turns: Sequence[Array] = (),
+        more: Sequence[Embedding] = (),
+    ) -> None:
+        """`preferred` and `turns` are those of `Ordering`. `more` embeddings define variables as the problem's do."""
         lower, upper = box.lower[0], box.upper[0]
         self.cost, self.constant = problem.cost(), problem.constant
-        order = Ordering(problem.embeddings, problem.parents, constraints, upper - lower, preferred, self.cost != 0)
+        embeddings = [*problem.embeddings, *more]
+        order = Ordering(embeddings, problem.parents, constraints, upper - lower, preferred, self.cost != 0, turns)
         self.steps = _steps(order, constraints)
         #: The steps that are embedded functions. The others are equations.
         self.embedded = [step for step in self.steps if not isinstance(step.function, Affine)]
@@ -117,6 +128,23 @@ class Graph:
             return weights
 
         return self.objective(points), gradient
+
+    def points_within(self, seconds: float) -> float:
+        """How many points the opaque functions, whose `cost` is only a guess, can take in this time."""
+        opaque = [(step.function, len(step.inputs)) for step in self.steps if isinstance(step.function, Opaque)]
+        share = seconds / max(len(opaque), 1)
+        return min((function.rows_within(share) / copies for function, copies in opaque), default=np.inf)
+
+    def reduced(self, weights: Any) -> tuple[Any, Array]:
+        """`weights @ x` as a sparse matrix on the free variables and the functions' outputs, and a constant."""
+        weights = sparse.csr_array(weights)
+        constants, identity = np.zeros(weights.shape[0]), sparse.eye_array(len(self.free), format="csr")
+        for step in on_time(reversed(self.steps)):
+            if isinstance(step.function, Affine) and (own := weights[:, step.outputs[0]]).nnz:
+                constants += own @ step.function.offset
+                weights = weights - own @ identity[step.outputs[0]]
+                weights = weights + own @ step.function.matrix @ identity[step.inputs[0]]
+        return weights, constants
 
     def objective(self, points: Array) -> Array:
         return points @ self.cost.astype(points.dtype) + self.constant

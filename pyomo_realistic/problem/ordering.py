@@ -30,6 +30,9 @@ class Copies(NamedTuple):
 class Ordering:
     """Free as few variables as will do: a function defines its outputs, and an equation its last unknown.
 
+    The `preferred` variables are free. Each of `turns` lists inputs of one predictor that another's outputs may
+    define. Such lists are freed one at a time, that with the fewest unknowns first, and chains may be of any depth.
+
     Attributes:
         embedded: Pairs of a level and copies that need only lower levels.
         defined: For each level, pairs of an equation and the variable that it defines.
@@ -44,7 +47,9 @@ class Ordering:
         widths: Array,
         preferred: Array,
         priced: Array,
+        turns: Sequence[Array] = (),
     ) -> None:
+        self._deepest = np.inf if len(turns) else _DEEPEST
         self._parents, self._constraints, self._widths = parents, constraints, widths
         by_function = defaultdict(list)
         for embedding in embeddings:
@@ -81,6 +86,7 @@ class Ordering:
         missing[count:] -= 1
         self._missing, self._after = missing.tolist(), [0] * len(missing)
         self._run(np.flatnonzero(missing == 0).tolist())
+        self._take_turns([turn.tolist() for turn in turns])
         inputs = [j for i in variables[tasks < count].tolist() for j in parents.get(i, [i])]
         rest = np.flatnonzero(~known & ~is_output)
         for variable in [*inputs, *rest[np.argsort(priced[rest], kind="stable")].tolist()]:
@@ -94,6 +100,11 @@ class Ordering:
             for own in [np.array(self._after[first : first + len(inputs)])]
             for level in np.unique(own).tolist()
         ]
+
+    def _take_turns(self, turns: list[list[int]]) -> None:
+        while turns := [unknown for turn in turns if (unknown := [j for j in turn if self._level[j] < 0])]:
+            check_time()
+            self._run(self._settle(min(turns, key=len), 0))
 
     def _settle(self, variables: list[int], level: int) -> list[int]:
         due = []
@@ -124,7 +135,7 @@ class Ordering:
             return []
         if variable not in self._parents:
             terms = np.abs(matrix.data[span]) * self._widths[variables]
-            if level > _DEEPEST or terms[k] < _LEAST_PIVOT * terms.max(where=np.isfinite(terms), initial=0):
+            if level > self._deepest or terms[k] < _LEAST_PIVOT * terms.max(where=np.isfinite(terms), initial=0):
                 return []
         self.used[equation] = True
         self.defined[level].append((equation, variable))

@@ -14,14 +14,16 @@ from ..geometry.unions import Union
 from ..numerics import ROUNDING, TINY, Array, crossed, round_inwards, unit_of_constant
 from ..predictors.distance import Distance
 from ..predictors.function import Form
+from ..predictors.opaque import Opaque
 from . import diagnosis
 from .diagnosis import Infeasible
-from .graph import Graph
+from .graph import Graph, Step
 from .problem import Embedding, Problem
 from .propagation import Propagator
 from .samples import draw_samples
 from .scales import Scales
 from .screening import Screen
+from .simulation import causal_graph, with_followers
 
 _PROPAGATION_ROUNDS = 30
 
@@ -54,8 +56,12 @@ class Presolved:
 
         #: Whether a region has a shape of its own, not balls.
         self.shaped = any(screen.shaped for screen in self.screens)
+        functions = [step.function for step in self.graph.embedded if not self._is_constant(step)]
         #: Whether each function has an exact form for the solver.
-        self.encodable = all(step.function.degree is not None for step in self.graph.embedded)
+        self.encodable = all(function.degree is not None for function in functions)
+        #: Whether some function is known through its values alone, and the steps that prevent a proof.
+        self.opaque = any(isinstance(function, Opaque) for function in functions)
+        self.obstacles = list(dict.fromkeys(function.obstacle for function in functions if function.obstacle))
         self.feeds, self.is_output = np.zeros((2, len(cost)), dtype=bool)
         for step in self.graph.embedded:
             self.feeds[step.inputs] = self.is_output[step.outputs] = True
@@ -66,6 +72,19 @@ class Presolved:
         self.data_spans = self._data_spans()
         self.samples, self.typical = draw_samples(self)
         self.scales = Scales(self, self.typical)
+
+    def _is_constant(self, step: Step) -> bool:
+        return isinstance(step.function, Opaque) and not self.root.half[0, step.inputs].any()
+
+    @cached_property
+    def causal(self) -> Graph:
+        """`graph`, but where one prediction feeds another, equations define those inputs even in a region."""
+        return causal_graph(self) or self.graph
+
+    @cached_property
+    def simulation(self) -> Graph:
+        """`causal`, in which auxiliary variables follow the rest. It serves answers, never bounds."""
+        return with_followers(self) or self.causal
 
     def _propagated(self, lower: Array, upper: Array, units: Array | None = None) -> Neighbourhoods:
         lower, upper = np.where(self.integer, round_inwards(lower, upper), (lower, upper))
@@ -106,7 +125,7 @@ class Presolved:
 
     def bound_outputs(self) -> None:
         """Cut the box by each function's bounds. It holds every solution wherever the time runs out."""
-        for step in on_time(self.graph.steps):
+        for step in on_time(self.causal.steps):
             where = self.root.select(step.inputs)
             if not (np.isfinite(where.lower) & np.isfinite(where.upper)).all():
                 self._refuse_unbounded(step.inputs)
@@ -136,6 +155,11 @@ class Presolved:
     def splittable(self) -> Array:
         """A mask of the variables whose ranges can loosen a bound."""
         return self.feeds & self.graph.free & (self.root.half[0] > 0) & np.isfinite(self.root.half[0])
+
+    @property
+    def loose(self) -> Array:
+        """A mask of the variables that move freely, and that no function or region depends on."""
+        return ~self.feeds & self.graph.free & (self.root.half[0] > 0)
 
     @property
     def distance(self) -> tuple[Distance, Array]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..clock import on_time
+from ..clock import on_time, time_left
 from ..numerics import Array
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 #: Multiplications and entries that the real rows may take, and that are spent between looks at the clock.
 _MOST_WORK, _MOST_ENTRIES = 2e8, 200_000
 _FEWEST, _RANDOM = 2, 32
+#: The share of the time left that an opaque function may take for them.
+_TIME_SHARE = 0.03
 #: Some points lie up to this many powers of ten nearer to zero, in case the bounds are loose.
 _DECADES = 9
 
@@ -22,7 +24,8 @@ def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
     problem, root, graph, rng = presolved.problem, presolved.root, presolved.graph, np.random.default_rng(0)
     tables = list(problem.examples)
     tables += [table for screen in presolved.screens for table in screen.examples(root.lower[0])]
-    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer))), _FEWEST)
+    fitting = graph.points_within(_TIME_SHARE * time_left())
+    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer), fitting)), _FEWEST)
     real, random = min(max((len(rows) for _, rows in tables), default=0), most), min(_RANDOM, most + 1)
 
     base, drawn = np.clip(0, root.lower, root.upper), np.flatnonzero(presolved.splittable)

@@ -72,7 +72,7 @@ class Incumbent:
     def _keep(self, point: Array, value: float) -> None:
         self._best = point, value, self._presolved.scales.tolerance(point, value, self._gap)
 
-    def complete(self, points: Array) -> tuple[Array, Array]:
+    def complete(self, points: Array, *, from_solver: bool = False) -> tuple[Array, Array]:
         """The points, rounded as the user will hold them and with the rest filled in, and their values."""
         root = self._presolved.root
         points = norms.clip(np.atleast_2d(points), root.lower, root.upper)
@@ -83,11 +83,18 @@ class Incumbent:
                 points[:, columns] = cases.snapped(which, own.reshape(len(which), -1)).reshape(own.shape)
         for dtype, variables in self._problem.dtypes.items():
             points[:, variables] = points[:, variables].astype(dtype)
-        return points, self._presolved.graph.evaluate(points)
+        graph = self._presolved.graph if from_solver else self._presolved.simulation
+        return points, graph.evaluate(points)
 
     def offer(self, points: Array, *, from_solver: bool = False, or_equal: bool = False) -> Check:
         """Keep the best of the points that is valid and an improvement."""
-        points, values = self.complete(points)
+        points, values = self.complete(points, from_solver=from_solver)
+        return self.offer_completed(points, values, from_solver=from_solver, or_equal=or_equal)
+
+    def offer_completed(
+        self, points: Array, values: Array, *, from_solver: bool = False, or_equal: bool = False
+    ) -> Check:
+        """`offer`, for what `complete` has returned."""
         better = values >= self.value if or_equal else values - ROUNDING * np.abs(values) > self.value
         if not better.any():
             return Check.NO_BETTER if np.isfinite(values).any() else Check.BREAKS_CONSTRAINTS

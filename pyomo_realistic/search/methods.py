@@ -7,9 +7,12 @@ import numpy as np
 
 from ..clock import at_most, time_left
 from .local.ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
+from .local.evolution import BRIEF, Evolution
+from .local.guessing import Guesser
 from .local.sampling import sample
 from .proof.branching import BranchAndBound
 from .proof.decomposition import decompose
+from .proof.enumeration import enumerate_all
 from .proof.groups import group_of, solve_groups
 from .proof.nodes import root_node
 from .state import Search
@@ -24,6 +27,8 @@ _MANY_TREES = 2.5e5
 _AFTER_DECOMPOSITION = 10
 #: With more copies than this, it never does.
 _MOST_COPIES = 60
+#: The most points of a discrete space that are all tried.
+_MOST_TRIED = 4000
 
 
 def _local(search: Search) -> None:
@@ -54,6 +59,31 @@ def _prove(search: Search, *, give_up: bool) -> None:
     if not search.closed:
         with at_most(_AFTER_DECOMPOSITION if decomposed and give_up else np.inf):
             BranchAndBound(search).run(give_up=give_up)
+
+
+def search_blindly(search: Search) -> None:
+    """For a problem with an opaque function. Only trying every point can prove anything."""
+    if search.closed:
+        return
+    if search.presolved.nearest is not None:
+        _explain_blindly(search)
+        return
+    evolution = Evolution(search)
+    evolution.run()
+    if not search.closed and evolution.space.size <= _MOST_TRIED:
+        BranchAndBound(search).run()
+
+
+def _explain_blindly(search: Search) -> None:
+    guesser = Guesser(search)
+    guesser.try_query()
+    try:
+        if not search.closed:
+            guesser.guess()
+        if not (search.closed or enumerate_all(search)):
+            Evolution(search).run(BRIEF)
+    finally:
+        guesser.tidy()
 
 
 METHODS: dict[str, Method] = {

@@ -13,13 +13,14 @@ from ..problem.problem import Problem
 from ..progress import Progress, logger
 from ..solvers import Result, Status, choose_solver
 from .local.resuming import offer_start, walk_from_start
-from .methods import METHODS
+from .methods import METHODS, Method, search_blindly
 from .nearest import NEAREST_METHODS
 from .proof.root import bound_by_root
 from .state import Search, Settings
 
 #: The least time that may go into the cause of an infeasible result, within the limit.
 _CAUSE_SECONDS = 3
+_OBSTACLE = "No proof is possible, because only the values of {} are known."
 CONTRADICTION = "A verified point beats the bound, so the proof is wrong and is withdrawn. Please report this model."
 
 
@@ -62,7 +63,7 @@ def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
                 bound_by_root(search)
                 if start is not None:
                     walk_from_start(search, start)
-                (METHODS if search.presolved.nearest is None else NEAREST_METHODS)[settings.method](search)
+                _method(search)(search)
         except Infeasible as error:
             reason = str(error)
         except OutOfTime:
@@ -76,12 +77,19 @@ def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
     return _result(search, ending, reason)
 
 
+def _method(search: Search) -> Method:
+    name, presolved = search.settings.method, search.presolved
+    if presolved.opaque and name in ("auto", "exact", "local"):
+        return search_blindly
+    return (METHODS if presolved.nearest is None else NEAREST_METHODS)[name]
+
+
 def _result(search: Search, ending: Status, infeasible: str | None) -> Result:
     point, value = search.incumbent.point, search.incumbent.value
     if point is None:
         if infeasible or search.closed:
             return Result(Status.INFEASIBLE, bound=-np.inf, message=infeasible or diagnosis.BY_SEARCH)
-        return unfinished(ending, bound=search.bound)
+        return _explained(search, unfinished(ending, bound=search.bound))
     if infeasible or search.contradicted:
         logger.error(CONTRADICTION)
         return Result(Status.STOPPED, point, value=value, message=CONTRADICTION)
@@ -90,7 +98,15 @@ def _result(search: Search, ending: Status, infeasible: str | None) -> Result:
     if search.closed:
         message = "The answer is verified, and the gap is closed."
         return Result(Status.OPTIMAL, point, search.bound, value=value, message=message)
-    return unfinished(ending, point, value, search.bound)
+    return _explained(search, unfinished(ending, point, value, search.bound))
+
+
+def _explained(search: Search, result: Result) -> Result:
+    """The result, with what kept the search from a proof."""
+    reason = search.advice if result.status is Status.STOPPED else ""
+    if search.presolved.obstacles:
+        reason = _OBSTACLE.format(" and ".join(search.presolved.obstacles))
+    return replace(result, message=f"{result.message} {reason}".strip())
 
 
 def unfinished(

@@ -38,6 +38,8 @@ class Search:
         self._bound = np.inf
         #: Whether a solver has shown that the objective grows without limit from any solution.
         self.has_ray = False
+        #: Why the search ended with time left and the gap open, and what to try.
+        self.advice = ""
 
     @cached_property
     def workers(self) -> Workers:

@@ -16,7 +16,7 @@ from pyomo_realistic import (
     RealisticError,
     clock,
 )
-from pyomo_realistic.predictors.trees import bounds
+from pyomo_realistic.predictors.trees import descent
 from pyomo_realistic.problem.presolve import Presolved
 from pyomo_realistic.search.proof import groups, stopping
 from pyomo_realistic.solvers import Solver
@@ -100,5 +100,5 @@ def test_a_program_past_the_cap_is_split_and_never_written(monkeypatch):
 
 
 def test_trees_descend_in_parts(monkeypatch):
-    monkeypatch.setattr(bounds, "_MOST_PAIRS", 7)
+    monkeypatch.setattr(descent, "_MOST_PAIRS", 7)
     assert_best(solve(model_over(fitted("trees"), band())), fitted("trees").predict(grid(band())))

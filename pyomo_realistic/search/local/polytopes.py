@@ -60,7 +60,8 @@ def polytope(
         return None
     for function, inputs, _ in problem.embeddings if trust < 1 else ():
         if function.degree is None:
-            where = where.around(point, inputs, np.maximum(2 * trust * where.half[0, inputs], where.integer[inputs]))
+            reach = np.maximum(2 * trust * where.half[0, inputs], where.integer[inputs]) if trust else 0
+            where = where.around(point, inputs, reach)
     forms = [function.cell(point[inputs], where.select(inputs)) for function, inputs, _ in on_time(problem.embeddings)]
     forms = [form.without_margins() if whole else form for form in forms]
     scales = presolved.scales.near(point) if problem.requirements else None
@@ -151,9 +152,12 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
     if not search.presolved.encodable:
         # Sequential linear programming. As the trust shrinks, the tangents' errors fall below the slack.
         for trust in _TRUSTS:
-            if (solution := settle(search, filled(search, point), pieces, trust)[0]) is None:
+            solution, check = settle(search, filled(search, point), pieces, trust)
+            if solution is None:
                 return
             point = solution
+            if check is Check.BREAKS_CONSTRAINTS and search.presolved.loose.any():
+                settle(search, filled(search, point), pieces, trust=0)  # The other variables make up for the error.
         return
     for _ in range(1 if search.graph.stepwise else steps):
         solution, _ = settle(search, filled(search, point), pieces)

@@ -24,14 +24,14 @@ _PATIENCE = 1.3
 
 
 class Schedule:
-    """`credit` is what the solver may spend, and `slice` the seconds for one solve."""
+    """`credit` is what the solver may spend, `slice` the seconds for one solve, and `work` all that is done."""
 
     def __init__(self, presolved: Presolved, dimension: int) -> None:
         graph = presolved.graph
         # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
         splitting_leads = dimension <= FEW_DIMENSIONS and not presolved.shaped
         self._exchange, self.slice = _EXCHANGE[splitting_leads], _FIRST_SLICE[splitting_leads]
-        self.credit, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0
+        self.credit, self.work, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0, 0.0
         self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
         width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
         functions = _MULTIPLICATION_WORK * graph.work * (1 + min(width, _WIDEST) * dimension / _DOUBLING_SIZE)
@@ -43,9 +43,11 @@ class Schedule:
         work = batches * _ROUND_WORK * (_WITH_SLOPES + self.rounds) + nodes * self.node_seconds
         self.credit += work * self._exchange
         self._split_work += work
+        self.work += work
 
     def spend(self, work: float) -> None:
         self.credit -= _SOLVE_OVERHEAD + work
+        self.work += _SOLVE_OVERHEAD + work
 
     def buy_polish(self) -> bool:
         affordable = self.credit > 0
