@@ -16,7 +16,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from pyomo_realistic import LOFRegion, PredictorBlock, RealisticConstraint
+from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion, PredictorBlock, RealisticConstraint
 
 CHANNELS = ["call", "mail", "shop"]
 BOUNDS = {"price": (5, 15), "bonus": (0, 6), "gift": (0, 4), "visits": (0, 8)}
@@ -32,7 +32,7 @@ DECISIONS = [
 OPTIONS = {
     "decisions": DECISIONS,
     "kind": ["network", "trees", "tanh", "linear"],
-    "region": [None, "plain", "context", "context"],
+    "region": [None, "plain", "context", "context", "context", "hull", "ellipsoid"],
     "shared": [None, "supply", "spend", "both", "overtime", "groups"],
     "local": [None, None, "change", "floor"],
     "goal": ["sales", "profit", "least"],
@@ -79,6 +79,8 @@ def model(kind, decisions):
 @cache
 def region(kind, decisions):
     X = table(decisions)
+    if kind in ("hull", "ellipsoid"):
+        return (HullRegion if kind == "hull" else EllipsoidRegion)(X[:100])
     return LOFRegion(X, context=["age", "income"]) if kind == "context" else LOFRegion(X, coverage=0.9)
 
 

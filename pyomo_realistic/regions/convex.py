@@ -1,10 +1,12 @@
 """What the regions of a single convex piece share: their units, their tolerances and their constant columns."""
 
+from abc import abstractmethod
+
 import numpy as np
 
 from ..errors import InputError
 from ..geometry.unions import Pieces
-from ..numerics import Array, held_tolerances
+from ..numerics import FEASIBILITY, ROUNDING, Array, held_tolerances
 from .base import spans_of
 from .storage import StoredRegion
 
@@ -20,6 +22,20 @@ class ConvexRegion(StoredRegion):
         self.spans = np.where(self._constant, np.abs(points[0]) + (points[0] == 0), spans)
         # Summed about a row, so that an offset costs no digits and a constant column is exact.
         self.mean = points[0] + (points - points[0]).mean(axis=0)
+
+    @abstractmethod
+    def _facing(self, points: Array) -> tuple[Array, Array]:
+        """For each point a normal that faces it, and the most that `normal . (x - mean)` reaches in the region."""
+
+    def excludes(self, lower: Array, upper: Array) -> Array:
+        """A box is excluded by the supporting plane that faces its middle."""
+        excluded, boxes = np.zeros(len(lower), dtype=bool), np.isfinite(upper - lower).all(axis=1)
+        lower, upper = lower[boxes], upper[boxes]
+        normals, limits = self._facing((lower + upper) / 2)
+        corners = np.where(normals > 0, lower, upper)
+        room = (FEASIBILITY + ROUNDING * (np.abs(corners) / self.spans).sum(axis=1)) * (np.abs(normals) @ self.spans)
+        excluded[boxes] = (normals * (corners - self.mean)).sum(axis=1) > limits + 2 * room
+        return excluded
 
     def _keeps_constants(self, points: Array) -> Array:
         """For each point, whether it has the value of each constant column, by the rule of an `LOFRegion`."""

@@ -54,6 +54,13 @@ class EllipsoidRegion(ConvexRegion):
         in_span = (np.abs(centred @ self.flat) <= allowed).all(axis=1) & self._keeps_constants(points)
         return np.where(in_span, np.linalg.norm(centred @ self.whitening, axis=1), np.inf)
 
+    def _facing(self, points: Array) -> tuple[Array, Array]:
+        whitened, off = (points - self.mean) @ self.whitening, (points - self.mean) @ self.flat
+        normals = whitened @ self.whitening.T + off @ self.flat.T / FEASIBILITY**0.5
+        return normals, np.linalg.norm(whitened, axis=1) * (1 + FEASIBILITY) + np.abs(off).sum(
+            axis=1
+        ) * FEASIBILITY**0.5
+
     def _rounding(self, points: Array) -> Array:
         """How far each entry of `points - mean` may be off."""
         return ROUNDING * np.maximum(np.abs(points), np.abs(self.mean)) * ~self._constant

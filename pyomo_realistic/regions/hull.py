@@ -98,6 +98,11 @@ class HullRegion(ConvexRegion):
     def scores(self, points: Array) -> Array:
         return np.array([np.linalg.norm(self._shortfall(point, self.vertices)) for point in points])
 
+    def _facing(self, points: Array) -> tuple[Array, Array]:
+        normals = -np.reshape([self._shortfall(point, self.vertices) for point in points], points.shape) / self.spans
+        centred = self.vertices - self.mean
+        return normals, np.array([(centred @ normal).max() for normal in normals])
+
     def _fit(self, points: Array, vertices: Array | None = None) -> None:
         super()._fit(points)
         self._lower, self._upper = points.min(axis=0), points.max(axis=0)

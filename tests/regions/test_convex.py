@@ -97,3 +97,16 @@ def test_coverage_is_that_of_fresh_rows(kind):
     region = pickle.loads(pickle.dumps(kind(cloud(400, 4))))
     assert region.coverage == pytest.approx(region.contains(cloud(1000, 4, seed=1)).mean(), abs=0.05)
     assert "400 rows, 4 features" in repr(region)
+
+
+@pytest.mark.parametrize("kind", [HullRegion, EllipsoidRegion])
+@pytest.mark.parametrize("flat", [False, True])
+def test_only_boxes_without_a_realistic_point_are_excluded(kind, flat):
+    rng, mixing = np.random.default_rng(0), np.array([[1e-4, 0, 1e3 * flat], [0, 1e5, 0]])[:, : 2 + flat]
+    region, middles = kind(cloud(60, 2) @ mixing + 7), 1.5 * cloud(80, 2, seed=1)
+    samples = (middles[:, None] + rng.uniform(-0.2, 0.2, (80, 12, 2))) @ mixing + 7
+    holds = region.holds(np.vstack(samples)).reshape(80, 12).any(axis=1)
+    excluded = region.excludes(samples.min(axis=1), samples.max(axis=1))
+    assert not (excluded & holds).any()
+    assert excluded.sum() > 0.7 * (~holds).sum() > 0
+    assert not region.excludes(region.points, region.points)[region.holds(region.points)].any()

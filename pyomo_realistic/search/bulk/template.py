@@ -57,26 +57,34 @@ class Template:
         return None
 
     def first_cells(self) -> Cells:
-        """Cells that cover each copy's allowed decisions. They are not bounded yet."""
+        """Cells that cover each copy's decisions, but for a line's fallback. They are not bounded yet."""
         family, line = self.family, self.line()
-        copies, lower, upper = np.arange(len(family)), family.lower, family.upper
-        if line is not None:
-            copies, lower, upper = self._intervals(line)
-        cells = Cells.unbounded(copies, lower, upper, np.empty((len(copies), 3, 0)))
-        return self._cut_at_bends(cells) if self.traced and len(cells) else cells
-
-    def _intervals(self, line: Within) -> tuple[Array, Array, Array]:
-        """The copy and the ends of each interval. A fallback is one of no length."""
-        assert line.slices is not None
-        family, cases, column, copies = self.family, line.cases, line.slices.union.balls.columns, line.slices.owners
+        if line is None or line.slices is None:
+            return self._cells(np.arange(len(family)), family.lower, family.upper)
+        column, copies = line.slices.union.balls.columns, line.slices.owners
         ends = np.array(line.slices.union.intervals())[..., None]
-        ends = np.clip(ends, cases.lower[:, column][copies], cases.upper[:, column][copies])
-        if cases.fallbacks is not None:
-            lower, upper = np.where(line.inputs.slots >= 0, [family.lower, family.upper], line.inputs.values)
-            own = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), lower, upper))
-            copies, ends = np.append(copies, own), np.hstack([ends, [cases.fallbacks[:, column][own]] * 2])
-        lower, upper = np.clip(ends, family.lower[copies], family.upper[copies])
-        return copies, lower, upper
+        ends = np.clip(ends, line.cases.lower[:, column][copies], line.cases.upper[:, column][copies])
+        return self._cells(copies, *np.clip(ends, family.lower[copies], family.upper[copies]))
+
+    def fallback_cells(self) -> Cells:
+        """For each region and each copy that may take its fallback, the box with that region's decisions held at it."""
+        family, parts = self.family, [self._cells(np.arange(0), self.family.lower[:0], self.family.upper[:0])]
+        for cases, inputs, _ in family.regions:
+            if cases.fallbacks is not None:
+                columns, own = np.nonzero(inputs.slots[:, None] == family.decisions)
+                box = np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2)
+                ends = np.array([family.lower, family.upper])
+                box[..., columns] = ends[..., own]
+                copies = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), box[0], box[1]))
+                ends[..., own] = np.clip(cases.fallbacks[:, columns], *box[..., columns])
+                parts.append(self._cells(copies, *ends[:, copies]))
+        return Cells.joined(parts)
+
+    def _cells(self, copies: Array, lower: Array, upper: Array) -> Cells:
+        cells = Cells.unbounded(
+            copies, lower, upper, np.empty((len(copies), 3, 0 if len(copies) else len(self.curved)))
+        )
+        return self._cut_at_bends(cells) if self.traced and len(cells) else cells
 
     def _cut_at_bends(self, lines: Cells) -> Cells:
         curves: list[Curve] = []

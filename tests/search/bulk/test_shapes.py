@@ -1,0 +1,171 @@
+"""Other ways to tie many parts together. Each is held to the transformation, which shares no search code."""
+
+import os
+from functools import cache
+
+import joblib
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+from pyomo_realistic import Committee, PredictorBlock
+from pyomo_realistic.search.bulk.batch import Batch
+from pyomo_realistic.search.proof import decomposition
+from tests.portfolios import Portfolio
+from tests.support import fitted, solve, status, transformed
+
+COUNT = 13
+CONTEXTS = np.linspace(0.2, 0.8, COUNT)
+
+
+def copies(predictor, domain=pyo.Reals):
+    m = pyo.ConcreteModel()
+    m.I, m.rules = pyo.RangeSet(0, COUNT - 1), pyo.ConstraintList()
+    m.x = pyo.Var(m.I, bounds=(0, 1), domain=domain)
+    m.f = PredictorBlock(m.I, predictor=predictor, inputs=lambda m, i: [CONTEXTS[i], m.x[i]])
+    return m, list(m.x.values()), [block.outputs[0] for block in m.f.values()]
+
+
+def maximising(m, goal, *rules):
+    for rule in rules:
+        m.rules.add(rule)
+    m.obj = pyo.Objective(expr=goal, sense=pyo.maximize)
+    return m
+
+
+def an_exact_budget(kind):
+    m, x, y = copies(fitted(kind))
+    return maximising(m, sum(y), sum(x) == 0.41 * COUNT)
+
+
+def the_worst_copy(kind):
+    m, x, y = copies(fitted(kind))
+    m.worst = pyo.Var()
+    return maximising(m, m.worst, sum(x) <= 0.3 * COUNT, *(m.worst <= each for each in y))
+
+
+def a_fee_for_each_offer(kind):
+    m, x, y = copies(fitted(kind))
+    m.on = pyo.Var(m.I, domain=pyo.Binary)
+    return maximising(
+        m, sum(y) - 0.3 * sum(m.on.values()), sum(m.on.values()) <= COUNT // 2, *(x[i] <= m.on[i] for i in m.I)
+    )
+
+
+def whole_lorries(kind):
+    m, x, y = copies(fitted(kind))
+    m.lorries = pyo.Var(domain=pyo.NonNegativeIntegers)
+    return maximising(m, sum(y) - 4 * m.lorries, sum(x) <= 2.2 * m.lorries)
+
+
+def a_ladder(kind):
+    m, x, y = copies(fitted(kind))
+    return maximising(m, sum(y), sum(x) <= 0.46 * COUNT, *(x[i] + 0.25 / COUNT <= x[i + 1] for i in range(COUNT - 1)))
+
+
+def sales_capped_by_stock(kind):
+    m, x, y = copies(fitted(kind))
+    m.sold = pyo.Var(m.I, bounds=(None, 2))
+    return maximising(m, sum(m.sold.values()) - 0.5 * sum(x), sum(x) <= 0.46 * COUNT, *(m.sold[i] <= y[i] for i in m.I))
+
+
+def two_models(kind):
+    m, x, y = copies(fitted(kind))
+    m.g = PredictorBlock(m.I, predictor=fitted("network", seed=1), inputs=lambda m, i: [1 - x[i], y[i] / 4])
+    return maximising(m, sum(y), sum(block.outputs[0] for block in m.g.values()) <= 1.7 * COUNT)
+
+
+def some_are_fixed(kind):
+    m, x, y = copies(fitted(kind), pyo.Binary)
+    x[0].fix(1)
+    return maximising(m, sum(y), sum(x) <= 0.4 * COUNT)
+
+
+def a_class_for_each(kind):
+    X = np.random.default_rng(0).random((200, 2))
+    classifier = GradientBoostingClassifier(n_estimators=8) if kind == "trees" else LogisticRegression()
+    m, x, _ = copies(classifier.fit(X, X[:, 1] > 0.2 + X[:, 0] / 2))
+    m.good = m.f.predicts(True)
+    return maximising(m, -sum(x))
+
+
+def a_committee(kind):
+    m, x, _ = copies(Committee([fitted(kind), fitted(kind, seed=1)]))
+    return maximising(m, sum(block.low() for block in m.f.values()), sum(x) <= 0.4 * COUNT)
+
+
+SHAPES = [
+    an_exact_budget,
+    the_worst_copy,
+    a_fee_for_each_offer,
+    whole_lorries,
+    a_ladder,
+    sales_capped_by_stock,
+    two_models,
+    some_are_fixed,
+    a_class_for_each,
+    a_committee,
+]
+
+
+@pytest.mark.parametrize("kind", ["trees", "network"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_optimum_is_the_transformations(shape, kind):
+    expected, results = pyo.value(transformed(shape(kind)).obj), solve(shape(kind), time_limit=20)
+    assert status(results) == "optimal"
+    assert results.problem.lower_bound == pytest.approx(expected, rel=3e-4)
+    assert results.problem.upper_bound >= expected - 1e-5 * abs(expected)
+
+
+@pytest.mark.parametrize("kind", ["trees", "network"])
+def test_shared_constraints_that_contradict_each_other(kind):
+    m, x, y = copies(fitted(kind))
+    least = sum(fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.8)])))
+    results = solve(maximising(m, sum(y), sum(x) <= 1, sum(y) >= least), time_limit=20)
+    assert status(results) == "infeasible"
+
+
+@pytest.mark.parametrize("goal", [1e-9, 1e9])
+@pytest.mark.parametrize("rule", [1e-8, 1e8])
+def test_units_do_not_matter(goal, rule):
+    m, x, y = copies(fitted("network"))
+    found = solve(maximising(m, goal * sum(y), rule * sum(x) <= rule * 0.41 * COUNT)).problem.lower_bound
+    assert found / goal == pytest.approx(pyo.value(transformed(an_exact_budget("network")).obj), rel=3e-4)
+
+
+@cache
+def serial():
+    return solve(Portfolio(count=60).declare()).problem.lower_bound
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(decomposition, "_BATCH_SIZES", (16, 16))
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_threads_give_the_same_answer_and_the_bar_counts_parts(capsys):
+    assert solve(Portfolio(count=60).declare(), n_jobs=2, progress=True).problem.lower_bound == pytest.approx(serial())
+    assert "60 of 60 parts" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_lost_dask_worker_loses_nothing(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("dask.distributed")
+    mark = tmp_path / "lost"
+
+    def dies_once(*arguments):
+        if not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return Batch.refined(*arguments)
+
+    expected = serial()
+    monkeypatch.setattr(Batch, "refined", dies_once)
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
+        results = solve(Portfolio(count=60).declare(), n_jobs=2)
+    assert mark.exists()
+    assert (status(results), results.problem.lower_bound) == ("optimal", pytest.approx(expected))
