@@ -14,7 +14,8 @@ _CHUNK_TREES, _CHUNK_BINS = 50_000, 500_000
 
 
 def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upper: Array, column: int) -> Curve:
-    thresholds, first, last = _bins_of_nodes(nodes, column)
+    thresholds = np.unique(nodes.threshold[~nodes.is_leaf & (nodes.column == column)])
+    first, last, _ = nodes.bins_reaching(column, thresholds)
     width, parts = len(thresholds) + 2, []
     step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // width), 1)
     for start in on_time(range(0, len(lower), step)):
@@ -31,22 +32,6 @@ def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upp
     lines, bins, scores = map(np.concatenate, zip(*parts, strict=True))
     starts = np.maximum(np.append(-np.inf, right_of(thresholds))[bins], lower[lines, column])
     return Curve(lines, starts, scores, np.zeros_like(scores))
-
-
-def _bins_of_nodes(nodes: Descent, column: int) -> tuple[Array, Array, Array]:
-    """The column's thresholds, and for each node the first and the last bin between them that reach it."""
-    splits = ~nodes.is_leaf & (nodes.column == column)
-    thresholds = np.unique(nodes.threshold[splits])
-    first, last = np.zeros(len(splits), dtype=int), np.full(len(splits), len(thresholds))
-    for level in nodes.levels:
-        (left, right), own, bins = (
-            nodes.children[level].T,
-            splits[level],
-            np.searchsorted(thresholds, nodes.threshold[level]),
-        )
-        first[left], last[left] = first[level], np.where(own, np.minimum(last[level], bins), last[level])
-        first[right], last[right] = np.where(own, np.maximum(first[level], bins + 1), first[level]), last[level]
-    return thresholds, first, last
 
 
 def _reached_leaves(nodes: Descent, lower: Array, upper: Array) -> tuple[Array, Array]:

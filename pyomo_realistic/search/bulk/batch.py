@@ -4,19 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...clock import check_time
+from ...clock import check_time, on_time
 from ...numerics import FLOAT32_STEP, INTEGRALITY, SLACK, Array
 from ...predictors.function import HUGE
 from ...predictors.trees.bounds import inside
 from ...problem.families import Family
 from .cells import Cells
 from .template import Template
-from .tightening import region_boxes, tightened
+from .tightening import region_boxes, tightened, within_constraints
 
 #: A copy's cells stop splitting at so many, or far sooner where its functions have no bounds.
 _MOST_CELLS, _MOST_BLIND_CELLS = 4000, 100
 #: A range is not split below this share of the decision's own.
 _FINEST = 1e-9
+#: Nor is it split below this share of another range that loosens the bounds too.
+_THINNEST = 1 / 64
+#: With up to so many open cells a copy at the end of a round, all get their tightest bounds.
+_LAST_CELLS = 2
 #: Halvings before the first prices, where no curve is traced.
 _FIRST_SPLITS = 3
 #: After the best cell, each step takes those within this share of the way down from it to the best point.
@@ -50,6 +54,9 @@ class Batch:
         points = batch.verified(fallbacks, fallbacks.lower, objective, np.full(len(fallbacks), -np.inf))[0]
         return replace(batch, cells=Cells.joined([cells, fallbacks]), points=points)
 
+    def __len__(self) -> int:
+        return len(self.family)
+
     @property
     def family(self) -> Family:
         return self.template.family
@@ -57,61 +64,52 @@ class Batch:
     def refined(self, all_prices: Array, tolerance: float, steps: int) -> "Batch":
         """Split towards each copy's best point at these prices, until that is within `tolerance` of its bound."""
         prices, count = all_prices[self.family.prices], len(self.family)
-        cells, found, closed, tops = self.cells, [self.points], [], np.full(count, -np.inf)
-        best, bounds = self.points.tops(self.points.best(prices)[0], count), cells.best(prices)[0]
+        cells, bounds = self.cells, within_constraints(self.template, self.cells, prices)[0]
+        found, best = [self.points], self.points.best_values(prices)
         floors, sizes = -cells.tops(-bounds, count), np.bincount(cells.copies, minlength=count)
-        for step in range(steps + 1):
-            check_time()
-            is_open = (bounds > (best + tolerance)[cells.copies]) & (step < steps)
-            if step or not is_open.all():
-                closed.append(cells.take(~is_open))
-                tops = np.maximum(tops, closed[-1].tops(bounds[~is_open], count))
-                cells, bounds = cells.take(is_open), bounds[is_open]
-            if not len(cells):
-                break
-            chosen = np.zeros(len(cells), dtype=bool)
+        closed: list[tuple[Cells, Array]] = []
+        for step in on_time(range(steps)):
+            tops = cells.tops(bounds, count)
+            chosen = bounds > (tops - _BREADTH * (tops - np.maximum(best, floors)) * (step > 0))[cells.copies]
             chosen[(leaders := cells.leaders(bounds, count))[leaders >= 0]] = True
-            if step:
-                top = cells.tops(bounds, count)
-                chosen |= bounds >= (top - _BREADTH * (top - np.maximum(best, floors)))[cells.copies]
+            chosen &= bounds > (best + tolerance)[cells.copies]
             own = cells.take(chosen)
-            own_bounds, points = tightened(self.template, own, prices)
-            verified, rejected = self.verified(
-                own, points, prices, np.where(own_bounds > -np.inf, best[own.copies], np.inf)
-            )
+            own_bounds, verified, rejected = self._assessed(own, prices, best)
             found.append(verified)
-            best = np.maximum(best, verified.tops(verified.best(prices)[0], count))
-            own_bounds[self._excluded(own, rejected)] = -np.inf
+            best = np.maximum(best, verified.best_values(prices))
+
             room = sizes[own.copies] < np.where(own_bounds < HUGE / 2, _MOST_CELLS, _MOST_BLIND_CELLS)
             splits = (own_bounds > (best + tolerance)[own.copies]) & self._shares(own).any(axis=1) & room
-            left = ~splits & (own_bounds > -np.inf)
-            closed.append(own.take(left))
-            tops = np.maximum(tops, closed[-1].tops(own_bounds[left], count))
-            children, sizes = (
-                self._halved(own.take(splits), prices, rejected[splits]),
-                sizes + np.bincount(own.copies[splits], minlength=count),
-            )
-            kept = ~chosen & (bounds > (best + tolerance)[cells.copies])
-            closed.append(cells.take(~chosen & ~kept))
-            tops = np.maximum(tops, closed[-1].tops(bounds[~chosen & ~kept], count))
-            cells, bounds = (
-                Cells.joined([cells.take(kept), children]),
-                np.append(bounds[kept], children.best(prices)[0]),
-            )
-        return Batch(self.template, Cells.joined([*closed, cells]), Cells.joined(found), tops)
+            children = self._halved(own.take(splits), prices, rejected[splits])
+            sizes += np.bincount(own.copies[splits], minlength=count)
+            waits = ~chosen & (bounds > (best + tolerance)[cells.copies])
+            closed += [_part(own, own_bounds, ~splits), _part(cells, bounds, ~chosen & ~waits)]
+            cells = Cells.joined([cells.take(waits), children])
+            bounds = np.append(bounds[waits], within_constraints(self.template, children, prices)[0])
+            if not len(cells):
+                break
+        if 0 < len(cells) <= _LAST_CELLS * count:
+            bounds = tightened(self.template, cells, prices)[0]
+        closed.append((cells, bounds))
+        tops = np.max([own.tops(values, count) for own, values in closed], axis=0)
+        return Batch(self.template, Cells.joined([own for own, _ in closed]), Cells.joined(found), tops)
+
+    def _assessed(self, cells: Cells, prices: Array, best: Array) -> tuple[Array, Cells, Array]:
+        """The cells' tightest bounds, their points that beat each copy's `best`, and a mask of the rejected ones."""
+        bounds, points = tightened(self.template, cells, prices)
+        verified, rejected = self.verified(
+            cells, points, prices, np.where(bounds > -np.inf, best[cells.copies], np.inf)
+        )
+        bounds[self._excluded(cells, rejected)] = -np.inf
+        return bounds, verified, rejected
 
     def with_leaders(self, all_prices: Array, tolerance: float) -> "Batch":
         """With a point of each copy's best cell at other prices, where that is new."""
         prices, count = all_prices[self.family.prices], len(self.family)
         leaders = self.cells.leaders(bounds := self.cells.best(prices)[0], count)
-        floors = self.points.tops(self.points.best(prices)[0], count) + tolerance
+        floors = self.points.best_values(prices) + tolerance
         cells = self.cells.take(leaders[(leaders >= 0) & (bounds[leaders] > floors)])
-        return self.with_points(
-            self.verified(cells, tightened(self.template, cells, prices)[1], prices, floors[cells.copies])[0]
-        )
-
-    def with_points(self, points: Cells) -> "Batch":
-        return replace(self, points=Cells.joined([self.points, points]))
+        return replace(self, points=Cells.joined([self.points, self._assessed(cells, prices, floors)[1]]))
 
     def inner(self, cells: Cells) -> Cells:
         """The cells kept off any threshold, in case an answer is cast to float32."""
@@ -132,7 +130,7 @@ class Batch:
             at += share * ((own.lower + own.upper) / 2 - at)
             at = np.where(template.whole, np.round(at), at)
             slots, terms = template.values(own, at)
-            better = ~(np.einsum("ij,ij->i", terms[:, : prices.shape[1]], prices[own.copies]) <= floors[trying])
+            better = ~(own.worth(terms, prices) <= floors[trying])
             allowed = self._allows(own.copies, slots, terms, better)
             found.append(own.at(at, terms).take(allowed))
             trying = trying[better & ~allowed]
@@ -167,6 +165,7 @@ class Batch:
         """Split where the bounds are loosest, or else the widest range. A cell that cannot be split stays."""
         shares, each = self._shares(cells), np.arange(len(cells))
         scores = cells.scores * (shares > 0)
+        scores *= shares >= _THINNEST * (shares * (scores > 0)).max(axis=1, keepdims=True, initial=0)
         by_width = by_width | ~(scores.max(axis=1, initial=0) > 0)
         columns = np.where(
             by_width, (shares + self.template.whole * (shares > 0)).argmax(axis=1), scores.argmax(axis=1)
@@ -179,39 +178,43 @@ class Batch:
         halves = replace(cells, upper=below), replace(cells, lower=above).take(at < high)
         return self.template.bounded(Cells.joined(halves), prices)
 
-    def sharpened(self, all_prices: Array, slack: float, tolerance: float, most: int) -> tuple["Batch", Cells]:
-        """Drop the cells over `slack` below their copy's bound, and split the others until each is nearly exact.
+    def losses(self, all_prices: Array) -> Array:
+        """By how much each cell but each copy's best falls short of that copy's bound."""
+        bounds = self.cells.best(all_prices[self.family.prices])[0]
+        return np.delete(self.tops[self.cells.copies] - bounds, self.cells.leaders(bounds, len(self.family)))
 
-        Also returns those cells, with a last local term that holds them to their tightened bound.
+    def core(self, all_prices: Array, slack: float, tolerance: float, most: int) -> tuple["Batch", Cells]:
+        """The cells within `slack` of their copy's bound, split until each is nearly exact or there are `most`.
+
+        They come first in the new batch. A last local term holds each to its tightened bound.
         """
-        prices, cells = all_prices[self.family.prices], self.cells
+        prices, floors, cells, others = all_prices[self.family.prices], self.tops - slack, self.cells, []
         while True:
             check_time()
-            cells = cells.take(cells.best(prices)[0] > (self.tops - slack)[cells.copies])
-            bounds, points = tightened(self.template, cells, prices)
-            kept = bounds > (self.tops - slack)[cells.copies]
-            cells, bounds, points = cells.take(kept), bounds[kept], points[kept]
-            terms = self.template.values(cells, np.clip(points, cells.lower, cells.upper))[1][:, : prices.shape[1]]
-            loose = ~(bounds - np.einsum("ij,ij->i", terms, prices[cells.copies]) <= tolerance) & self._shares(
-                cells
-            ).any(axis=1)
+            bounds, points = cells.best(prices)
+            near = bounds > floors[cells.copies]
+            bounds[near], points[near] = tightened(self.template, cells.take(near), prices)
+            near = bounds > floors[cells.copies]
+            others.append(_part(cells, bounds, ~near)[0])
+            cells, bounds, points = cells.take(near), bounds[near], points[near]
+            terms = self.template.values(cells, np.clip(points, cells.lower, cells.upper))[1]
+            loose = ~(bounds - cells.worth(terms, prices) <= tolerance) & self._shares(cells).any(axis=1)
             if not loose.any() or len(cells) + loose.sum() > most:
                 break
-            cells = Cells.joined(
-                [cells.take(~loose), self._halved(cells.take(loose), prices, np.zeros(loose.sum(), dtype=bool))]
-            )
-        slopes, intercepts = cells.priced(prices)
-        capped = (
-            np.hstack([cells.slopes, -slopes[:, None]]),
-            np.column_stack([cells.intercepts, bounds - intercepts + tolerance / 10]),
-        )
-        return replace(self, cells=cells), replace(cells, slopes=capped[0], intercepts=capped[1])
+            halves = self._halved(cells.take(loose), prices, np.zeros(loose.sum(), dtype=bool))
+            cells = Cells.joined([cells.take(~loose), halves])
+        return replace(self, cells=Cells.joined([cells, *others])), cells.capped(prices, bounds + tolerance / 10)
 
     def split_doubtful(self, doubtful: Array, all_prices: Array) -> "Batch":
         """Split the cells at these positions, and drop the halves that hold no realistic point."""
         prices, own = all_prices[self.family.prices], self.cells.take(doubtful)
         halves = self._halved(own, prices, np.ones(len(own), dtype=bool))
         halves = halves.take(~self._excluded(halves, np.ones(len(halves), dtype=bool)))
-        return replace(
-            self, cells=Cells.joined([self.cells.take(np.delete(np.arange(len(self.cells)), doubtful)), halves])
-        )
+        others = self.cells.take(np.delete(np.arange(len(self.cells)), doubtful))
+        return replace(self, cells=Cells.joined([others, halves]))
+
+
+def _part(cells: Cells, bounds: Array, chosen: Array) -> tuple[Cells, Array]:
+    """The chosen cells that are not proved empty, with their bounds."""
+    chosen = np.flatnonzero(chosen & (bounds > -np.inf))
+    return cells.take(chosen), bounds[chosen]

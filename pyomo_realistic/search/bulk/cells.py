@@ -71,6 +71,20 @@ class Cells:
         values, corners = self.maximise(slopes)
         return values + intercepts, corners
 
+    def best_values(self, prices: Array) -> Array:
+        """For each copy, the largest of its cells' bounds."""
+        return self.tops(self.best(prices)[0], len(prices))
+
+    def worth(self, terms: Array, prices: Array) -> Array:
+        """The priced sum of some values of each cell's terms."""
+        return np.einsum("ij,ij->i", terms[:, : prices.shape[1]], prices[self.copies])
+
+    def capped(self, prices: Array, caps: Array) -> "Cells":
+        """With one more term, which is at least zero where the priced sum is at most the cell's cap."""
+        slopes, intercepts = self.priced(prices)
+        slopes, intercepts = np.hstack([self.slopes, -slopes[:, None]]), np.c_[self.intercepts, caps - intercepts]
+        return replace(self, slopes=slopes, intercepts=intercepts)
+
     def terms(self, points: Array) -> Array:
         return np.einsum("itj,ij->it", self.slopes, points) + self.intercepts
 

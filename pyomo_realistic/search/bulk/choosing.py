@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ...clock import Clock, time_left
@@ -17,7 +18,9 @@ from .cells import Cells
 from .prices import Market, Mixture
 
 #: Points beyond the mixture's own that are offered to the solver: for one shared constraint, and at most.
-_SPARE_POINTS, _MOST_SPARE = 40, 400
+_SPARE_POINTS, _MOST_SPARE = 60, 400
+#: The share of the time left that one program may take, and its seconds at most.
+_PROGRAM_SHARE, _PROGRAM_SECONDS = 0.3, 3
 
 
 class Choice(NamedTuple):
@@ -29,22 +32,33 @@ class Choice(NamedTuple):
     decisions: Sequence[Array] = ()
 
 
-def near_mixture(batches: Sequence[Batch], mixture: Mixture, breadth: int = 1) -> list[Cells]:
-    """The points that the mixture uses, and those that lose least against them at its prices."""
-    losses = []
+def near_mixture(batches: Sequence[Batch], mixture: Mixture, tolerance: float, breadth: int) -> list[Cells]:
+    """The points that the mixture uses, and spare ones that can make up for rounding it.
+
+    A point's kind is the shared constraint in which it differs most from its copy's best point, and the sign and the
+    size of that difference. Each kind gives the points that lose least at the mixture's prices.
+    """
+    losses, kinds = [], []
     for batch, choices, weights in zip(batches, mixture.choices, mixture.weights, strict=True):
-        merits = batch.points.best(mixture.prices[batch.family.prices])[0]
-        losses.append(batch.points.tops(merits, len(batch.family))[batch.points.copies] - merits)
+        points, prices = batch.points, mixture.prices[batch.family.prices]
+        priced = points.intercepts[:, : prices.shape[1]] * prices[points.copies]
+        changes = priced - priced[points.leaders(priced.sum(axis=1), len(prices))[points.copies]]
+        losses.append(-changes.sum(axis=1))
         losses[-1][choices[weights > 0]] = -np.inf
-    others = np.concatenate([own[own > -np.inf] for own in losses])
-    count = breadth * min(_SPARE_POINTS * (len(mixture.prices) - 2), _MOST_SPARE)
-    limit = np.partition(others, count)[count] if count < len(others) else np.inf
-    return [batch.points.take((own < limit) | (own == -np.inf)) for batch, own in zip(batches, losses, strict=True)]
+        term = np.abs(changes * (np.arange(prices.shape[1]) > 0)).argmax(axis=1)
+        change = changes[np.arange(len(points)), term]
+        size = np.sign(change) * np.ceil(np.log2(1 + np.abs(change) / tolerance))
+        kinds.append(np.column_stack([batch.family.prices[points.copies, term], size]))
+    table = pd.DataFrame(np.vstack(kinds), columns=["constraint", "size"]).assign(loss=np.concatenate(losses))
+    spare = table[table["loss"] > -np.inf].sort_values("loss")
+    ranks = spare.groupby(["constraint", "size"]).cumcount().sort_values(kind="stable")
+    kept = np.array(table["loss"] == -np.inf)
+    kept[ranks.index[: breadth * min(_SPARE_POINTS * (len(mixture.prices) - 2), _MOST_SPARE)]] = True
+    ends = np.cumsum([len(batch.points) for batch in batches])[:-1]
+    return [batch.points.take(own) for batch, own in zip(batches, np.split(kept, ends), strict=True)]
 
 
-def choose(
-    search: Search, market: Market, batches: Sequence[Batch], options: Sequence[Cells], seconds: float
-) -> Choice:
+def choose(search: Search, market: Market, batches: Sequence[Batch], options: Sequence[Cells]) -> Choice:
     program, count = Program(), len(market.constants)
     program.variables(len(market.units), *market.box, search.presolved.integer[market.parts.loose])
     entries, constants = [(*sparse.find(market.terms),)], np.append(market.constants, 0)
@@ -54,7 +68,7 @@ def choose(
     program.entries(count - 1, prices[shared] - 1, variables[shared], factors[shared], lower=-constants[1:-1])
     cost = np.bincount(variables[prices == 0], factors[prices == 0], len(program))
     objective = Objective(cost, constants[0], search.presolved.scales.scaled_objective.origin)
-    with Clock(min(seconds, time_left())).running():
+    with Clock(min(_PROGRAM_SHARE * time_left(), _PROGRAM_SECONDS)).running():
         result = search.solver.solve(ScaledProgram(program, objective, market.units, market.centres))
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt

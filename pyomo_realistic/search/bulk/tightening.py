@@ -16,19 +16,30 @@ from .template import Template
 _CHUNK_PAIRS = 100_000
 
 
-def tightened(template: Template, cells: Cells, prices: Array) -> tuple[Array, Array]:
-    """Each cell's bound, which is minus infinity only if it is empty at any prices, and a point near that bound."""
-    family, (slopes, intercepts) = template.family, cells.priced(prices)
+def within_constraints(template: Template, cells: Cells, prices: Array) -> tuple[Array, Array]:
+    """Each cell's bound under each of its local constraints, and a point near that bound."""
+    slopes, intercepts = cells.priced(prices)
     bounds, points = cells.maximise(slopes)
-    found = [_along_constraint(template, cells, slopes, t) for t in range(family.clearances.shape[1])]
-    regions = [region for region in family.regions if region is not template.line()]
-    if regions and len(cells):
-        where = template.relaxed(cells)[0] if _needs_boxes(template, regions) else None
-        found += [_in_region(template, region, cells, where, slopes) for region in regions]
-    for own, own_points in found:
-        lower = own <= bounds if len(found) == 1 else own < bounds
-        bounds, points = np.where(lower, own, bounds), np.where(lower[:, None], own_points, points)
+    for t in range(template.family.clearances.shape[1]):
+        own, own_points = _along_constraint(template, cells, slopes, t)
+        better = own < bounds if t else own <= bounds
+        bounds[better], points[better] = own[better], own_points[better]
     return bounds + intercepts, points
+
+
+def tightened(template: Template, cells: Cells, prices: Array) -> tuple[Array, Array]:
+    """The same within the regions too. A bound is minus infinity only if its cell is empty at any prices."""
+    bounds, points = within_constraints(template, cells, prices)
+    regions = [region for region in template.family.regions if region is not template.line()]
+    if regions and len(cells):
+        slopes, intercepts = cells.priced(prices)
+        where = template.relaxed(cells)[0] if _needs_boxes(template, regions) else None
+        alone = len(regions) == 1 and not template.family.clearances.size
+        for region in regions:
+            own, own_points = _in_region(template, region, cells, where, slopes)
+            better = own + intercepts <= bounds if alone else own + intercepts < bounds
+            bounds[better], points[better] = (own + intercepts)[better], own_points[better]
+    return bounds, points
 
 
 def _needs_boxes(template: Template, regions: list[Within]) -> bool:

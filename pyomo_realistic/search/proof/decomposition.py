@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ...clock import at_most, check_time, time_left
+from ...clock import at_most, on_time, time_left
 from ...numerics import Array
 from ...predictors.function import HUGE
 from ...problem.families import families_of
 from ...problem.parts import Parts, find_parts
+from ..bulk.answers import Answers
 from ..bulk.batch import Batch
 from ..bulk.cells import Cells
-from ..bulk.choosing import choose, near_mixture
+from ..bulk.choosing import Choice, choose
 from ..bulk.prices import Market, Mixture
-from ..incumbent import Check
 from ..state import Search
 from .bound import prove_bound
 
@@ -33,16 +33,16 @@ _STEPS, _PATIENCE = 8, 4
 _LEAST_GAIN = 0.02
 #: Points at the first prices times these give the first mixture room on both sides.
 _BRACKET = (0.96, 1.04)
-#: The shares of the time left for searching the parts, and for one program; and the seconds for that at most.
-_SEARCH_SHARE, _PROGRAM_SHARE, _PROGRAM_SECONDS = 0.8, 0.3, 3
-#: The most cells that a program may have to choose from, and the most such programs.
-_MOST_CELLS, _MOST_PROGRAMS = 6000, 12
-#: How often an answer that breaks a shared constraint is sought again, with its terms corrected.
-_REPAIRS = 5
+#: The share of the time left that one round of the parts' searches may take.
+_SEARCH_SHARE = 0.8
+#: For each program in turn, about how many cells it has beyond one for each part.
+_CORE_SIZES = (150, 1000, *[6000] * 10)
+#: With a relative gap above this, the other methods may still find a better answer.
+_SETTLED_GAP = 0.01
 
 
 def decompose(search: Search, *, close: bool = True) -> bool:
-    """Offer an answer and tighten the bound, if the problem has this shape. Says whether it had."""
+    """Offer an answer and tighten the bound, if the problem has this shape. Says whether that nearly settled it."""
     parts = find_parts(search.presolved)
     families = parts and families_of(search.presolved, parts)
     if parts is None or families is None:
@@ -55,45 +55,57 @@ def decompose(search: Search, *, close: bool = True) -> bool:
     ]
     decomposition = Decomposition(search, parts, _streamed(search, Batch.of, tasks))
     decomposition.price()
-    if close and not search.closed and search.solver.family.integers:
+    if (close or not _is_settled(search)) and not search.closed and search.solver.family.integers:
         decomposition.close()
-    return True
+    return _is_settled(search)
 
 
-def _streamed(search: Search, task: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> list[Any]:
-    results, total = [], sum(len(getattr(first, "family", first)) for first, *_ in tasks)
-    for result in search.workers.stream(task, tasks):
-        results.append(result)
-        search.count(sum(len(each.family) for each in results), total, "parts")
-    return results
+def _is_settled(search: Search) -> bool:
+    point, value = search.incumbent.point, search.incumbent.value
+    if search.closed or point is None:
+        return search.closed
+    return search.bound - value <= search.presolved.scales.tolerance(point, value, _SETTLED_GAP)
+
+
+def _streamed(search: Search, task: Callable[..., Batch], tasks: list[tuple[Any, ...]]) -> list[Batch]:
+    batches, total = [], sum(len(first) for first, *_ in tasks)
+    for batch in search.workers.stream(task, tasks):
+        batches.append(batch)
+        search.count(sum(map(len, batches)), total, "parts")
+    return batches
 
 
 class Decomposition:
     def __init__(self, search: Search, parts: Parts, batches: list[Batch]) -> None:
         self.search, self.batches, self.market = search, batches, Market(search.presolved, parts, batches)
-        self.prices, self.count = self.market.free, sum(len(batch.family) for batch in batches)
+        self.prices, self.count = self.market.free, sum(map(len, batches))
         #: The least bound that prices have given, those prices, and each batch's bounds at them.
         self._best: tuple[float, Array, list[Array]] = np.inf, self.prices, []
+        #: The value of the last mixture that was rounded.
         self._offered = -np.inf
 
     @property
     def _tolerance(self) -> float:
-        search = self.search
-        point = search.presolved.samples[0]
+        """The incumbent's, once it comes from here. Until then, what that will be at about the bound."""
+        search, point = self.search, self.search.presolved.samples[0]
+        if self._offered > -np.inf and search.incumbent.point is not None:
+            return search.incumbent.tolerance
         size = min(abs(search.bound), abs(self._best[0])) if np.isfinite(self._best[0]) else 0.0
         size = size or abs(float(search.graph.objective(point)))
-        own = search.presolved.scales.tolerance(point, np.nan_to_num(size), search.settings.gap)
-        return search.incumbent.tolerance if self._offered > -np.inf and search.incumbent.point is not None else own
+        return search.presolved.scales.tolerance(point, np.nan_to_num(size), search.settings.gap)
 
     def _each(self, method: Callable[..., Batch], *arguments: Any) -> None:
         self.batches = _streamed(self.search, method, [(batch, *arguments) for batch in self.batches])
 
+    def _covers(self, options: Sequence[Cells]) -> bool:
+        """Whether each part has an option."""
+        pairs = zip(self.batches, options, strict=True)
+        return all(np.bincount(own.copies, minlength=len(batch)).all() for batch, own in pairs)
+
     def _mixture(self, options: Sequence[Cells]) -> Mixture | None:
-        complete = all(
-            len(np.unique(own.copies)) == len(b.family) and own.intercepts.max() < HUGE
-            for b, own in zip(self.batches, options, strict=True)
-        )
-        return self.market.mixture(options, self.prices, _PRICES_SHARE * self._tolerance) if complete else None
+        if not self._covers(options) or any(own.intercepts.max() >= HUGE for own in options):
+            return None
+        return self.market.mixture(options, self.prices, _PRICES_SHARE * self._tolerance)
 
     def price(self) -> None:
         """Column generation: the parts' best points at each prices give the next prices."""
@@ -101,148 +113,80 @@ class Decomposition:
         if len(self.prices) > 2 and (outer := self._mixture([batch.cells for batch in self.batches])):
             self.prices, self._best = outer.prices, (outer.value if outer.value > -np.inf else np.inf, outer.prices, [])
         while not search.closed and idle < _PATIENCE:
-            before, tolerance = self._progress(), _PARTS_SHARE * self._tolerance / self.count
+            before, tolerance = self._size(), _PARTS_SHARE * self._tolerance / self.count
             with at_most(_SEARCH_SHARE * time_left()):
                 self._each(Batch.refined, self.prices, tolerance, _STEPS)
                 self._bound()
                 for factor in _BRACKET if len(gaps) == 1 and self.prices[1:].any() and not search.closed else ():
                     self._each(Batch.with_leaders, np.append(1, factor * self.prices[1:]), tolerance / _STEPS)
             mixture = None if search.closed else self._mixture([batch.points for batch in self.batches])
-            gaps.append(np.inf if mixture is None else self._best[0] - mixture.value)
+            gap = np.inf if mixture is None else self._best[0] - mixture.value
             if mixture is not None:
                 self.prices = mixture.prices
                 self._offer_near(mixture)
-            if gaps[-1] <= (_PARTS_SHARE + 2 * _PRICES_SHARE) * self._tolerance:
+            if gap <= (_PARTS_SHARE + 2 * _PRICES_SHARE) * self._tolerance:
                 return
-            gained = (
-                gaps[-1] < (1 - _LEAST_GAIN) * min(gaps[:-1]) if np.isfinite(gaps[-1]) else self._progress() > before
-            )
-            idle = 0 if gained else idle + 1
+            # Without a gap to go by, a round gains for as long as the parts' searches go on.
+            gained = gap < (1 - _LEAST_GAIN) * min(gaps) if np.isfinite(gap) else self._size() > before
+            idle, gaps = 0 if gained else idle + 1, [*gaps, gap]
 
-    def _progress(self) -> int:
-        """Without a gap to go by, this grows for as long as the parts' searches go on."""
+    def _size(self) -> int:
         return sum(len(batch.cells) + len(batch.points) for batch in self.batches)
 
     def _bound(self) -> None:
         search, tops = self.search, [batch.tops for batch in self.batches]
-        total = np.concatenate(tops)
-        bound = (
-            -np.inf
-            if total.min() == -np.inf
-            else np.inf
-            if total.max() >= HUGE / 2
-            else self.market.bound(self.prices, total.sum())
-        )
+        each = np.concatenate(tops)
+        if each.min() == -np.inf:
+            bound = -np.inf
+        else:
+            bound = self.market.bound(self.prices, each.sum()) if each.max() < HUGE / 2 else np.inf
         if bound < self._best[0] or not self._best[2]:
             self._best = bound, self.prices, tops
         # A bound below the objective's least value proves that the shared constraints cannot be met.
         least = search.graph.constant - search.presolved.root.maximise(-search.graph.cost[None])[0][0]
         prove_bound(search, -np.inf if bound < least - self._tolerance - abs(least) * search.settings.gap else bound)
 
-    def _offer(self, cells: Sequence[Cells], decisions: Sequence[Array], loose: Array) -> Check:
-        """A cell for each copy, with a point in it."""
-        point = self.market.parts.values.copy()
-        point[self.market.parts.loose] = loose
-        for batch, own, at in zip(self.batches, cells, decisions, strict=True):
-            point[batch.family.variables] = batch.template.values(own, at)[0]
-        return self.search.incumbent.offer(point, from_solver=True)
-
     def _offer_near(self, mixture: Mixture) -> None:
-        search, market, batches = self.search, self.market, self.batches
-        if mixture.value <= max(search.incumbent.value, self._offered + _PRICES_SHARE * self._tolerance):
-            return
-        self._offered, whole = mixture.value, all(batch.template.whole.all() for batch in batches)
-        has_integers = search.presolved.integer[market.parts.loose].any()
-        if (
-            (len(mixture.prices) > 2 or has_integers)
-            and search.solver.family.integers
-            and (whole or not market.parts.has_equations)
-        ):
-            for breadth in 1, 8:
-                options = near_mixture(batches, mixture, breadth)
-                choice = choose(search, market, batches, options, self._program_seconds)
-                if choice.loose is not None:
-                    self._offer(
-                        [own.take(k) for own, k in zip(options, choice.options, strict=True)],
-                        choice.decisions,
-                        choice.loose,
-                    )
-                    return
-        # The mixture itself meets any shared constraint that is linear in the decisions.
-        point = market.parts.values.copy()
-        point[market.parts.loose] = mixture.loose
-        for batch, choices, weights in zip(batches, mixture.choices, mixture.weights, strict=True):
-            first, *others = (batch.template.values(own, own.lower)[0] for own in map(batch.points.take, choices))
-            heaviest = np.array([first, *others])[weights.argmax(axis=0), np.arange(len(first))]
-            point[batch.family.variables] = heaviest + np.einsum(
-                "ck,cks->ks", weights, np.array([first, *others]) - heaviest
-            )
-        search.incumbent.offer(point, from_solver=True)
-
-    @property
-    def _program_seconds(self) -> float:
-        return min(_PROGRAM_SHARE * time_left(), _PROGRAM_SECONDS)
+        if mixture.value > max(self.search.incumbent.value, self._offered + _PRICES_SHARE * self._tolerance):
+            Answers(self.search, self.market, self.batches).offer_near(mixture, _PARTS_SHARE * self._tolerance)
+            self._offered = mixture.value
 
     def close(self) -> None:
-        """Choose among the cells that may still hold a better answer. Their linear bounds give a bound."""
+        """Choose among the cells that lose least at the prices. No answer in any other cell is within `slack`."""
         search, (bound, prices, tops) = self.search, self._best
         if not np.isfinite(bound):
             return
         search.begin("choose")
         self.batches = [replace(batch, tops=own) for batch, own in zip(self.batches, tops, strict=True)]
-        for _ in range(_MOST_PROGRAMS):
-            check_time()
-            # Without an answer, one that is as good as proved is sought first.
-            cutoff = (
-                search.incumbent.cutoff if search.incumbent.point is not None else bound - self.count * self._tolerance
-            )
-            tolerance, most = _PARTS_SHARE * self._tolerance / self.count, _MOST_CELLS / self.count
-            pairs = [
-                b.sharpened(prices, bound - cutoff, tolerance, int((most + 1) * len(b.family))) for b in self.batches
-            ]
-            self.batches, options = [batch for batch, _ in pairs], [cells for _, cells in pairs]
-            if sum(map(len, options)) > self.count + _MOST_CELLS:
+        for size in on_time(_CORE_SIZES):
+            before, needed = search.incumbent.value, bound - search.incumbent.cutoff
+            slack, options = self._core(prices, needed, size)
+            if sum(map(len, options)) > self.count + 2 * _CORE_SIZES[-1]:
                 return
-            emptied = any(len(np.unique(own.copies)) < len(batch.family) for batch, own in pairs)
-            choice = None if emptied else choose(search, self.market, self.batches, options, self._program_seconds)
-            prove_bound(search, cutoff if choice is None else max(choice.bound, cutoff))
-            before = search.incumbent.value
-            if search.closed or choice is None or choice.loose is None:
-                return
-            doubts = self._realise(choice, prices)
-            if search.closed or not (doubts or search.incumbent.value > before):
+            if not self._covers(options):
+                prove_bound(search, bound - slack)
+                doubts = 0
+            else:
+                choice = choose(search, self.market, self.batches, options)
+                prove_bound(search, max(choice.bound, bound - slack))
+                doubts = 0 if search.closed or choice.loose is None else self._realise(choice, prices)
+            can_widen = slack < needed and size < _CORE_SIZES[-1]
+            if search.closed or not (can_widen or doubts or search.incumbent.value > before):
                 return
 
-    def _realise(self, choice: Any, prices: Array) -> int:
-        """Offer the choice, moved off thresholds and with its terms as they truly are. Split the cells that fail."""
-        cells, failed = [], []
-        for batch, own, at in zip(self.batches, choice.options, choice.decisions, strict=True):
-            inner = batch.inner(batch.cells.take(own))
-            at = np.clip(at, inner.lower, inner.upper)
-            verified, rejected = batch.verified(inner, at, prices[batch.family.prices], np.full(len(own), -np.inf))
-            # A point on a region's edge or a local constraint stays where it was verified.
-            pinned = np.zeros(len(own), dtype=bool) | (len(batch.template.whole) > 1) | rejected
-            at[verified.copies] = verified.lower
-            lower, upper = np.where(pinned[:, None], at, [inner.lower, inner.upper])
-            errors = inner.terms(at) - batch.template.values(inner, at)[1]
-            cells.append(replace(inner, lower=lower, upper=upper, intercepts=inner.intercepts - errors))
-            failed.append(own[rejected])
-        check = (
-            self._offer(cells, choice.decisions, choice.loose)
-            if not any(b.template.stepwise for b in self.batches)
-            else None
-        )
-        for _ in range(0 if check is Check.ACCEPTED else _REPAIRS):
-            again = choose(self.search, self.market, self.batches, cells, self._program_seconds)
-            if again.loose is None or self._offer(cells, again.decisions, again.loose) is not Check.BREAKS_CONSTRAINTS:
-                break
-            true = [
-                batch.template.values(own, at)[1]
-                for batch, own, at in zip(self.batches, cells, again.decisions, strict=True)
-            ]
-            cells = [
-                replace(own, intercepts=own.intercepts + terms - own.terms(at))
-                for own, terms, at in zip(cells, true, again.decisions, strict=True)
-            ]
+    def _core(self, prices: Array, slack: float, size: int) -> tuple[float, list[Cells]]:
+        """A slack, at most the given one, that leaves about `size` cells to spare; and the cells within it."""
+        tolerance = _PARTS_SHARE * self._tolerance / self.count
+        losses = np.concatenate([batch.losses(prices) for batch in self.batches])
+        if size < len(losses):
+            slack = min(slack, max(np.partition(losses, size)[size], 2 * tolerance))
+        most = 1 + 2 * size / self.count
+        pairs = [batch.core(prices, slack, tolerance, int(most * len(batch))) for batch in self.batches]
+        self.batches = [batch for batch, _ in pairs]
+        return slack, [cells for _, cells in pairs]
+
+    def _realise(self, choice: Choice, prices: Array) -> int:
+        """Offer the choice, and split the cells whose points were rejected. Returns their number."""
+        failed = Answers(self.search, self.market, self.batches).realise(choice, prices)
         self.batches = [batch.split_doubtful(own, prices) for batch, own in zip(self.batches, failed, strict=True)]
         return sum(map(len, failed))

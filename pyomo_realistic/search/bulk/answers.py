@@ -1,0 +1,91 @@
+"""From the parts' points and cells to answers of the whole problem."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...numerics import Array
+from ..incumbent import Check
+from ..state import Search
+from .batch import Batch
+from .cells import Cells
+from .choosing import Choice, choose, near_mixture
+from .prices import Market, Mixture
+
+#: In turn until the solver finds an answer: how many times the usual number of spare points it gets.
+_BREADTHS = 1, 8
+#: How often an answer that breaks a shared constraint is sought again, with its terms corrected.
+_REPAIRS = 5
+
+
+@dataclass(frozen=True)
+class Answers:
+    search: Search
+    market: Market
+    batches: Sequence[Batch]
+
+    def offer_near(self, mixture: Mixture, tolerance: float) -> None:
+        """Round the mixture to one point for each copy. Points cannot meet an equation in real decisions."""
+        search, market = self.search, self.market
+        tied = len(mixture.prices) > 2 or search.presolved.integer[market.parts.loose].any()
+        can_meet = not market.parts.has_equations or all(batch.template.whole.all() for batch in self.batches)
+        for breadth in _BREADTHS if tied and can_meet and search.solver.family.integers else ():
+            options = near_mixture(self.batches, mixture, tolerance, breadth)
+            choice = choose(search, market, self.batches, options)
+            if choice.loose is not None:
+                self._offer_choice(list(map(Cells.take, options, choice.options)), choice)
+                return
+        # The mixture itself meets any shared constraint that is linear in the decisions.
+        self._offer(list(map(_mixed, self.batches, mixture.choices, mixture.weights)), mixture.loose)
+
+    def realise(self, choice: Choice, prices: Array) -> list[Array]:
+        """Offer a choice of cells, moved off thresholds and with its terms as they truly are.
+
+        Returns, for each batch, the cells whose points were rejected.
+        """
+        cells, failed = [], []
+        for batch, own, at in zip(self.batches, choice.options, choice.decisions, strict=True):
+            inner = batch.inner(batch.cells.take(own))
+            at = np.clip(at, inner.lower, inner.upper)
+            verified, rejected = batch.verified(inner, at, prices[batch.family.prices], np.full(len(own), -np.inf))
+            at[verified.copies] = verified.lower
+            # A point that may be on a region's edge stays where it was verified.
+            pinned = rejected | any(region is not batch.template.line() for region in batch.family.regions)
+            lower, upper = np.where(pinned[:, None], at, [inner.lower, inner.upper])
+            cells.append(_exact_at(batch, replace(inner, lower=lower, upper=upper), at))
+            failed.append(own[rejected])
+        stepwise = any(batch.template.stepwise for batch in self.batches)
+        if stepwise or self._offer_choice(cells, choice) is not Check.ACCEPTED:
+            self._repair(cells)
+        return failed
+
+    def _repair(self, cells: list[Cells]) -> None:
+        for _ in range(_REPAIRS):
+            choice = choose(self.search, self.market, self.batches, cells)
+            if choice.loose is None or self._offer_choice(cells, choice) is not Check.BREAKS_CONSTRAINTS:
+                return
+            cells = list(map(_exact_at, self.batches, cells, choice.decisions))
+
+    def _offer_choice(self, cells: Sequence[Cells], choice: Choice) -> Check:
+        parts = zip(self.batches, cells, choice.decisions, strict=True)
+        return self._offer([batch.template.values(own, at)[0] for batch, own, at in parts], choice.loose)
+
+    def _offer(self, slots: Sequence[Array], loose: Array | None) -> Check:
+        point = self.market.parts.values.copy()
+        point[self.market.parts.loose] = loose
+        for batch, values in zip(self.batches, slots, strict=True):
+            point[batch.family.variables] = values
+        return self.search.incumbent.offer(point, from_solver=True)
+
+
+def _mixed(batch: Batch, choices: Array, weights: Array) -> Array:
+    """Each copy's slots in the mixture. One that takes a single point gets exactly that point."""
+    slots = np.array([batch.template.values(own, own.lower)[0] for own in map(batch.points.take, choices)])
+    heaviest = slots[weights.argmax(axis=0), np.arange(len(batch.family))]
+    return heaviest + np.einsum("ck,cks->ks", weights, slots - heaviest)
+
+
+def _exact_at(batch: Batch, cells: Cells, points: Array) -> Cells:
+    """The cells with their linear terms shifted to the true values at the points."""
+    return replace(cells, intercepts=cells.intercepts + batch.template.values(cells, points)[1] - cells.terms(points))
