@@ -29,7 +29,7 @@ def error_margin(
     if side not in ("lower", "upper", "both"):
         raise InputError(f"side must be 'lower', 'upper' or 'both', not {side!r}.")
     X, y = converted(X), converted(y)
-    model = read_for_inputs(predictor, np.shape(X)[1:])
+    model = read_for_inputs(predictor, np.shape(X)[1:], X if np.ndim(X) == 2 else None)
     if model.shows_probabilities:
         raise InputError("error_margin needs a regressor. For a classifier, use predicts(label, probability).")
     if output not in range(model.function.n_outputs):

@@ -11,9 +11,10 @@ from scipy.linalg import block_diag
 
 from ..components.inputs import match
 from ..errors import InputError
-from ..features import BLANK, Feature, Features, Flagged, listing, plain
+from ..features import BLANK, Feature, Features, Flagged, Hashed, Verbatim, listing, plain
 from ..numerics import Array
 from ..predictors.affine import Affine
+from ..predictors.domain import Domain
 from ..predictors.function import Function
 from ..predictors.links import LinkStage
 from ..predictors.merging import chained, merged
@@ -53,6 +54,7 @@ def read_committee(committee: Committee) -> Predictor:
     for member in members if classes else ():
         member.require_probabilities()
     features, sources = _shared_features(members)
+    domain = _shared_domain(features, members, sources)
     functions = [_on(features, own, member) for member, own in zip(members, sources, strict=True)]
     scores, places = merged(functions)
     values, places = _shown(members, scores, places)
@@ -67,7 +69,9 @@ def read_committee(committee: Committee) -> Predictor:
     summary = Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
 
     original, precision = _Members(members, sources, classes), max(member.precision for member in members)
-    both = Predictor(features, chained(values, summary), replace(original, with_spread=True), precision=precision)
+    both = Predictor(
+        features, chained(values, summary), replace(original, with_spread=True), precision=precision, domain=domain
+    )
     return Predictor(
         features,
         chained(values, Affine(means.T, np.zeros(count))),
@@ -78,6 +82,7 @@ def read_committee(committee: Committee) -> Predictor:
         precision=precision,
         caution=committee.caution,
         with_spread=both,
+        domain=domain,
         source=partial(read_predictor, committee),
     )
 
@@ -96,7 +101,24 @@ def _shared_features(members: list[Predictor]) -> tuple[Features, list[list[int]
     return Features(features, named=first.named), sources
 
 
+def _shared_domain(features: Features, members: list[Predictor], sources: list[list[int]]) -> Domain | None:
+    lower, upper = np.full((2, features.width), [[-np.inf], [np.inf]])
+    for member, own in zip(members, sources, strict=True):
+        if member.domain is not None:
+            theirs, ours = member.features.starts[:-1], features.starts[own]
+            lower[ours] = np.maximum(lower[ours], member.domain.lower[theirs])
+            upper[ours] = np.minimum(upper[ours], member.domain.upper[theirs])
+    limits = np.where(features.one_hot, [[-np.inf], [np.inf]], [lower, upper])
+    return Domain(*limits) if np.isfinite(limits).any() else None
+
+
 def _shared_feature(name: Hashable, own: list[Feature]) -> Feature:
+    verbatim = [feature for feature in own if isinstance(feature, Verbatim)]
+    for feature in verbatim:
+        feature.vocabulary.share(verbatim[0].vocabulary)
+    if hashed := [feature for feature in verbatim if isinstance(feature, Hashed)]:
+        hashes = tuple(dict.fromkeys(each for feature in hashed for each in feature.hashes))
+        own = [replace(hashed[0], hashes=hashes) if feature in hashed else feature for feature in own]
     used = [feature for feature in own if not isinstance(feature, Ignored)] or own
     if all(replace(feature, name=name) == replace(used[0], name=name) for feature in used):
         return replace(used[0], name=name)
@@ -119,17 +141,18 @@ def _on(features: Features, sources: list[int], member: Predictor) -> Function:
         labels, block = features[j].categories, np.eye(own.width, features[j].width)
         if labels is not None:
             block = own.encode(pd.Series(labels, dtype=object)).T
+        elif isinstance(shared := features[j], Hashed) and isinstance(own, Hashed):
+            block[2:] = np.eye(shared.width)[[2 + shared.hashes.index(each) for each in own.hashes]]
         elif isinstance(features[j], Flagged) and own.takes_blanks:
             block[:, 1] = own.blank_columns() - block[:, 0] * features[j].fill
         matrix[member.features.columns(k), features.columns(j)] = block
-    if matrix.shape[0] == matrix.shape[1] and not (matrix - sparse.eye_array(features.width)).count_nonzero():
-        return member.function
     return chained(Affine(matrix, np.zeros(member.features.width)), member.function)
 
 
 def _shown(members: list[Predictor], scores: Function, places: list[Array]) -> tuple[Function, list[Array]]:
     """The members' outputs or probabilities from their scores, and where each member's are."""
     logits = [member.shows_probabilities and member.probability == "logits" for member in members]
+    places = [own[: len(own) // 2] if member.votes else own for member, own in zip(members, places, strict=True)]
     if not any(logits) and all(member.link == "identity" for member in members):
         return scores, places
     parts = []

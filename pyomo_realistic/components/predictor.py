@@ -1,15 +1,18 @@
 """`PredictorBlock`: a trained model as a Pyomo block."""
 
+import inspect
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyomo.environ as pyo
 from pyomo.core.base.var import IndexedVar
 
-from ..errors import InputError
-from ..features import Features
+from ..errors import InputError, InputTypeError
+from ..features import Features, Hashed
 from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
@@ -20,7 +23,9 @@ from ..readers import read_for_inputs
 from .declarative import Declarative, DeclarativeData, for_index, per_index
 from .inputs import entries_of, shape_of
 from .outputs import NamedExpression, NamedVar, checked_output_names, variables_of
-from .values import present
+from .values import is_symbolic, present
+
+_MOST_EXAMPLE_COLUMNS = 5000
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,16 @@ class PredictorBlockData(DeclarativeData):
     predictor: Predictor
     #: Whether an expression may hold a committee's spread. Without one, the search leaves the spread out.
     needs_spread = False
+    #: Whether the transformation has left the spread out.
+    lacks_spread = False
 
     def build(self, *index: Any) -> None:
         entries = entries_of(self.argument("inputs"))
         component = self.parent_component()
         self.predictor = predictor = component.read(self, entries)
         self.inputs = self.matched(entries, predictor.features, "predictor", spare=False)
+        if component.arguments["predictor"].hashed:
+            _require_labels(self)
         count, names = predictor.function.n_outputs, component.arguments.get("outputs")
         if count not in component.known:
             keys = range(count) if names is None else checked_output_names(names, count, self.name)
@@ -111,9 +120,14 @@ class PredictorBlockData(DeclarativeData):
         return [] if self.predictor.caution is None else list(self._spreads.values())
 
     def spread(self, output: int | str = 0, *, label: Any = None) -> Any:
-        """A committee's mean absolute deviation in one output, or in the probability of `label`."""
+        """A committee's mean absolute deviation in one output, or in the probability of `label`.
+
+        For a Gaussian process it is the standard deviation.
+        """
         self.predictor.require_committee()
         position = self._position(output, label)
+        if self.lacks_spread:
+            raise InputError(f"{self.name} was transformed without its spread. Use the spread before you transform.")
         self.needs_spread = True
         return self._spreads[position]
 
@@ -168,8 +182,9 @@ class PredictorBlock(Declarative):
 
     Args:
         *sets: Index sets, for one copy of the model at each index.
-        predictor: A fitted estimator or pipeline, a torch module, an ONNX model or its path, or the result of
-            `read_predictor`.
+        predictor: A fitted estimator or pipeline, a booster, a torch, Keras, OMLT or ONNX network, or the result of
+            `read_predictor`. Anything else with `predict`, or a function of a batch of rows, is searched without
+            a proof.
         inputs: An indexed `Var`, a sequence, or a mapping from feature name; a rule `(model, *index)` that
             gives one; or a data frame with a row for each index. Each entry is a variable, a linear expression, a
             `Param`, a number or a category's label, in the user's units. A category that is a decision is a mapping
@@ -190,9 +205,10 @@ class PredictorBlock(Declarative):
     def read(self, block: PredictorBlockData, entries: dict[Hashable, Any]) -> Predictor:
         """The predictor of one index. A model that several share is read once."""
         shared = self.arguments["predictor"]
-        model = per_index(shared.model, block)
+        model = shared.model if _takes_rows(shared.model) else per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = (model, read_for_inputs(model, shape_of(entries)))
+            shared.last = (model, read_for_inputs(model, shape_of(entries), _example(entries)))
+            shared.hashed = any(isinstance(feature, Hashed) for feature in shared.last[1].features)
         return shared.last[1]
 
     def predicts(self, label: Any, probability: Any = None) -> Any:
@@ -201,8 +217,46 @@ class PredictorBlock(Declarative):
         return pyo.Block(*sets, rule=_PredictsRule(self, label, probability))
 
 
+def _require_labels(block: PredictorBlockData) -> None:
+    for feature, entry in zip(block.features, block.entries, strict=True):
+        if isinstance(feature, Hashed) and is_symbolic(entry) and not pyo.is_fixed(entry):
+            raise InputTypeError(
+                f"The input {feature.name!r} of {block.name} is a category. Give a label, or a mapping from label to "
+                "binary variable. For a counterfactual, name it in `categorical`."
+            )
+
+
+def _takes_rows(model: Any) -> bool:
+    """Whether it is a function of one argument, which a rule for an index never is."""
+    if not isinstance(model, FunctionType):
+        return False
+    parameters = inspect.signature(model).parameters.values()
+    needed = [p for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    return len(needed) == 1 and needed[0].kind is not needed[0].VAR_POSITIONAL
+
+
+def _example(entries: dict[Hashable, Any]) -> pd.DataFrame | None:
+    """One row of values that the entries may take, to try on a model that does not tell its features."""
+
+    def value(entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return next(iter(entry), None)
+        if not is_symbolic(entry) or (not entry.is_potentially_variable() and present(entry) is not None):
+            return present(entry)
+        known = [end for end in getattr(entry, "bounds", ()) if end is not None]
+        return float(np.mean(known or [1]) if present(entry) is None else present(entry))
+
+    if len(entries) > _MOST_EXAMPLE_COLUMNS:
+        return None
+    keys = list(entries) if all(isinstance(key, str) for key in entries) else None
+    return pd.DataFrame([list(map(value, entries.values()))], columns=keys, dtype=object)
+
+
 class _Shared:
     """Holds the user's model, so that cloning a Pyomo model does not copy it."""
+
+    #: Whether the last predictor knows some labels by their hashes alone.
+    hashed = False
 
     def __init__(self, model: Any) -> None:
         self.model = model

@@ -15,6 +15,8 @@ from ..encodings.forms import OmltForm, attach
 from ..encodings.regions import has_constraints
 from ..errors import InputError, UnsupportedError
 from ..features import BLANK
+from ..predictors.linear_trees import LinearLeaves
+from ..predictors.univariate import Segments
 from ..problem.assembly import Assembly, Subproblem
 from ..problem.diagnosis import Infeasible
 from ..problem.presolve import Presolved
@@ -53,8 +55,17 @@ class RealisticToMIP(Transformation):
             encoding = _encoding(translation, constraints, style, config.margin)
         model.add_component(unique_component_name(model, "realistic_encoding"), encoding)
         _write_links([*constraints, *own(translation.blocks, pyo.Objective)], translation.predictors)
+        all_spreads = _writes_all_spreads(translation)
+        for block in translation.predictors:
+            block.lacks_spread = not (block.needs_spread or all_spreads)
         for block in sorted(pending, key=lambda block: block.component("guard") is not None):
             block.mark_encoded()
+
+
+def _writes_all_spreads(translation: Translation) -> bool:
+    """A constraint on a spread may be added later. But that of a Gaussian process is too dear to write unasked."""
+    cautions = (block.predictor.caution for block in translation.predictors)
+    return not any(caution is not None and caution.normal for caution in cautions)
 
 
 def _is_within(block: Any, targets: Any) -> bool:
@@ -101,7 +112,7 @@ def _presolved(translation: Translation, constraints: list[Any]) -> Presolved:
 
 def _encoding(translation: Translation, constraints: list[Any], style: ConeStyle, margin: float) -> Any:
     """One block with all the constraints, built apart so that an error leaves the model as it was."""
-    translation.read_blocks(all_spreads=True)  # A constraint on a spread may be added later.
+    translation.read_blocks(all_spreads=_writes_all_spreads(translation))
     base, encoding = translation.problem.program.copy(), pyo.Block(concrete=True)
     encoding.links = pyo.ConstraintList()
     try:
@@ -114,6 +125,7 @@ def _encoding(translation: Translation, constraints: list[Any], style: ConeStyle
     _refuse_unwritable(presolved)
 
     forms = presolved.restricted(presolved.root)
+    forms = [form.with_margin(margin) if isinstance(form, Segments | LinearLeaves) else form for form in forms]
     others = [None if isinstance(form, OmltForm) else form for form in forms]
     program = Assembly(presolved, Subproblem(presolved.root, presolved.unions, others, style), base=base).program
     blank = program.upper <= BLANK  # No constraint holds one, and solvers would take it for infinity.

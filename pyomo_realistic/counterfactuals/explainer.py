@@ -81,7 +81,7 @@ class CounterfactualExplainer:
         X = converted(X)
         self._columns = Features.of(X)
         data = self._columns.frame(X)
-        predictor = read_for_inputs(model, (data.shape[1],))
+        predictor = read_for_inputs(model, (data.shape[1],), data)
         lists = {
             "categorical": categorical,
             "integer": integer,

@@ -10,16 +10,20 @@ from omlt import OmltBlock
 
 from ..errors import UnsupportedError
 from ..numerics import LARGEST_BIG_M, Array
-from ..predictors.formula import Clamped, Exact
+from ..predictors.formula import Clamped, Exact, Formula, Formulas
 from ..predictors.function import Cell, Form
 from ..predictors.intervals import enclose
+from ..predictors.kernels import Deviation
+from ..predictors.linear_trees import LinearLeaves
 from ..predictors.network.folding import FoldedNetwork
 from ..predictors.trees.ensemble import ReachableTrees
+from ..predictors.univariate import Segments
 from ..programs.from_pyomo import PyomoImport
 from ..programs.program import Nonlinear, Program
 from .cones import ConeStyle
 from .networks import build_network
-from .trees import TreeFormulation, tree_constraints
+from .segments import segment_constraints
+from .trees import TreeFormulation, linear_leaf_constraints, tree_constraints
 
 #: Maps a solution to inputs in the cell that it chose, where the inputs alone do not tell.
 Locator: TypeAlias = Callable[[Array], Array] | None
@@ -45,6 +49,28 @@ def _exact(form: Exact, program: Program, inputs: Array, outputs: Array, style: 
 
 
 @encode.register
+def _formulas(form: Formulas, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
+    program.nonlinear += map(Nonlinear, form.formulas, [inputs] * len(outputs), outputs.tolist())
+
+
+@encode.register
+def _deviation(form: Deviation, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
+    count, most = len(form.covariances), np.sqrt(form.variance)
+    covariances, whitened = program.variables(count), program.variables(count, -most, most)
+    _formulas(Formulas(form.covariances), program, inputs, covariances, style)
+    program.equal((form.cholesky, whitened), (-1.0, covariances))
+    squares = Formula(("sum", *(("power", ("input", j), 2) for j in range(count + 1))), count + 1)
+    (total,) = program.variables(1, form.variance, form.variance)
+    program.narrow(outputs, 0, most)
+    program.nonlinear.append(Nonlinear(squares, np.append(whitened, outputs), int(total)))
+
+
+@encode.register
+def _segments(form: Segments, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> Locator:
+    return segment_constraints(program, form, inputs, outputs)
+
+
+@encode.register
 def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> None:
     """`x = core + over - under`, where each excess needs `core` at its own end."""
     count, span = len(inputs), form.stop - form.start
@@ -67,6 +93,11 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, sty
 @encode.register
 def _trees(form: ReachableTrees, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> Locator:
     return tree_constraints(program, form, inputs, outputs)
+
+
+@encode.register
+def _linear_leaves(form: LinearLeaves, program: Program, inputs: Array, outputs: Array, style: ConeStyle) -> Locator:
+    return linear_leaf_constraints(program, form, inputs, outputs)
 
 
 @encode.register

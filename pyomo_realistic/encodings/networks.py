@@ -1,5 +1,6 @@
 """A folded network as an OMLT block: our constraints and bounds in OMLT's layer hook, and OMLT's activations."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from omlt.neuralnet import FullSpaceNNFormulation, NetworkDefinition
 from omlt.neuralnet.layer import DenseLayer, InputLayer
 from scipy import sparse
 
+from ..errors import UnsupportedError
 from ..numerics import Array
+from ..predictors.network.activations import GELU_CUBIC, GELU_RATE
 from ..predictors.network.folding import FoldedLayer, FoldedNetwork
 from ..programs.program import Constraints
 from ..programs.to_pyomo import write_constraints
@@ -36,6 +39,34 @@ def _layer_constraints(net_block: Any, net: Any, layer_block: Any, layer: _Layer
     write_constraints(layer_block.dense_layer, Constraints(matrix, -layer.biases, -layer.biases), earlier + zhat)
 
 
+def _gated(name: str, net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
+    if name == "gelu":
+        raise UnsupportedError(
+            "GELU has no formula that a plain solver takes. Solve with SolverFactory('realistic'), or use "
+            "approximate='tanh'."
+        )
+    layer_block.activations = pyo.ConstraintList()
+    for index, z in layer_block.zhat.items():
+        gate = z if name == "silu" else GELU_RATE * (z + GELU_CUBIC * z**3)
+        layer_block.activations.add(layer_block.z[index] == z / (1 + pyo.exp(-gate)))
+
+
+def _elu(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
+    """`negative = min(zhat, 0)`, by a binary."""
+    layer_block.negative = pyo.Var(layer_block.zhat.index_set(), within=pyo.NonPositiveReals)
+    layer_block.active = pyo.Var(layer_block.zhat.index_set(), within=pyo.Binary)
+    layer_block.activations = rows = pyo.ConstraintList()
+    for index, z in layer_block.zhat.items():
+        negative, active = layer_block.negative[index], layer_block.active[index]
+        rows.add(negative <= z)
+        rows.add(negative >= min(z.lb, 0) * (1 - active))
+        rows.add(z - negative <= max(z.ub, 0) * active)
+        rows.add(layer_block.z[index] == z - negative + pyo.exp(negative) - 1)
+
+
+_ACTIVATIONS = {"elu": _elu, **{name: partial(_gated, name) for name in ("silu", "gelu", "tanh_gelu")}}
+
+
 def build_network(block: Any, network: FoldedNetwork) -> Array:
     """Build on an `OmltBlock`. Returns the positions of the inputs that it has: those that can move."""
     used = np.flatnonzero(network.lower < network.upper)
@@ -48,5 +79,5 @@ def build_network(block: Any, network: FoldedNetwork) -> Array:
         for source in layers:
             definition.add_edge(source, layer)
         layers.append(layer)
-    block.build_formulation(FullSpaceNNFormulation(definition, layer_constraints={_Layer: _layer_constraints}))
+    block.build_formulation(FullSpaceNNFormulation(definition, {_Layer: _layer_constraints}, _ACTIVATIONS))
     return used

@@ -11,6 +11,7 @@ from omlt.gbt import GBTBigMFormulation
 from scipy import sparse
 
 from ..numerics import Array
+from ..predictors.linear_trees import LinearLeaves, constants_and_slopes
 from ..predictors.trees.bounds import inside
 from ..predictors.trees.descent import right_of
 from ..predictors.trees.ensemble import ReachableTrees
@@ -21,7 +22,48 @@ from ..programs.to_pyomo import write
 def tree_constraints(
     program: Program, trees: ReachableTrees, inputs: Array, outputs: Array, margin: float | None = None
 ) -> Callable[[Array], Array]:
-    """Add the constraints, and return a map from a solution to inputs within the cell that it chose.
+    """Add the constraints, and return a map from a solution to inputs within the cell that it chose."""
+    z, locate = _chosen_leaves(program, trees, inputs, margin)
+    program.equal((trees.value.T, z), (-1.0, outputs), to=-trees.base)
+    return locate
+
+
+def linear_leaf_constraints(
+    program: Program, form: LinearLeaves, inputs: Array, outputs: Array
+) -> Callable[[Array], Array]:
+    """Each leaf has a copy of each input that it or its tree's other leaves use: zero unless the leaf is chosen."""
+    trees = form.trees
+    z, locate = _chosen_leaves(program, trees, inputs, form.margin)
+    constants, slopes = constants_and_slopes(trees.value, form.n_outputs)
+    (base,), (base_slopes,) = constants_and_slopes(trees.base[None], form.n_outputs)
+    tree, widths = np.repeat(np.arange(len(trees.starts) - 1), np.diff(trees.starts)), trees.upper - trees.lower
+    # The copies measure each input from its lower bound, as a share of its range.
+    terms = [((constants + slopes @ trees.lower).T, z), (base_slopes, inputs), (-1.0, outputs)]
+    for j in np.flatnonzero((widths > 0) & slopes.any(axis=(0, 1))).tolist():
+        leaves = np.flatnonzero(np.isin(tree, tree[slopes[:, :, j].any(axis=1)]))
+        low, high = (np.clip((ends[leaves] - trees.lower[j]) / widths[j], 0, 1) for ends in _leaf_ranges(trees, j))
+        shares, owner = program.variables(len(leaves), 0, 1), np.unique(tree[leaves], return_inverse=True)[1]
+        program.constrain((1.0, shares), (-low, z[leaves]), lower=0)
+        program.constrain((1.0, shares), (-high, z[leaves]), upper=0)
+        sums = sparse.coo_array((np.full(len(leaves), widths[j]), (owner, np.arange(len(leaves)))))
+        program.equal((sums, shares), (-1.0, inputs[j]), to=-trees.lower[j])
+        terms.append((slopes[leaves, :, j].T * widths[j], shares))
+    program.equal(*terms, to=-base)
+    return locate
+
+
+def _leaf_ranges(trees: ReachableTrees, column: int) -> tuple[Array, Array]:
+    low, high = np.full((2, len(trees.value)), [[-np.inf], [np.inf]])
+    for s in np.flatnonzero(trees.column == column):
+        left, right = slice(trees.first[s], trees.middle[s]), slice(trees.middle[s], trees.last[s])
+        high[left], low[right] = np.minimum(high[left], trees.threshold[s]), np.maximum(low[right], trees.threshold[s])
+    return low, high
+
+
+def _chosen_leaves(
+    program: Program, trees: ReachableTrees, inputs: Array, margin: float | None
+) -> tuple[Array, Callable[[Array], Array]]:
+    """The variables `z`, and the map to the chosen cell.
 
     With a `margin` (a share of each input's range) inputs stay off the thresholds. Without one the constraints
     exclude no point, so that their bound is valid.
@@ -34,7 +76,6 @@ def tree_constraints(
     program.equal((_spans(trees.starts[:-1], trees.starts[1:], len(z)), z), to=1)
     program.constrain((_spans(trees.first, trees.middle, len(z)), z), (-1.0, y[cut_of_split]), upper=0)
     program.constrain((_spans(trees.middle, trees.last, len(z)), z), (1.0, y[cut_of_split]), upper=1)
-    program.equal((trees.value.T, z), (-1.0, outputs), to=-trees.base)
     same = column[1:] == column[:-1]
     program.constrain((1.0, y[:-1][same]), (-1.0, y[1:][same]), upper=0)
 
@@ -56,7 +97,7 @@ def tree_constraints(
         np.maximum.at(lower, column[~is_left], right[0][~is_left])
         return np.clip(solution[inputs], lower, upper)
 
-    return locate
+    return z, locate
 
 
 def _cell(

@@ -7,5 +7,6 @@ takes one column, in the user's units, and a categorical feature takes one 0/1 c
 from .features import Features
 from .kinds import BLANK, Dated, Feature, Flagged
 from .tables import converted, listing, plain
+from .verbatim import Hashed, Verbatim
 
-__all__ = ["BLANK", "Dated", "Feature", "Features", "Flagged", "converted", "listing", "plain"]
+__all__ = ["BLANK", "Dated", "Feature", "Features", "Flagged", "Hashed", "Verbatim", "converted", "listing", "plain"]

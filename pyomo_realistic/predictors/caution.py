@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..errors import InputError
 from ..numerics import INTEGRALITY, Array
@@ -16,11 +17,15 @@ LOW, HIGH = -1, 1
 
 def conformal_quantile(values: Array, level: Any) -> Array:
     """The value that a share `level` of new ones stays below, along the first axis."""
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise InputError(f"level must be above 0 and below 1, not {level!r}.")
-    if len(values) < rows_needed(level):
+    if len(values) < rows_needed(_checked(level)):
         raise InputError(f"level={level} needs at least {rows_needed(level)} held-out rows, not {len(values)}.")
     return np.sort(values, axis=0)[min(math.ceil((len(values) + 1) * level - INTEGRALITY), len(values)) - 1]
+
+
+def _checked(level: Any) -> float:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"level must be above 0 and below 1, not {level!r}.")
+    return float(level)
 
 
 def rows_needed(level: float | np.floating) -> int:
@@ -34,6 +39,8 @@ class Caution:
     errors: Array | None = None
     spreads: Array | None = None
     classifies: bool = False
+    #: Whether the spread is the standard deviation of a normal error, as a Gaussian process has it.
+    normal: bool = False
 
     @property
     def floors(self) -> Array | float:
@@ -49,6 +56,8 @@ class Caution:
             return side * DEFAULT_FACTOR
         if self.classifies:
             raise InputError("A classifier's range takes no level, because labels do not show the true probability.")
+        if self.normal:
+            return side * float(ndtri(_checked(level)))
         if self.errors is None or self.spreads is None:
             raise InputError("level needs held-out rows. Call the committee's calibrate(X, y) before you use it.")
         return side * conformal_quantile(side * self.errors / (self.spreads + self.floors), level)

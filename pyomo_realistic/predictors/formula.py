@@ -148,6 +148,13 @@ class Exact(Form):
 
 
 @dataclass(eq=False)
+class Formulas(Form):
+    """One for each output."""
+
+    formulas: list[Formula]
+
+
+@dataclass(eq=False)
 class Clamped(Form):
     """The formula at its inputs clipped from the box `lower, upper` to `start, stop`, give or take `error`."""
 

@@ -30,12 +30,12 @@ def _add(a: Interval, b: Interval) -> Interval:
     return Interval(a.low + b.low, a.high + b.high)
 
 
-def _times(a: Interval, b: Interval) -> Interval:
+def times(a: Interval, b: Interval) -> Interval:
     ends = [np.where((x == 0) | (y == 0), 0, x * y) for x in a for y in b]
     return Interval(reduce(np.minimum, ends), reduce(np.maximum, ends))
 
 
-def _power(a: Interval, exponent: float) -> Interval:
+def raised(a: Interval, exponent: float) -> Interval:
     if exponent != round(exponent):
         a = Interval(np.maximum(a.low, 0), a.high)
     # A pole at an end is approached from within the interval, whatever the sign of its zero.
@@ -75,7 +75,7 @@ class Unary(NamedTuple):
 
 UNARY = {
     "exp": Unary(np.exp, _rising(np.exp), _rising(np.exp)),
-    "log": Unary(np.log, _rising(lambda x: np.log(np.maximum(x, 0))), lambda a: _power(a, -1)),
+    "log": Unary(np.log, _rising(lambda x: np.log(np.maximum(x, 0))), lambda a: raised(a, -1)),
     "tanh": Unary(np.tanh, _rising(np.tanh), _falling_in_size(lambda x: 1 - np.tanh(x) ** 2)),
     "atan": Unary(np.arctan, _rising(np.arctan), _falling_in_size(lambda x: 1 / (1 + x * x))),
     "abs": Unary(np.abs, _size, _rising(np.sign)),
@@ -113,11 +113,11 @@ def enclose(term: Term, lower: Array, upper: Array) -> tuple[Interval, Interval]
         value, slope = visit(operands[0])
         if kind == "product":
             other, other_slope = visit(operands[1])
-            return _times(value, other), _add(_times(value, other_slope), _times(other, slope))
+            return times(value, other), _add(times(value, other_slope), times(other, slope))
         if kind == "power":
-            derivative = _times(Interval(operands[1], operands[1]), _power(value, operands[1] - 1))
-            return _power(value, operands[1]), _times(derivative, slope)
-        return UNARY[kind].values(value), _times(UNARY[kind].slopes(value), slope)
+            derivative = times(Interval(operands[1], operands[1]), raised(value, operands[1] - 1))
+            return raised(value, operands[1]), times(derivative, slope)
+        return UNARY[kind].values(value), times(UNARY[kind].slopes(value), slope)
 
     with np.errstate(all="ignore"):
         value, slope = visit(term)

@@ -12,7 +12,7 @@ from .formula import Formula
 from .intervals import Term
 from .stages import Stack
 
-Link = Literal["identity", "exp", "sigmoid", "softmax", "log_softmax"]
+Link = Literal["identity", "exp", "expm1", "sigmoid", "softmax", "log_softmax"]
 
 
 def _negated(term: Term) -> Term:
@@ -36,6 +36,11 @@ class LinkRule(NamedTuple):
 LINKS: dict[Link, LinkRule] = {
     "identity": LinkRule(np.asarray, lambda j, count: ("input", j), np.asarray),
     "exp": LinkRule(np.exp, lambda j, count: ("exp", ("input", j)), lambda ends: np.log(np.maximum(ends, 0))),
+    "expm1": LinkRule(
+        np.expm1,
+        lambda j, count: ("sum", ("exp", ("input", j)), ("constant", -1.0)),
+        lambda ends: np.log1p(np.maximum(ends, -1)),
+    ),
     "sigmoid": LinkRule(
         expit,
         lambda j, count: ("power", ("sum", ("constant", 1.0), ("exp", _negated(("input", j)))), -1),

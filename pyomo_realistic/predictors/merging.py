@@ -17,7 +17,6 @@ from ..numerics import Array
 from .affine import Affine
 from .function import Function
 from .network import Layer, Network
-from .network.layers import dense
 from .stages import Chain, Stack
 from .trees import TreeEnsemble
 
@@ -33,7 +32,11 @@ def chained(*functions: Function) -> Function:
     stages: list[Function] = []
     for stage in (stage for function in functions for stage in stages_of(function)):
         last = stages[-1] if stages else None
-        if isinstance(last, Affine) and isinstance(stage, Affine):
+        if _is_identity(last):
+            stages[-1] = stage
+        elif last is not None and _is_identity(stage):
+            continue
+        elif isinstance(last, Affine) and isinstance(stage, Affine):
             stages[-1] = Affine(stage.matrix @ last.matrix, stage.predict(last.offset[None])[0])
         elif isinstance(last, Affine | Network) and isinstance(stage, Affine | Network):
             stages[-1] = _composed(_as_network(last), _as_network(stage))
@@ -42,15 +45,20 @@ def chained(*functions: Function) -> Function:
     return Chain(*stages) if len(stages) > 1 else stages[0]
 
 
+def _is_identity(function: Function | None) -> bool:
+    if not isinstance(function, Affine) or function.n_inputs != function.n_outputs or function.offset.any():
+        return False
+    return not (function.matrix - sparse.eye_array(function.n_inputs)).count_nonzero()
+
+
 def _as_network(function: Affine | Network) -> Network:
-    return function if isinstance(function, Network) else Network([], dense(function.matrix.T), function.offset)
+    return function if isinstance(function, Network) else Network([], function.matrix.T, function.offset)
 
 
 def _composed(first: Network, second: Network) -> Network:
     joint = second.layers[0]
-    joint = replace(
-        joint, weights=first.weights @ joint.weights, bias=first.bias @ joint.weights + joint.bias, blocks=1
-    )
+    weights = first.weights @ joint.weights
+    joint = replace(joint, weights=weights, bias=first.bias @ joint.weights + joint.bias, blocks=1)
     *hidden, last = list(chain(first.hidden, [joint], second.layers[1:]))
     return Network(hidden, last.weights, last.bias)
 
@@ -62,7 +70,7 @@ def merged(functions: Sequence[Function]) -> tuple[Function, list[Array]]:
         *before, last = stages_of(function)
         if isinstance(last, Network) and not before and len({layer.activation for layer in last.hidden}) <= 1:
             kinds[_networks, last.hidden[0].activation if last.hidden else "relu"].append(k)
-        elif isinstance(last, TreeEnsemble) and len(before) <= 1 and all(isinstance(each, Affine) for each in before):
+        elif _is_ensemble(function):
             kinds[_ensembles, None].append(k)
         else:
             kinds[None, k].append(k)
@@ -71,6 +79,24 @@ def merged(functions: Sequence[Function]) -> tuple[Function, list[Array]]:
     ends = np.cumsum([functions[k].n_outputs for k in order])
     places = dict(zip(order, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     return Stack(*parts) if len(parts) > 1 else parts[0], [places[k] for k in range(len(functions))]
+
+
+def _is_ensemble(function: Function) -> bool:
+    *before, last = stages_of(function)
+    return isinstance(last, TreeEnsemble) and len(before) <= 1 and all(isinstance(each, Affine) for each in before)
+
+
+def combined(functions: Sequence[Function], weights: Array, bias: Array) -> Function:
+    """`[all the functions' outputs] @ weights + bias`. The trees among them take their weights into their leaves."""
+    shares = np.split(weights, np.cumsum([function.n_outputs for function in functions])[:-1])
+    trees = [(each, share) for each, share in zip(functions, shares, strict=True) if _is_ensemble(each)]
+    others = [(each, share) for each, share in zip(functions, shares, strict=True) if not _is_ensemble(each)]
+    if trees:
+        ensembles, weights_of_trees = zip(*trees, strict=True)
+        others.append((_ensembles(ensembles, weights_of_trees, bias), np.eye(len(bias))))
+    whole, places = merged([function for function, _ in others])
+    matrix = np.vstack([share for _, share in others])[np.argsort(np.concatenate(places))]
+    return chained(whole, Affine(matrix.T, bias * (not trees)))
 
 
 def _networks(networks: list[Any]) -> Network:
@@ -96,8 +122,8 @@ def _networks(networks: list[Any]) -> Network:
     return Network(layers[:-1], layers[-1].weights, layers[-1].bias)
 
 
-def _ensembles(functions: list[Function]) -> Function:
-    """Columns that several ensembles compute alike are computed once."""
+def _ensembles(functions: Sequence[Function], weights: Sequence[Array] = (), bias: Array | float = 0.0) -> Function:
+    """Side by side, or summed with `weights`. Columns that several ensembles compute alike are computed once."""
     count, chains = functions[0].n_inputs, list(map(stages_of, functions))
     identity = Affine(sparse.eye_array(count), np.zeros(count))
     maps: list[Any] = [stages[0] if len(stages) > 1 else identity for stages in chains]
@@ -115,6 +141,11 @@ def _ensembles(functions: list[Function]) -> Function:
         return np.concatenate([getattr(each, name) + start for each, start in zip(ensembles, starts, strict=False)])
 
     columns = [np.where(each.column >= 0, own[each.column], -1) for each, own in zip(ensembles, places, strict=True)]
+    if weights:
+        value = np.vstack([each.value @ own for each, own in zip(ensembles, weights, strict=True)])
+        base = bias + np.sum([each.base @ own for each, own in zip(ensembles, weights, strict=True)], axis=0)
+    else:
+        value, base = block_diag(*(each.value for each in ensembles)), np.concatenate([each.base for each in ensembles])
     ensemble = TreeEnsemble(
         n_inputs=count,
         roots=renumbered("roots"),
@@ -122,8 +153,8 @@ def _ensembles(functions: list[Function]) -> Function:
         threshold=np.concatenate([each.threshold for each in ensembles]),
         left=renumbered("left"),
         right=renumbered("right"),
-        value=block_diag(*(each.value for each in ensembles)),
-        base=np.concatenate([each.base for each in ensembles]),
+        value=value,
+        base=base,
         blank_left=np.concatenate([each.blank_left for each in ensembles]),
     )
     return chained(*before, ensemble)

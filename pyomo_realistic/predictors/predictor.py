@@ -14,6 +14,7 @@ from ..errors import InputError, UnsupportedError
 from ..features import Features, listing, plain
 from ..numerics import AGREEMENT, FLOAT64_STEP, LEAST_PRECISION, Array
 from .caution import Caution
+from .domain import Domain
 from .function import Function
 from .intervals import Term
 from .links import LINKS, Link
@@ -35,7 +36,9 @@ class Predictor:
 
     `function` is any `Function` of the encoded features, such as a `Chain` of preprocessing and a model.
     A classifier has `classes`, and either one score for each class (the first of the largest wins) or a
-    single score (the second class wins when it is above zero, or at zero with `second_wins_ties`).
+    single score (the second class wins when it is above zero, or at zero with `second_wins_ties`). Of two classes,
+    the second must lead by `threshold`. With `votes`, the class scores are the second half of the scores, and the
+    probabilities are the first.
     `probability` says how scores become probabilities: `"logits"` by a sigmoid or softmax, `"shares"` as they are,
     `None` not at all. `precision` is the relative rounding error of the original's arithmetic. `shape` is that
     of one input.
@@ -54,6 +57,9 @@ class Predictor:
     #: For a committee: its held-out errors, and a predictor whose outputs are its means and then their spreads.
     caution: Caution | None = None
     with_spread: "Predictor | None" = None
+    threshold: float = 0.0
+    votes: bool = False
+    domain: Domain | None = None
     #: Reads it again. A pickle holds this call, and so the user's model, in place of our own objects.
     source: "partial[Predictor] | None" = None
 
@@ -80,14 +86,28 @@ class Predictor:
 
     def class_scores(self, scores: Array) -> Array:
         """One score for each class."""
+        if self.votes:
+            return scores[:, scores.shape[1] // 2 :]
         return np.hstack([np.zeros_like(scores), scores]) if self.single_score else scores
+
+    def standings(self, scores: Array) -> Array:
+        """The class scores less the threshold. The model predicts the class of the largest."""
+        standings = self.class_scores(scores)
+        return standings - [0, self.threshold] if self.threshold else standings
+
+    def winners(self, scores: Array) -> Array:
+        """The position of the predicted class."""
+        standings = self.standings(scores)
+        return 1 - standings[:, ::-1].argmax(axis=1) if self.second_wins_ties else standings.argmax(axis=1)
 
     @property
     def single_score(self) -> bool:
         return self.classes is not None and len(self.classes) == 2 and self.function.n_outputs == 1
 
     def probabilities(self, scores: Array) -> Array:
-        return LINKS["softmax"].values(self.class_scores(scores)) if self.probability == "logits" else scores
+        if self.probability == "logits":
+            return LINKS["softmax"].values(self.class_scores(scores))
+        return scores[:, : len(self.classes or ())] if self.votes else scores
 
     def probability_term(self, index: int) -> Term:
         """One class's probability, as a formula of `class_scores`."""
@@ -104,7 +124,8 @@ class Predictor:
     def require_committee(self) -> tuple[Caution, "Predictor"]:
         if self.caution is None or self.with_spread is None:
             raise InputError(
-                "Only a committee has a spread. Wrap the whole estimator or pipeline: Committee(estimator).fit(X, y)."
+                "Only a committee, or a Gaussian process with one RBF or Matern kernel, has a spread. Wrap the whole "
+                "estimator or pipeline: Committee(estimator).fit(X, y)."
             )
         return self.caution, self.with_spread
 
@@ -127,5 +148,5 @@ class Predictor:
         differences, sizes = np.abs(ours - theirs).max(axis=1), np.abs(ours).max(axis=1)
         allowed = AGREEMENT * max(self.precision, LEAST_PRECISION) * sizes
         if not (differences <= allowed).all():
-            allowed += self.rounding(points) * (np.maximum(sizes, 1) if self.link == "exp" else 1)
+            allowed += self.rounding(points) * (np.maximum(sizes, 1) if self.link in ("exp", "expm1") else 1)
         return differences <= allowed

@@ -206,6 +206,8 @@ class Problem:
 
     def predict(self, names: list[Name], predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:
         """For copies of one predictor. `spreads` are variables for a committee's spreads, or none."""
+        if predictor.domain is not None:
+            predictor.domain.confine(self.program, columns, predictor.features, names)
         whole = predictor.require_committee()[1] if spreads.size else predictor
         self.embed(whole.function, columns, np.hstack([scores, spreads]))
         self.uses += map(Use, names, [predictor] * len(names), columns, scores)

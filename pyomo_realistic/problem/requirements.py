@@ -115,10 +115,11 @@ class IsClass(Requirement):
         self._over_others = weights = np.delete(classes[self.index] - classes, self.index, axis=0)
         # The earlier class wins a tie.
         limits, strict = np.zeros(len(weights)), (np.arange(len(weights)) < self.index) ^ predictor.second_wins_ties
+        limits += predictor.threshold * (1 if self.index else -1)
         self._log_odds = None
         if self.probability is not None:
             if predictor.probability == "shares":
-                more, limit = classes[[self.index]], self.probability
+                more, limit = np.eye(1, weights.shape[1], self.index), self.probability
             else:
                 more, limit = weights, math.log(self.probability / (1 - self.probability))
                 self._log_odds = limit if len(weights) > 1 else None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..errors import UnsupportedError
-from ..features import Features, Flagged
+from ..errors import RealisticError, UnsupportedError
+from ..features import Features, Flagged, Verbatim
 from ..numerics import SLACK, Array
 from ..predictors.affine import Affine
 from ..predictors.differentiable import Differentiable
@@ -22,7 +22,17 @@ _HUGE_THRESHOLD = 1e30
 
 def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:
     """Raise unless the original agrees. `typical` is a centre and a spread for each encoded column."""
-    if not check_at(predictor, _points(predictor, typical), name):
+    if typical is None and any(isinstance(feature, Verbatim) for feature in predictor.features):
+        return  # Nothing tells what a step of the user's own would take. Each answer is still verified.
+    points = _points(predictor, typical)
+    try:
+        finite = check_at(predictor, points, name)
+    except ValueError as error:
+        if isinstance(error, RealisticError):
+            raise
+        # A step such as `exp` overflows at the far points, and the next one refuses that.
+        finite = check_at(predictor, points[:_POINTS], name)
+    if not finite:
         raise UnsupportedError(f"The {name} gives NaN or infinite outputs. Check its weights.")
 
 
@@ -33,7 +43,7 @@ def takes_blanks(predictor: Predictor, typical: tuple[Array, Array]) -> bool:
         return True
     points = _points(predictor, typical)[:_POINTS]
     for j, feature in enumerate(features):
-        if feature.takes_blanks:
+        if feature.takes_blanks and not isinstance(feature, Verbatim):
             points[rng.permutation(_POINTS)[: _POINTS // 3], features.columns(j)] = feature.blank_columns()
     try:
         return check_at(predictor, points, "model")
@@ -47,12 +57,19 @@ def _points(predictor: Predictor, typical: tuple[Array, Array] | None) -> Array:
         # Such a function is the model itself. It may be dear to run, and defined for positive inputs only.
         points = rng.uniform(size=(1 if features.width > _HUGE_INPUT else _POINTS, features.width))
     else:
-        centre, spread = _among_thresholds(
-            predictor.function, *typical or (np.zeros(features.width), np.ones(features.width))
-        )
+        usual = typical or (np.zeros(features.width), np.ones(features.width))
+        centre, spread = np.where(usual[1] > 0, _among_thresholds(predictor.function, *usual), usual)
         scales = np.append(np.ones(_POINTS), _SCALES)[:, None]
         points = centre + spread * scales * rng.standard_normal((len(scales), features.width))
+    if predictor.domain is not None:
+        points = _within(points, *predictor.domain)
     return _with_categories(points, features, rng)
+
+
+def _within(points: Array, lower: Array, upper: Array) -> Array:
+    """Points beyond a limit are mirrored in it."""
+    points = np.where(points < lower, 2 * lower - points, np.where(points > upper, 2 * upper - points, points))
+    return np.clip(points, lower, upper)
 
 
 def check_at(predictor: Predictor, points: Array, name: str) -> bool:
@@ -69,7 +86,7 @@ def check_at(predictor: Predictor, points: Array, name: str) -> bool:
         for at in np.flatnonzero(finite & ~predictor.agrees(points, scores, theirs)):
             raise _mismatch(name, theirs[at, :6], predictor.shown(scores)[at, :6])
         if predictor.classes is not None and len(predictor.classes) > 1:
-            votes, labels = predictor.class_scores(scores), predictor.original.labels(rows)
+            votes, labels = predictor.standings(scores), predictor.original.labels(rows)
             second, first = np.sort(votes, axis=1)[:, -2:].T
             winners = np.array(predictor.classes, dtype=object)[votes.argmax(axis=1)]
             for at in np.flatnonzero(finite & (labels != winners)):

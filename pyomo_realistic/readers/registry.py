@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from ..errors import InputError, InputTypeError, UnsupportedError
+from ..features import converted
 from ..predictors.predictor import Predictor
 from .check import check
-from .tabular import read_tabular
+from .tabular import read_any
 
 Reader = Callable[[Any], Any]
 
-_MOST_WRAPPERS = 100
+_MOST_WRAPPERS, _MOST_EXAMPLES = 100, 200
 _registered: list[tuple[Any, Reader]] = []
 
 
@@ -34,43 +37,83 @@ def register_reader(kind: type | Callable[[Any], bool], reader: Reader | None = 
 
 
 def read_predictor(
-    model: Any, *, input_shape: tuple[int, ...] | None = None, lipschitz: float | None = None
+    model: Any, *, input_shape: tuple[int, ...] | None = None, lipschitz: float | None = None, rows: Any = None
 ) -> Predictor:
     """Read a fitted model, and check the result against the model's own predictions.
 
-    `model` is an estimator or pipeline, a LightGBM or XGBoost booster, a torch module, an ONNX model (or its
-    bytes or path), or a kind given to `register_reader`. A `Predictor` is returned as it is.
+    `model` is an estimator or pipeline, a booster, a torch module, a Keras model, an OMLT network, an ONNX model (or
+    its bytes or path), or a kind given to `register_reader`. Anything else that has `predict`, and any function of a
+    batch of rows, is known through its values alone: its `function.obstacle` says why. A `Predictor` is returned as
+    it is.
 
     `input_shape` is the shape of one input, without the batch axis (torch and ONNX). `lipschitz` bounds the
-    change of each output by that multiple of the l2 distance between inputs (torch).
+    change of each output by that multiple of the l2 distance between inputs (torch). `rows` are examples of the
+    inputs, for a model that does not tell its features.
     """
     if isinstance(model, Predictor):
         _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
         return model
     name, model = type(model).__name__, _unwrap(model)
+    options: dict[str, Any] = {"input_shape": input_shape, "lipschitz": lipschitz}
     if isinstance(model, Predictor):
         check(read_predictor(model, input_shape=input_shape, lipschitz=lipschitz), name)
         return model
-    if _derives_from(model, "torch", "Module"):
+    if _is_torch(model):
         from .torch import read_torch
 
         predictor = read_torch(model, input_shape=input_shape, lipschitz=lipschitz)
-    elif isinstance(model, str | bytes | os.PathLike) or _derives_from(model, "onnx", "ModelProto"):
+    elif _is_onnx(model):
         from .onnx import load_onnx, read_onnx
 
         _refuse_options(model, lipschitz=lipschitz)
         model = load_onnx(model)  # The file may be gone by the time that a pickle is opened.
         check(predictor := read_onnx(model, input_shape=input_shape), name)
+    elif _is_layered(model):
+        from .layered import read_layered
+
+        _refuse_options(model, **options)
+        predictor = read_layered(model)
     else:
-        _refuse_options(model, input_shape=input_shape, lipschitz=lipschitz)
-        predictor, typical = read_tabular(model, _unwrap)
-        check(predictor, name, typical)
-    return replace(predictor, source=partial(read_predictor, model, input_shape=input_shape, lipschitz=lipschitz))
+        _refuse_options(model, **options)
+        options = {"rows": _examples(rows)}
+        predictor = read_any(model, name, _Inner(), options["rows"])
+    return replace(predictor, source=partial(read_predictor, model, **options))
 
 
-def read_for_inputs(model: Any, shape: tuple[int, ...]) -> Predictor:
-    """`read_predictor`, given the inputs' shape if the model cannot say its own."""
-    return read_predictor(model, input_shape=shape if _derives_from(_unwrap(model), "torch", "Module") else None)
+def read_for_inputs(model: Any, shape: tuple[int, ...], rows: Any = None) -> Predictor:
+    """`read_predictor`, given the inputs' shape and examples, in case the model cannot tell its own."""
+    return read_predictor(model, input_shape=shape if _is_torch(_unwrap(model)) else None, rows=rows)
+
+
+def _examples(rows: Any) -> Any:
+    """A few of the rows, as a frame. A pickle keeps them."""
+    if rows is None:
+        return None
+    frame = pd.DataFrame(converted(rows))
+    return frame.iloc[:: 1 + len(frame) // _MOST_EXAMPLES].infer_objects()
+
+
+class _Inner(dict[int, Any]):
+    """Reads each network inside an estimator, once, and applies the registered readers to its other parts."""
+
+    def __call__(self, model: Any) -> Any:
+        if id(model) not in self:
+            inner = _unwrap(model)
+            is_network = _is_torch(inner) or _is_onnx(inner) or _is_layered(inner)
+            self[id(model)] = model, read_predictor(inner) if is_network else inner
+        return self[id(model)][1]
+
+
+def _is_torch(model: Any) -> bool:
+    return _derives_from(model, "torch", "Module") and not _is_layered(model)
+
+
+def _is_onnx(model: Any) -> bool:
+    return isinstance(model, str | bytes | os.PathLike) or _derives_from(model, "onnx", "ModelProto")
+
+
+def _is_layered(model: Any) -> bool:
+    return _derives_from(model, "keras", "Model") or _derives_from(model, "omlt", "NetworkDefinition")
 
 
 def _unwrap(model: Any) -> Any:

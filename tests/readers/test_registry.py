@@ -94,8 +94,7 @@ def test_the_check_looks_far_from_the_centre(limit):
     model = Ridge().fit(*data("unit"))
     predict = model.predict
     model.predict = lambda X: predict(X.clip(-limit, limit))
-    with pytest.raises(UnsupportedError, match="cannot be read exactly"):
-        read_predictor(model)
+    assert "cannot be read exactly" in read_predictor(model).function.obstacle
 
 
 def test_the_check_looks_where_the_thresholds_are():
@@ -120,6 +119,6 @@ def test_lipschitz_does_not_apply_to_onnx():
 
 
 def test_no_framework_is_imported_up_front():
-    frameworks = {"torch", "lightgbm", "xgboost"}
+    frameworks = {"torch", "lightgbm", "xgboost", "catboost", "keras"}
     code = f"import sys, pyomo_realistic.readers; assert not {frameworks} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

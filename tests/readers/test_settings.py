@@ -1,4 +1,4 @@
-"""A setting or a stored field is read as the model uses it, or is refused by name."""
+"""A setting or a stored field is read as the model uses it, or is named as the obstacle to a proof."""
 
 import json
 from types import SimpleNamespace
@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators
 
-from pyomo_realistic.errors import UnsupportedError
 from pyomo_realistic.readers import read_predictor
-from pyomo_realistic.readers.tabular import reader, transformers
+from pyomo_realistic.readers.tabular import estimators, transformers
 from pyomo_realistic.readers.tabular.settings import unknown_settings
 from tests.zoo.tabular import boosting, data, histogram, lgbm, xgb
 
@@ -33,12 +32,11 @@ def later(cls, setting):
         (StandardScaler, "clip"),
     ],
 )
-def test_a_new_setting_is_refused_unless_it_is_at_its_default(cls, setting):
+def test_a_new_setting_is_an_obstacle_unless_it_is_at_its_default(cls, setting):
     X, y = data()
     step = later(cls, setting)(np.array([0, 1]))
     model = (make_pipeline(step, linear_model.Ridge()) if cls is StandardScaler else step).fit(X, y)
-    with pytest.raises(UnsupportedError, match=f"{cls.__name__} with {setting}=array"):
-        read_predictor(model)
+    assert f"{cls.__name__} with {setting}=array" in read_predictor(model).function.obstacle
     step.set_params(**{setting: None})
     np.testing.assert_allclose(read_predictor(model).predict(X)[:, 0], model.predict(X))
 
@@ -56,7 +54,7 @@ def test_each_setting_of_the_installed_scikit_learn_is_known():
     from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 
     asked = (transformers._encoder, transformers._selector)
-    kinds = {*reader._RULES, *reader._WRAPPERS, "Pipeline"}
+    kinds = {*estimators.RULES, *estimators.WRAPPERS, "Pipeline"}
     kinds |= {kind for kind, rule in transformers._RULES.items() if rule not in asked}
     assert not [
         (name, *setting) for name, cls in all_estimators() if name in kinds for setting in unknown_settings(cls)
@@ -65,16 +63,15 @@ def test_each_setting_of_the_installed_scikit_learn_is_known():
 
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
 def test_each_setting_of_the_installed_boosters_is_known(name):
-    library, kinds = pytest.importorskip(name), set(reader._BOOSTING[name].KINDS) - {"Booster"}
+    library, kinds = pytest.importorskip(name), set(estimators.BOOSTING[name].KINDS) - {"Booster"}
     assert not [(kind, *setting) for kind in kinds for setting in unknown_settings(getattr(library, kind))]
 
 
-def assert_refused_unless_empty(model, store, empty, full):
+def assert_obstacle_unless_empty(model, store, empty, full):
     store(empty)
-    read_predictor(model)
+    assert read_predictor(model).function.obstacle is None
     store(full)
-    with pytest.raises(UnsupportedError, match="stored field 'tilt'"):
-        read_predictor(model)
+    assert "stored field 'tilt'" in read_predictor(model).function.obstacle
 
 
 def test_a_new_field_of_lightgbm(monkeypatch):
@@ -84,7 +81,7 @@ def test_a_new_field_of_lightgbm(monkeypatch):
     def store(value):
         monkeypatch.setattr(booster, "model_to_string", lambda: text.replace("Tree=2\n", f"Tree=2\ntilt={value}\n"))
 
-    assert_refused_unless_empty(booster, store, "0 0", "0 0.5")
+    assert_obstacle_unless_empty(booster, store, "0 0", "0 0.5")
 
 
 def test_a_new_field_of_xgboost(monkeypatch):
@@ -93,15 +90,14 @@ def test_a_new_field_of_xgboost(monkeypatch):
     document = json.loads(booster.save_raw("json"))
     monkeypatch.setattr(booster, "save_raw", lambda _: json.dumps(document))
     tree = document["learner"]["gradient_booster"]["model"]["trees"][2]
-    assert_refused_unless_empty(booster, lambda value: tree.update(tilt=value), [0, 0], [0, 0.5])
+    assert_obstacle_unless_empty(booster, lambda value: tree.update(tilt=value), [0, 0], [0, 0.5])
 
 
 def test_a_new_field_of_scikit_learn():
     model = histogram().fit(*data())
     nodes = model._predictors[2][0].nodes
     model._predictors[2][0] = SimpleNamespace(nodes=append_fields(nodes, "tilt", np.ones(len(nodes)), usemask=False))
-    with pytest.raises(UnsupportedError, match="stored field 'tilt'"):
-        read_predictor(model)
+    assert "stored field 'tilt'" in read_predictor(model).function.obstacle
 
 
 def test_several_quantiles_come_in_the_order_that_xgboost_gives():

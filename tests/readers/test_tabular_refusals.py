@@ -1,9 +1,8 @@
-"""What cannot be read exactly is refused by name."""
+"""What cannot be read exactly is known by its values, with the obstacle named, or is refused."""
 
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge, RidgeClassifier
@@ -11,8 +10,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, PolynomialFeatures, StandardScaler
-from sklearn.svm import SVC, SVR
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 from pyomo_realistic.errors import InputError, InputTypeError, UnsupportedError
 from pyomo_realistic.readers import read_predictor
@@ -30,6 +29,7 @@ class Renamed(Ridge):
 
 class Squares(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
+        self.fitted_ = True
         return self
 
     def transform(self, X):
@@ -40,22 +40,20 @@ def before_ridge(*steps):
     return make_pipeline(*steps, Ridge())
 
 
-REFUSED = [
-    ("KNeighborsRegressor cannot be read", KNeighborsRegressor, "real"),
-    ("Clipped overrides `predict`", Clipped, "real"),
-    ("step PolynomialFeatures", lambda: before_ridge(PolynomialFeatures()), "real"),
-    ("step FunctionTransformer", lambda: before_ridge(FunctionTransformer(np.sin)), "real"),
+SEARCHED = [
+    ("KNeighborsRegressor", KNeighborsRegressor, "real"),
+    ("Clipped with its own `predict`", Clipped, "real"),
+    ("function sort of a FunctionTransformer", lambda: before_ridge(FunctionTransformer(np.sort)), "real"),
     ("step Squares", lambda: before_ridge(Squares()), "real"),
-    ("MinMaxScaler with clip=True", lambda: before_ridge(MinMaxScaler(clip=True)), "real"),
     ("SimpleImputer with missing_values=0", lambda: before_ridge(SimpleImputer(missing_values=0)), "real"),
     ("missing_values=0", lambda: make_pipeline(SimpleImputer(missing_values=0), forest()), "real"),
-    ("OneHotEncoder takes categories", lambda: before_ridge(StandardScaler(), OneHotEncoder()), "real"),
-    ("SVR with kernel='rbf'", SVR, "real"),
-    ("SVC with more than two classes", lambda: scaled(SVC(kernel="linear")), "three"),
+    (
+        "OneHotEncoder with categories",
+        lambda: before_ridge(StandardScaler(), OneHotEncoder(handle_unknown="ignore")),
+        "real",
+    ),
+    ("SVC with break_ties", lambda: scaled(SVC(break_ties=True)), "three"),
     ("init=Ridge", lambda: boosting(init=Ridge()), "real"),
-    ("refit=False", lambda: GridSearchCV(Ridge(), {"alpha": [1]}, cv=2, refit=False), "real"),
-    ("log1p", lambda: TransformedTargetRegressor(func=np.log1p, inverse_func=np.expm1), "positive"),
-    ("linear_tree=True", lambda: lgbm(linear_tree=True), "real"),
     ("regression sqrt", lambda: lgbm(reg_sqrt=True), "positive"),
     ("multiclassova", lambda: lgbm("LGBMClassifier", objective="multiclassova"), "three"),
     ("pred_early_stop=True", lambda: lgbm("LGBMClassifier", pred_early_stop=True), "binary"),
@@ -63,11 +61,18 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("message", "build", "target"), REFUSED, ids=[row[0] for row in REFUSED])
-def test_refused(message, build, target):
-    model = build().fit(*data(target=target))
-    with pytest.raises(UnsupportedError, match=message):
-        read_predictor(model)
+@pytest.mark.parametrize(("obstacle", "build", "target"), SEARCHED, ids=[row[0] for row in SEARCHED])
+def test_searched(obstacle, build, target):
+    X, y = data(target=target)
+    predictor = read_predictor(model := build().fit(X, y), rows=X)
+    assert obstacle in predictor.function.obstacle
+    found = predictor.predict(X)
+    np.testing.assert_allclose(predictor.winners(found) if predictor.classes else found[:, 0], model.predict(X))
+
+
+def test_a_search_that_was_not_refitted():
+    with pytest.raises(InputError, match="refit=False"):
+        read_predictor(GridSearchCV(Ridge(), {"alpha": [1]}, cv=2, refit=False).fit(*data()))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +107,7 @@ def test_unfitted(name, build):
         read_predictor(build())
 
 
-@pytest.mark.parametrize("model", [None, 3, {}, Ridge, StandardScaler(), lambda x: x])
+@pytest.mark.parametrize("model", [None, 3, {}, Ridge, StandardScaler()])
 def test_not_a_model(model):
     with pytest.raises(InputTypeError, match="fitted"):
         read_predictor(model)

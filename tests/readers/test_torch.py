@@ -56,7 +56,7 @@ def images():
 def test_zoo_equals_the_module(name, capfd, recwarn):
     module, X = CASES[name]()
     predictor = pickle.loads(pickle.dumps(read_exactly(module, X, input_shape=(X[0].size,))))
-    assert isinstance(predictor.function, Differentiable if name == "torch_gelu" else Network)
+    assert isinstance(predictor.function, Differentiable if name == "torch_mish" else Network)
     assert predictor.shape == X.shape[1:]
     points = X.reshape(len(X), -1)
     assert predictor.agrees(points, predictor.scores(points)).all()
@@ -194,7 +194,7 @@ def test_exported_files(dynamo, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("activation", "kind"), [(nn.ReLU, Network), (nn.GELU, Differentiable)])
+@pytest.mark.parametrize(("activation", "kind"), [(nn.ReLU, Network), (nn.Mish, Differentiable)])
 def test_torchscript(activation, kind):
     module = torch.jit.script(nn.Sequential(nn.Linear(3, 4), activation(), nn.Dropout(), nn.Linear(4, 2)))
     assert isinstance(read_exactly(module, samples(3), input_shape=(3,)).function, kind)
@@ -232,7 +232,7 @@ def test_gradients(dtype, batch_size):
 
 @pytest.mark.parametrize(("last", "link"), [(nn.Softmax(dim=-1), "softmax"), (nn.Sigmoid(), "sigmoid")])
 def test_scores_of_a_differentiable_module_come_before_its_link(last, link):
-    module, X = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Linear(8, 3), last, nn.Flatten()), samples(3)
+    module, X = nn.Sequential(nn.Linear(3, 8), nn.Mish(), nn.Linear(8, 3), last, nn.Flatten()), samples(3)
     predictor = read_exactly(module, X)
     assert predictor.link == link
     np.testing.assert_allclose(predictor.scores(X), outputs(module[:3], X), atol=1e-5)
@@ -247,7 +247,7 @@ def test_logits_of_a_structured_output(wrap, activation):
     np.testing.assert_allclose(predictor.predict(X), activation(torch.tensor(X)), atol=1e-6)
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Mish])
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 def test_other_types(dtype, activation):
     module = nn.Sequential(nn.Linear(3, 4), activation(), nn.Linear(4, 1)).to(dtype)
@@ -256,7 +256,7 @@ def test_other_types(dtype, activation):
     np.testing.assert_allclose(read_predictor(module).predict(samples(3)), expected, atol=tolerance)
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Mish])
 def test_module_is_left_as_it_was(activation):
     module = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), activation(), nn.Dropout(), nn.Linear(4, 1))
     module[3].eval()

@@ -1,7 +1,9 @@
 """Tiny seeded ONNX graphs and torch modules. Each case gives a model and sample inputs with a batch axis."""
 
+import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -243,3 +245,100 @@ def torch_tanh():
 def torch_gelu():
     nn = seeded_torch().nn
     return nn.Sequential(nn.Linear(3, 8), nn.GELU(), nn.Linear(8, 2)), samples(3)
+
+
+def smooth(activation, **options):
+    nn = seeded_torch().nn
+    layers = nn.Linear(3, 6), getattr(nn, activation)(**options), nn.Linear(6, 4), getattr(nn, activation)(**options)
+    module = nn.Sequential(*layers, nn.Linear(4, 1))
+    module[0].weight.data *= 4
+    return module, samples(3)
+
+
+CASES |= {
+    "torch_softplus": partial(smooth, "Softplus"),
+    "torch_elu": partial(smooth, "ELU", alpha=0.5),
+    "torch_silu": partial(smooth, "SiLU"),
+    "torch_gelu_by_tanh": partial(smooth, "GELU", approximate="tanh"),
+    "torch_mish": partial(smooth, "Mish"),
+}
+
+
+@case
+def onnx_erf_gelu():
+    g = Graph("batch", 3)
+    z = g.dense(g.x, 3, 5)
+    gate = g.Add(g.Erf(g.Div(z, np.float32(2**0.5))), np.float32(1))
+    return g.model(g.dense(g.Mul(g.Mul(z, np.float32(0.5)), gate), 5, 1)), samples(3)
+
+
+def seeded_keras():
+    seeded_torch()
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    keras = pytest.importorskip("keras")
+    keras.utils.set_random_seed(0)
+    return keras
+
+
+def shaken(model):
+    """Biases and running statistics start at values that would hide a mistake."""
+    rng = np.random.default_rng(0)
+    model.set_weights([w + 0.2 * rng.random(w.shape) if w.ndim == 1 else w for w in model.get_weights()])
+    return model
+
+
+@case
+def keras_sequential():
+    keras = seeded_keras()
+    layers = keras.layers
+    scaler = layers.Normalization(mean=[0.1, 0.2, 0.3], variance=[0.5, 2, 1])
+    hidden = (
+        layers.Dense(6, "relu"),
+        layers.BatchNormalization(),
+        layers.Dropout(0.5),
+        layers.Dense(4),
+        layers.LeakyReLU(),
+    )
+    return shaken(keras.Sequential([keras.Input((3,)), scaler, *hidden, layers.Dense(3, "softmax")])), samples(3)
+
+
+@case
+def keras_functional():
+    keras = seeded_keras()
+    first, second, shared = keras.Input((2,)), keras.Input((2,)), keras.layers.Dense(2, "swish")
+    inner = keras.Sequential([keras.layers.Dense(3), keras.layers.ReLU(max_value=0.5, negative_slope=0.1)])
+    both = keras.layers.Concatenate()([keras.layers.Add()([shared(first), second]), shared(second)])
+    return shaken(keras.Model([first, second], keras.layers.Dense(1)(inner(both)))), samples(4)
+
+
+@case
+def keras_conv_pool():
+    keras = seeded_keras()
+    layers = keras.layers
+    windows = layers.Conv2D(2, 2, padding="same", activation="relu"), layers.AveragePooling2D(2), layers.Flatten()
+    return shaken(keras.Sequential([keras.Input((2, 3, 1)), *windows, layers.Dense(1)])), samples(2, 3, 1)
+
+
+def omlt_network(activation, bounds=None):
+    from omlt import OffsetScaling
+    from omlt.neuralnet import NetworkDefinition
+    from omlt.neuralnet.layer import DenseLayer, InputLayer
+
+    rng = np.random.default_rng(0)
+    network = NetworkDefinition(OffsetScaling([0.1, 0.2, 0.3], [1, 2, 0.5], [100], [3]), unscaled_input_bounds=bounds)
+    layers = [
+        InputLayer([3]),
+        DenseLayer([3], [5], rng.normal(size=(3, 5)), rng.normal(size=5), activation=activation),
+        DenseLayer([5], [1], rng.normal(size=(5, 1)), rng.normal(size=1)),
+    ]
+    for k, layer in enumerate(layers):
+        network.add_layer(layer)
+        if k:
+            network.add_edge(layers[k - 1], layer)
+    return network, samples(3)
+
+
+CASES |= {"omlt_relu": partial(omlt_network, "relu"), "omlt_softplus": partial(omlt_network, "softplus")}
+SMOOTH = [
+    name for name in CASES if name.endswith(("softplus", "elu", "silu", "by_tanh", "functional")) and "relu" not in name
+]

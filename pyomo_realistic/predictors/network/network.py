@@ -31,12 +31,12 @@ class Network(Function):
         return self._forward(points)[0]
 
     def linearise(self, points: Array) -> tuple[Array, Pullback]:
-        scores, layers, values = self._forward(points)
+        scores, layers, states = self._forward(points)
 
         def pullback(weights: Array) -> Array:
             gradient = weights @ layers[-1].weights.T
-            for layer, value in zip(layers[-2::-1], values[::-1], strict=True):
-                gradient *= layer.mix(1, layer.rule.derivative(value))
+            for layer, state in zip(layers[-2::-1], states[::-1], strict=True):
+                gradient *= layer.mix(1, layer.rule.derivative(*state))
                 gradient = layer.backward(gradient)
             return gradient
 
@@ -45,11 +45,11 @@ class Network(Function):
     def pattern(self, points: Array) -> Array:
         if self.degree is None:
             return points
-        signs = [value > 0 for value in self._forward(points)[2]]
+        signs = [value > 0 for _, value in self._forward(points)[2]]
         return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
 
     def magnitude(self, points: Array) -> Array:
-        hidden = self._forward(points)[2][-1:] or [points]
+        hidden = [value for _, value in self._forward(points)[2][-1:]] or [points]
         return super().magnitude(points) + (np.abs(hidden[0]) @ self.layers[-1].magnitudes).max(axis=1)
 
     def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Network":
@@ -89,13 +89,13 @@ class Network(Function):
             intercept = (intercept * gain) @ following.weights + following.bias
         return Cell(where.lower[0], where.upper[0], slope, intercept, np.hstack(facets), np.hstack(offsets))
 
-    def _forward(self, points: Array) -> tuple[Array, Sequence[Layer], list[Array]]:
-        """The scores, the layers in the precision of `points`, and each activation's values."""
+    def _forward(self, points: Array) -> tuple[Array, Sequence[Layer], list[tuple[Array, Array]]]:
+        """The scores, the layers in the precision of `points`, and each activation's arguments and values."""
         layers = [layer.single for layer in self.layers] if points.dtype == np.float32 else self.layers
-        values = []
+        states = []
         for layer in layers[:-1]:
             z = layer.forward(points)
             z += layer.bias
-            values.append(layer.rule.value(z))
-            points = layer.mix(z, values[-1])
-        return points @ layers[-1].weights + layers[-1].bias, layers, values
+            states.append((z, layer.rule.value(z)))
+            points = layer.mix(z, states[-1][1])
+        return points @ layers[-1].weights + layers[-1].bias, layers, states

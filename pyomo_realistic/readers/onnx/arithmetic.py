@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from ...errors import UnsupportedError
+from .gates import gated
 from .operation import Labels, Operation, operator
 from .tensors import Tensor, Value, activate, add, blockwise, divide, largest, maximum, relu, scale
 
 _NO_LIMIT = float(np.finfo(np.float32).max)  # Clip's default, which exporters also write out.
+_SELU = 1.6732632423543772, 1.0507009873554805
 
 
 @operator("Add", "Sum")
@@ -36,6 +38,8 @@ def _neg(op: Operation) -> Tensor:
 
 @operator("Mul")
 def _mul(op: Operation) -> Tensor:
+    if all(isinstance(factor, Tensor) for factor in op.inputs) and (product := gated(*op.inputs)):
+        return product
     varying = 0 if isinstance(op.inputs[0], Tensor) else 1
     return scale(op.inputs[varying], op.constant(1 - varying))
 
@@ -165,9 +169,31 @@ def _clipped(x: Tensor, low: float, high: float) -> Tensor:
     return above if high >= _NO_LIMIT else add(above, scale(relu(add(x, -high)), -1))
 
 
-@operator("Tanh", "Sigmoid", "Exp")
+@operator("Tanh", "Sigmoid", "Softplus", "Exp", "Erf")
 def _smooth(op: Operation) -> Tensor:
     return activate(op.tensor(), op.kind.lower())
+
+
+@operator("Gelu")
+def _gelu(op: Operation) -> Tensor:
+    return activate(op.tensor(), "tanh_gelu" if op.setting("approximate") == "tanh" else "gelu")
+
+
+@operator("Swish")
+def _swish(op: Operation) -> Tensor:
+    rate = op.setting("alpha", default=1.0)
+    return scale(activate(scale(op.tensor(), rate), "silu"), 1 / rate)
+
+
+@operator("Elu", "Selu", "Celu")
+def _elu(op: Operation) -> Tensor:
+    x, (alpha, gamma) = op.tensor(), _SELU if op.kind == "Selu" else (1.0, 1.0)
+    alpha, gamma = op.setting("alpha", default=alpha), op.setting("gamma", default=gamma)
+    if op.kind == "Celu":
+        return scale(activate(scale(x, 1 / alpha), "elu"), alpha)
+    # The plain ELU is smooth. Any other has a kink at zero.
+    curved = scale(activate(x, "elu"), alpha)
+    return scale(curved if alpha == 1 else add(curved, scale(relu(x), 1 - alpha)), gamma)
 
 
 @operator("Softmax", "LogSoftmax")

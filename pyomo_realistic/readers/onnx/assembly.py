@@ -73,6 +73,8 @@ def _schedule(vectors: Sequence[Vector]) -> tuple[dict[Vector, int], list[str]]:
     depth: dict[Vector, int] = {}
     activations: list[str] = []
     for vector in vectors:
+        if vector.kind == "erf":
+            raise UnsupportedError("The ONNX operator Erf is supported only within a GELU.")
         if vector.kind in _FINAL_ONLY:
             raise UnsupportedError(
                 f"The ONNX operator {_FINAL_ONLY[vector.kind]} is supported only as the last step of a graph, "

@@ -41,7 +41,7 @@ def read_onnx(model: Any, *, input_shape: Sequence[int] | None = None) -> Predic
     if not any(isinstance(value, Tensor) for value in values):
         raise InputError("The outputs of the ONNX graph do not depend on its input.")
 
-    scores, link = _before_link(concatenate(values))
+    scores, link = before_link(concatenate(values))
     original = Runtime(model, signature, list(outputs), link=link)
     regressor = any(node.domain == "ai.onnx.ml" for node in model.graph.node) or model.producer_name == "skl2onnx"
     return Predictor(
@@ -65,7 +65,7 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
         if isinstance(value, Tensor) and value.size == shown.size and labels.scores.vector in value.vector.ancestry():
             source, shown = candidate, value
     logits = _logits(shown)
-    scores, link = _before_link(shown) if logits is None else (logits, cast(Link, "identity"))
+    scores, link = before_link(shown) if logits is None else (logits, cast(Link, "identity"))
     return Predictor(
         signature.features(),
         _function(scores),
@@ -81,7 +81,7 @@ def _classifier(model: onnx.ModelProto, signature: Signature, outputs: dict[str,
 
 def _logits(probabilities: Tensor) -> Tensor | None:
     """The scores behind class probabilities, if a softmax or sigmoid gives them: one for two classes."""
-    scores, link = _before_link(probabilities)
+    scores, link = before_link(probabilities)
     if link == "softmax":
         return add(scores[1:], scale(scores[:1], -1)) if scores.size == 2 else scores
     if (found := affine(probabilities)) and found[0].kind == "sigmoid":
@@ -91,7 +91,7 @@ def _logits(probabilities: Tensor) -> Tensor | None:
     return None
 
 
-def _before_link(output: Tensor) -> tuple[Tensor, Link]:
+def before_link(output: Tensor) -> tuple[Tensor, Link]:
     vector, index = output.vector, output.index.ravel()
     whole = np.array_equal(np.sort(index), np.arange(vector.size))
     if vector.kind in ("sigmoid", "exp") or (vector.kind in ("softmax", "log_softmax") and whole):

@@ -4,9 +4,28 @@ from typing import Any
 
 from ...errors import InputError, UnsupportedError
 
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "imblearn")
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "imblearn", "catboost")
 _PREDICTING = {"predict", "predict_proba", "decision_function", "transform", "inverse_transform"}
 _MIXINS = ("BaseEstimator", "Mixin")
+
+
+class Obstacle(UnsupportedError):
+    """A part of a model that cannot be read exactly. `what` names it."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        super().__init__(what, advice)
+        self.what, self.advice = what, advice
+
+    def __str__(self) -> str:
+        return f"{self.what[0].upper()}{self.what[1:]} cannot be read exactly. {self.advice}".rstrip()
+
+
+class Unusable(UnsupportedError):
+    """A model that cannot even be searched."""
+
+
+def unusable(model: Any, what: str, advice: str) -> Unusable:
+    return Unusable(f"{type(model).__name__} with {what} is not supported. {advice}")
 
 
 def library_classes(cls: type) -> list[Any]:
@@ -25,10 +44,7 @@ def kind_of(model: Any) -> str | None:
         return None
     own = [base for base in bases[: bases.index(classes[0])] if _package(base) not in _LIBRARIES]
     if overridden := _PREDICTING & {name for base in own for name in vars(base)}:
-        raise UnsupportedError(
-            f"{type(model).__name__} overrides `{min(overridden)}` of {classes[0].__name__}, so its "
-            "parameters do not say what it computes. Give it a reader with `register_reader`."
-        )
+        raise refusal(model, f"its own `{min(overridden)}`", "Give it a reader with `register_reader`.")
     return classes[0].__name__
 
 
@@ -47,9 +63,13 @@ def require_fitted(model: Any) -> None:
     try:
         check_is_fitted(model)
     except NotFittedError as error:
-        raise InputError(f"The {type(model).__name__} is not fitted. Call its `fit` first.") from error
+        raise untrained(model) from error
 
 
-def refusal(model: Any, what: str, advice: str = "") -> UnsupportedError:
+def untrained(model: Any) -> InputError:
+    return InputError(f"The {type(model).__name__} is not fitted. Train it first.")
+
+
+def refusal(model: Any, what: str, advice: str = "") -> Obstacle:
     """The error for a setting of a model that is otherwise supported."""
-    return UnsupportedError(f"{type(model).__name__} with {what} cannot be read exactly. {advice}".rstrip())
+    return Obstacle(f"{type(model).__name__} with {what}", advice)

@@ -16,7 +16,7 @@ import pandas as pd
 from ...features import listing
 from ...numerics import Array
 from .columns import category_index
-from .kinds import refusal
+from .kinds import unusable
 
 # The evidence that a column held a list's codes. Labels that are not numbers cannot be confused with a numeric
 # column's values in silence, so for them the usual case outweighs an exact span.
@@ -46,7 +46,7 @@ def categories(model: Any, header: dict[str, str], footer: str) -> dict[int, pd.
     totals = _totals(evidence)
     lists, positions = np.nonzero(totals == totals.max())
     if totals.max() < 0 or len(lists) != len(stored):
-        raise refusal(model, "pandas `category` columns that cannot be told from its other columns", _ADVICE)
+        raise unusable(model, "pandas `category` columns that cannot be told from its other columns", _ADVICE)
     if positions.tolist() != categorical and (totals >= 0).sum() > len(stored):
         names = np.array(header["feature_names"].split(" "))[positions]
         warnings.warn(

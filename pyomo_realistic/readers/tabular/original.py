@@ -3,13 +3,15 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ...numerics import Array
-from .kinds import refusal
+from .kinds import unusable
 
 
 def call(method: Callable[[Any], Any], data: Any) -> Any:
@@ -19,32 +21,37 @@ def call(method: Callable[[Any], Any], data: Any) -> Any:
         return method(data)
 
 
+def dense_floats(values: Any) -> Array:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+
+
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    """An `Original` for scikit-learn's interface. `values` calls `method`.
+    """An `Original` for scikit-learn's interface. `values` calls `method`, or `method(model, table)`.
 
     `dtypes` holds those of the categorical features, by position. `ignored` features are set to zero, and a
     missing label is None in those of `none_for_nan`.
     """
 
     model: Any
-    method: str
+    method: str | Callable[[Any, Any], Array]
     named: bool
     dtypes: dict[int, Any]
     ignored: tuple[int, ...]
     none_for_nan: tuple[int, ...] = ()
 
     def values(self, rows: pd.DataFrame) -> Array:
-        values = call(getattr(self.model, self.method), self._table(rows))
+        method = getattr(self.model, self.method) if isinstance(self.method, str) else partial(self.method, self.model)
+        values = call(method, self.table(rows))
         return np.asarray(values, dtype=float).reshape(len(rows), -1)
 
     def labels(self, rows: pd.DataFrame) -> Array:
-        labels = np.asarray(call(self.model.predict, self._table(rows)))
+        labels = np.asarray(call(self.model.predict, self.table(rows)))
         if labels.size != len(rows):
-            raise refusal(self.model, "several labels for each row", "Fit one classifier for each label.")
+            raise unusable(self.model, "several labels for each row", "Fit one classifier for each label.")
         return labels.ravel()
 
-    def _table(self, rows: pd.DataFrame) -> Any:
+    def table(self, rows: pd.DataFrame) -> Any:
         """Always a copy, since a step with `copy=False` writes into its input."""
         if not self.dtypes and not self.ignored:
             return rows.copy() if self.named else rows.to_numpy(copy=True)

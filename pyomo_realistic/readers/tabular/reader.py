@@ -1,168 +1,129 @@
-"""Estimators, pipelines and boosters: follow the steps, then fold them into the last."""
+"""Estimators, pipelines and boosters as predictors."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...errors import InputTypeError, UnsupportedError
-from ...features import Features, Flagged
+from ...errors import InputError
+from ...features import Features, Verbatim
 from ...numerics import Array
-from ...predictors.predictor import Predictor
-from ...predictors.stages import Chain
-from ..check import takes_blanks
-from . import lightgbm, sklearn_networks, sklearn_trees, xgboost
-from .columns import Column, Mixture, Schema, Table, entering
-from .folding import fold_function, sources
-from .kinds import kind_of, library_of, refusal, require_fitted
-from .original import Estimator
-from .reading import Forest, Reading, side_by_side
+from ...predictors.caution import Caution
+from ...predictors.predictor import Original, Predictor
+from ..check import check, takes_blanks
+from .columns import Computed, Schema, Table, joined
+from .compiling import compiled, uses_of
+from .estimators import BOOSTING, Unwrap, read_estimator
+from .kinds import kind_of, library_of
+from .original import Estimator, call, dense_floats
+from .reading import Reading
 from .schema_features import Ignored, features_of
-from .settings import require_known_settings
-from .transformers import pipeline_steps, steps_of, transform
-from .tree_columns import fold_forest
-
-Unwrap = Callable[[Any], Any]
-
-_RULES = sklearn_networks.RULES | sklearn_trees.RULES
-_BOOSTING: dict[str | None, Any] = {"lightgbm": lightgbm, "xgboost": xgboost}
-_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV", "BaseSearchCV")
-_WRAPPERS = (*_SEARCHES, "RANSACRegressor", "TransformedTargetRegressor", "MultiOutputRegressor")
+from .transformers import pipeline_steps
 
 
-def read_tabular(model: Any, unwrap: Unwrap) -> tuple[Predictor, tuple[Array, Array]]:
-    """The predictor, and a typical centre and spread of each encoded column.
-
-    `unwrap` applies the registered readers, to the estimators inside `model`.
-    """
-    reading = _read(model, None, unwrap)
-    predictor = _predictor(model, reading, native=True)
-    typical = _typical(list(sources(reading.table.columns)), predictor.features)
-    if not takes_blanks(predictor, typical):
-        predictor = _predictor(model, reading, native=False)
-    return predictor, typical
+def read_tabular(model: Any, name: str, unwrap: Unwrap, schema: Schema, rows: pd.DataFrame | None) -> Predictor:
+    """The checked predictor. `schema` takes what is learned of the features, even if the reading then fails."""
+    reading = read_estimator(model, Table(schema, ()), unwrap)
+    predictor = _predictor(model, reading, unwrap, native=True)
+    typical = _typical(reading.stage, predictor.features, rows)
+    if typical is not None and not takes_blanks(predictor, typical):
+        predictor = _predictor(model, reading, unwrap, native=False)
+    check(predictor, name, typical)
+    return predictor
 
 
-def _predictor(model: Any, reading: Reading, *, native: bool) -> Predictor:
-    schema, columns = reading.table.schema, reading.table.columns
-    split = [each for each in columns if isinstance(each, Column) and isinstance(reading.body, Forest)]
-    features = features_of(schema, split, sources([each for each in columns if each not in split]), native=native)
-    fold: Any = fold_forest if isinstance(reading.body, Forest) else fold_function
-    stages = [*fold(reading.body, columns, features), *reading.after]
-
+def _predictor(model: Any, reading: Reading, unwrap: Unwrap, *, native: bool) -> Predictor:
+    schema, stage = reading.table.schema, reading.stage
+    features, domain = features_of(schema, stage, native=native)
     if kind_of(model) == "Booster":
-        model = _BOOSTING[library_of(model)].as_estimator(model, reading)
+        model = BOOSTING[library_of(model)].as_estimator(model, reading)
     method = "predict_proba" if reading.probability else "decision_function" if reading.classes else "predict"
-    ignored = tuple(j for j, feature in enumerate(features) if isinstance(feature, Ignored))
-    none_for_nan = tuple(j for j, blank in schema.blanks.items() if blank is None)
-    return Predictor(
+    original = original_of(model, reading.ask or method, schema, features)
+    predictor = Predictor(
         features,
-        Chain(*stages) if len(stages) > 1 else stages[0],
-        Estimator(model, method, features.named, schema.dtypes, ignored, none_for_nan),
+        compiled(stage, features),
+        original,
         link=reading.link,
         classes=reading.classes,
         probability=reading.probability,
         shows_probabilities=reading.probability is not None,
         precision=reading.precision,
         second_wins_ties=reading.second_wins_ties,
+        threshold=reading.threshold,
+        domain=domain,
     )
+    if reading.spread is not None:
+        both = compiled(Reading.of(joined([reading.scores(), reading.spread])).stage, features)
+        with_spread = replace(predictor, function=both, original=replace(original, method=_with_deviation))
+        return replace(predictor, caution=Caution(normal=True), with_spread=with_spread)
+    # A network has none of an estimator's methods, so it is asked by itself.
+    last = unwrap(model.steps[-1][1]) if kind_of(model) == "Pipeline" else None
+    if isinstance(last, Predictor) and (last.shape is not None or not hasattr(model.steps[-1][1], "fit")):
+        piped = _Piped(original, pipeline_steps(model, slice(-1)), last.original, last.features.names)
+        return replace(predictor, original=piped, shows_probabilities=last.shows_probabilities)
+    return predictor
 
 
-def _read(model: Any, table: Table | None, unwrap: Unwrap) -> Reading:
-    def inner(estimator: Any, table: Table | None) -> Reading:
-        return _read(unwrap(estimator), table, unwrap)
-
-    if isinstance(model, Predictor):
-        return _registered(model, table)
-    kind, boosting = kind_of(model) or "", _BOOSTING.get(library_of(model))
-    if kind == "Pipeline":
-        for step in pipeline_steps(model, slice(-1)):
-            table = transform(step, table)
-        return inner(model.steps[-1][1], table)
-    if kind == "FrozenEstimator":
-        return inner(model.estimator, table)
-    if kind not in (*_RULES, *_WRAPPERS, *(boosting.KINDS if boosting else ())):
-        raise _unknown(model)
-    if kind != "Booster":
-        require_fitted(model)
-        require_known_settings(model)
-
-    if boosting:
-        return boosting.read(model, table)
-    if kind in _SEARCHES:
-        if not model.refit:
-            raise refusal(model, "refit=False", "Fit an estimator with its `best_params_`.")
-        return inner(model.best_estimator_, table)
-    if kind == "RANSACRegressor":
-        return inner(model.estimator_, entering(table, model))
-    if kind == "TransformedTargetRegressor":
-        return _undo_target(model, inner(model.regressor_, table))
-    if kind == "MultiOutputRegressor":
-        first = inner(model.estimators_[0], table)
-        table = table or first.table.schema.table()
-        return side_by_side([first, *(inner(other, table) for other in model.estimators_[1:])], model)
-    return _RULES[kind](model, entering(table, model))
+def original_of(model: Any, method: Any, schema: Schema, features: Features) -> Estimator:
+    ignored = tuple(j for j, feature in enumerate(features) if isinstance(feature, Ignored))
+    none_for_nan = tuple(j for j, blank in schema.blanks.items() if blank is None)
+    return Estimator(model, method, features.named, schema.dtypes, ignored, none_for_nan)
 
 
-def _registered(predictor: Predictor, table: Table | None) -> Reading:
-    """What a registered reader made of the last step."""
-    features = predictor.features
-    table = entering(table, predictor, len(features), features.names if features.named else None)
-    columns: list[Any] = []
-    for column, feature in zip(table.columns, features, strict=True):
-        labels = feature.categories
-        if isinstance(feature, Flagged):
-            columns += [column, Mixture((), np.empty(0), 0.0)]
-            continue
-        columns += (
-            [column]
-            if labels is None
-            else table.schema.recode(column, pd.Index(labels), np.eye(len(labels)), predictor)
-        )
-    meaning = predictor.link, predictor.classes, predictor.probability, predictor.precision, predictor.second_wins_ties
-    return Reading(table.holding(columns), predictor.function, *meaning)
+def _with_deviation(model: Any, table: Any) -> Array:
+    return np.column_stack(model.predict(table, return_std=True))
 
 
-def _unknown(model: Any) -> Exception:
-    if isinstance(model, type):
-        return InputTypeError(f"{model.__name__} is a class. Give a fitted instance of it.")
-    if not hasattr(model, "predict"):
-        return InputTypeError(
-            f"A {type(model).__name__} is not a model that predicts. Give a fitted estimator or pipeline, a "
-            "booster, a torch module or an ONNX model, or add the kind with `register_reader`."
-        )
-    return UnsupportedError(
-        f"{type(model).__name__} cannot be read. Supported estimators are linear models, multilayer "
-        "perceptrons, trees, forests and boosted trees. `register_reader` adds a kind."
-    )
+@dataclass(frozen=True, eq=False)
+class _Piped:
+    """A pipeline's steps, and then the original of its last."""
+
+    whole: Estimator
+    steps: list[Any]
+    last: Original
+    names: list[Any]
+
+    def values(self, rows: pd.DataFrame) -> Array:
+        return self.last.values(self._transformed(rows))
+
+    def labels(self, rows: pd.DataFrame) -> Array:
+        return self.last.labels(self._transformed(rows))
+
+    def _transformed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        table = self.whole.table(rows)
+        for step in self.steps:
+            table = call(step.transform, table)
+        return pd.DataFrame(dense_floats(table), columns=self.names)
 
 
-def _undo_target(model: Any, reading: Reading) -> Reading:
-    """A TransformedTargetRegressor: an optional logarithm, then scalers."""
-    steps = steps_of(model.transformer_)
-    if steps and reading.link != "identity":
-        raise refusal(model, f"a regressor that has its own {reading.link} link")
-    if steps and kind_of(steps[0]) == "FunctionTransformer" and steps[0].inverse_func is np.exp:
-        steps, reading = steps[1:], replace(reading, link="exp")
-    targets = Schema(reading.n_outputs, None).table()
-    for step in steps:
-        if not (kind_of(step) or "").endswith("Scaler"):
-            name = getattr(getattr(step, "func", None), "__name__", type(step).__name__)
-            raise refusal(model, f"the transform {name}", "Use a scaler, or func=np.log and inverse_func=np.exp.")
-        targets = transform(step, targets)
-    slope, intercept = np.transpose([column.line() for column in sources(targets.columns)])
-    return reading.scaled(1 / slope, -intercept / slope)
-
-
-def _typical(used: list[Column], features: Features) -> tuple[Array, Array]:
-    """Where the scalers put zero, and what they make one unit."""
+def _typical(last: Computed, features: Features, rows: pd.DataFrame | None) -> tuple[Array, Array] | None:
+    """Where the steps put zero, and what they make one unit. A feature of any type stays at an example."""
     centre, spread = np.zeros(features.width), np.ones(features.width)
-    for column in used:
-        if features[column.feature].categories is None:
+    for column in dict.fromkeys(column for column, _, _ in uses_of(last)):
+        if features[column.feature].categories is not None or not column.steps or column.indicator:
+            continue
+        if column.is_curved:
+            middle, beyond = column.sources_of(np.array([0.5, 0.9]))[0]
+        else:
             slope, intercept = column.line()
-            if column.scalers and slope:
-                at = features.starts[column.feature]
-                centre[at], spread[at] = -intercept / slope, abs(1 / slope)
+            middle, beyond = (np.array([0, 1]) - intercept) / slope if slope else (0, 0)
+        if np.isfinite([middle, beyond]).all() and beyond != middle:
+            centre[features.starts[column.feature]], spread[features.starts[column.feature]] = (
+                middle,
+                abs(beyond - middle),
+            )
+    for j, feature in enumerate(features):
+        if isinstance(feature, Verbatim):
+            if (example := aligned(rows, features)) is None:
+                return None
+            centre[features.columns(j)], spread[features.columns(j)] = feature.encode(example.iloc[:1, j])[0], 0
     return centre, spread
+
+
+def aligned(rows: pd.DataFrame | None, features: Features) -> pd.DataFrame | None:
+    """The rows as these features, or None if they do not match. Whoever matches the inputs then says why."""
+    try:
+        return None if rows is None else features.frame(rows).infer_objects()
+    except InputError:
+        return None

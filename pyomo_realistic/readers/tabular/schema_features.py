@@ -1,16 +1,18 @@
 """The user's features, as the steps have shown them, each with the form that a missing value takes in it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...features import BLANK, Feature, Features, Flagged
+from ...features import BLANK, Feature, Features, Flagged, Hashed
 from ...numerics import Array
-from .columns import Column, Schema
+from ...predictors.domain import Domain
+from .columns import Column, Computed, Schema
+from .compiling import uses_of
+from .unread import UnreadStep
 
 
 @dataclass(frozen=True)
@@ -22,33 +24,47 @@ class Ignored(Feature):
         return np.where(np.isfinite(numbers), numbers, 0.0)[:, None]
 
 
-def features_of(schema: Schema, split: Iterable[Column], computed: Iterable[Column], *, native: bool) -> Features:
-    """Trees `split` some columns, and the others are `computed` with. `native` says whether the trees take NaN."""
+def features_of(schema: Schema, last: Computed, *, native: bool) -> tuple[Features, Domain | None]:
+    """`native` says whether the trees take NaN."""
     uses: dict[int, list[Column]] = defaultdict(list)
     in_arithmetic = set()
-    for column in computed:
-        uses[column.feature].append(column)
-        in_arithmetic.add(column.feature)
-    for column in split:
-        uses[column.feature].append(column)
-    features = []
+    for column, stage, splits in uses_of(last):
+        if not isinstance(stage.body, UnreadStep):
+            uses[column.feature].append(column)
+            in_arithmetic |= set() if splits else {column.feature}
+    features, limits = [], []
     for j, name in enumerate(schema.names or range(schema.count)):
-        labels, own = schema.labels.get(j), uses[j]
+        labels, own, kind = schema.labels.get(j), uses[j], schema.kinds.get(j)
+        ends = np.array([(-np.inf, np.inf), *(column.domain() for column in own if labels is None)])
+        low, high = ends[:, 0].max(), ends[:, 1].min()
         if not own:
-            features.append(Ignored(name) if labels is None else Feature(name, labels))
+            feature = Ignored(name) if labels is None else Feature(name, labels)
         elif j in in_arithmetic:
             filled = j in schema.blanks and all(column.is_filled for column in own)
-            features.append(_filled(name, labels, own) if filled else Feature(name, labels))
+            feature = _filled(name, labels, own, float(np.clip(1, low, high))) if filled else Feature(name, labels)
         else:
             takes = all(column.is_filled or (native and column.blank is not None) for column in own)
-            features.append(Feature(name, labels, BLANK if takes else None))
-    return Features(features, named=schema.names is not None)
+            feature = Feature(name, labels, BLANK if takes else None)
+        if isinstance(kind, Hashed):
+            feature = replace(kind, name=name)
+        elif kind is not None and labels is None:
+            feature = replace(
+                kind, name=name, fill=None if isinstance(feature, Flagged) else feature.fill if own else 0.0
+            )
+        features.append(feature)
+        limits += [(low, high), *[(-np.inf, np.inf)] * (feature.width - 1)]
+    domain = Domain(*np.transpose(limits)) if np.isfinite(limits).any() else None
+    return Features(features, named=schema.names is not None), domain
 
 
-def _filled(name: Any, labels: tuple[Any, ...] | None, uses: list[Column]) -> Feature:
+def _filled(name: Any, labels: tuple[Any, ...] | None, uses: list[Column], stand_in: float) -> Feature:
     """A missing value is the same input as its fill only if every use of the feature has that one fill."""
     fills = {column.fill for column in uses}
     fill = next(iter(fills)) if len(fills) == 1 else None
     if labels is not None:
         return Feature(name, labels, fill) if fill in labels else Feature(name, (*labels, None))
-    return Flagged(name, None, min(fills - {None}, default=1.0)) if fill is None else Feature(name, None, fill)
+    if fill is not None:
+        return Feature(name, None, fill)
+    return Flagged(
+        name, None, stand_in if any(each.is_curved for each in uses) else min(fills - {None}, default=stand_in)
+    )

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ...predictors.network import Layer, Network
 from .columns import Table
-from .kinds import kind_of, refusal
+from .kinds import kind_of, unusable
 from .original import call
 from .reading import Reading, classes_of
 
@@ -45,15 +45,6 @@ def _logistic(model: Any, table: Table) -> Reading:
     return replace(_linear(model, table), probability="logits" if logits else None)
 
 
-def _support_vectors(model: Any, table: Table) -> Reading:
-    if model.kernel != "linear":
-        raise refusal(model, f"kernel={model.kernel!r}", "Only the linear kernel is supported.")
-    if len(getattr(model, "classes_", ())) > 2:
-        raise refusal(model, "more than two classes, which vote in pairs,", "Use LinearSVC.")
-    # libsvm votes for the first class only where its own score, the negative of ours, is above zero.
-    return replace(_linear(model, table), second_wins_ties=hasattr(model, "classes_"))
-
-
 def _partial_least_squares(model: Any, table: Table) -> Reading:
     # The model centres its inputs by a mean that it does not publish.
     bias = np.ravel(call(model.predict, np.zeros((1, model.n_features_in_))))
@@ -63,7 +54,7 @@ def _partial_least_squares(model: Any, table: Table) -> Reading:
 def _perceptron(model: Any, table: Table) -> Reading:
     classes = classes_of(model)
     if model.out_activation_ == "logistic" and model.n_outputs_ > 1:
-        raise refusal(model, "several labels for each row", "Fit one classifier for each label.")
+        raise unusable(model, "several labels for each row", "Fit one classifier for each label.")
     layers = [(w.astype(float), b.astype(float)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
     weights, bias = layers.pop()
     while model.activation == "identity" and layers:
@@ -80,7 +71,6 @@ RULES: dict[str, Callable[[Any, Table], Reading]] = {
     **dict.fromkeys(_PLAIN, _linear),
     **dict.fromkeys(["GammaRegressor", "PoissonRegressor", "TweedieRegressor"], _glm),
     **dict.fromkeys(["LogisticRegression", "LogisticRegressionCV", "SGDClassifier"], _logistic),
-    **dict.fromkeys(["NuSVC", "NuSVR", "SVC", "SVR"], _support_vectors),
     **dict.fromkeys(["MLPClassifier", "MLPRegressor"], _perceptron),
     "LinearDiscriminantAnalysis": lambda model, table: replace(_linear(model, table), probability="logits"),
     "PLSRegression": _partial_least_squares,

@@ -100,7 +100,8 @@ def _boosting(model: Any, table: Table) -> Reading:
     if classes is None:
         return Reading(table, forest)
     # Its `predict` tests `score >= 0`, where the other classifiers test `score > 0`.
-    return Reading(table, forest, classes=classes, probability="logits", second_wins_ties=n_outputs == 1)
+    reading = Reading(table, forest, classes=classes, probability="logits", second_wins_ties=n_outputs == 1)
+    return replace(reading, decisions=reading.scaled(0.5).scores()) if model.loss == "exponential" else reading
 
 
 def _start(model: Any, n_outputs: int) -> Array:

@@ -1,6 +1,6 @@
 """What each of scikit-learn's transformers does to a table of columns."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...errors import UnsupportedError
-from ...features import plain
+from ...features import Verbatim, plain
 from ...numerics import Array
 from ..trees.thresholds import Scaler
-from .columns import Column, Mixture, Table, entering
-from .kinds import kind_of, library_of, refusal, require_fitted
-from .original import call
+from . import one_column
+from .columns import AnyColumn, Column, Computed, Mixture, Output, Table, entering, joined
+from .functions import clipped, traced
+from .kinds import Obstacle, kind_of, library_of, refusal, require_fitted
+from .original import call, dense_floats
 from .settings import require_known_settings
+from .unread import UnreadStep
 
 
 def steps_of(step: Any) -> list[Any]:
@@ -37,15 +39,15 @@ def pipeline_steps(pipeline: Any, part: slice) -> list[Any]:
     return [inner for step in steps for inner in steps_of(step)]
 
 
-def transform(step: Any, table: Table | None) -> Table:
+def transform(step: Any, table: Table) -> Table:
     """The output of one of `steps_of`."""
     rule = _RULES.get(kind_of(step) or "")
     if rule is None:
-        raise UnsupportedError(
-            f"The step {type(step).__name__} cannot be read. Supported steps are affine scalers, PCA, "
-            "category encoders, SimpleImputer, feature selectors, ColumnTransformer and FeatureUnion. "
-            "Apply it outside the pipeline, and give its outputs as the inputs."
-        )
+        raise Obstacle(f"the step {type(step).__name__}")
+    if not hasattr(step, "n_features_in_") and kind_of(step) in ("FunctionTransformer", "Binarizer"):
+        if not table.columns:
+            raise Obstacle(f"a first {type(step).__name__} that was never fitted")
+        return rule(step, table)
     require_fitted(step)
     if rule not in (_encoder, _selector):  # These ask the step itself what it does.
         require_known_settings(step)
@@ -58,10 +60,14 @@ def _scale(table: Table, centre: Array | None, scale: Array | None) -> Table:
     return table.scaled(Scaler(multiply=1 / scale_) if table.sparse else Scaler(centre_, scale_))
 
 
-def _unclipped(step: Any, table: Table) -> Table:
-    if getattr(step, "clip", False):
-        raise refusal(step, "clip=True", "Set clip=False, and bound the inputs instead.")
-    return table
+def _max_abs(step: Any, table: Table) -> Table:
+    table = _scale(table, None, step.scale_)
+    return clipped(table, -1, 1) if getattr(step, "clip", False) else table
+
+
+def _min_max(step: Any, table: Table) -> Table:
+    table = table.scaled(Scaler(multiply=step.scale_, add=step.min_))
+    return clipped(table, *step.feature_range) if step.clip else table
 
 
 def _pca(step: Any, table: Table) -> Table:
@@ -84,18 +90,14 @@ def _encoder(step: Any, table: Table) -> Table:
     missing = {k: known[-1] for k, known in enumerate(step.categories_) if pd.isna(known[-1])}
     at_nan, taken = _at_missing(step, frame, missing)
     widths = _one_hot_widths(step) if kind_of(step) == "OneHotEncoder" else None
-    both = np.vstack([_dense(coded), at_nan])
+    both = np.vstack([dense_floats(coded), at_nan])
     blocks = np.split(both, len(categories) if widths is None else np.cumsum(widths)[:-1], axis=1)
-    columns: list[Column | Mixture] = []
+    columns: list[AnyColumn] = []
     for k, (column, known, block) in enumerate(zip(table.columns, categories, blocks, strict=True)):
         columns += table.schema.recode(column, known, block[: len(known)], step, block[-1] if k in taken else None)
         if k in missing and isinstance(column, Column):
             table.schema.blanks.setdefault(column.feature, missing[k])
     return table.holding(columns, sparse=sparse.issparse(coded))
-
-
-def _dense(values: Any) -> Array:
-    return values.toarray() if sparse.issparse(values) else np.asarray(values, dtype=float)
 
 
 def _at_missing(step: Any, frame: pd.DataFrame, known: dict[int, Any]) -> tuple[Array, Collection[int]]:
@@ -108,7 +110,7 @@ def _at_missing(step: Any, frame: pd.DataFrame, known: dict[int, Any]) -> tuple[
             rows.isetitem(
                 k, pd.Series([first[0], None], dtype=object) if known.get(k, 0) is None else first.reindex([0, 1])
             )
-        return _dense(call(step.transform, rows))[1], columns
+        return dense_floats(call(step.transform, rows))[1], columns
 
     try:
         return output(range(frame.shape[1]))
@@ -128,15 +130,15 @@ def _one_hot_widths(step: Any) -> list[int]:
 
 def _imputer(step: Any, table: Table) -> Table:
     flagged = [] if step.indicator_ is None else list(step.indicator_.features_)
-    columns: list[Column | Mixture] = []
+    columns: list[AnyColumn] = []
     for column, fill in zip(table.columns, step.statistics_, strict=True):
         if pd.isna(fill):
             continue  # The imputer drops a column that was always missing.
         if not pd.isna(step.missing_values):
             flaw = refusal(step, f"missing_values={step.missing_values!r} on numbers", "Mark them with NaN.")
-            if isinstance(column, Mixture) or column.labels is not None:
+            if not isinstance(column, Column) or column.labels is not None:
                 raise flaw
-            column = replace(column, flaw=str(flaw))
+            column = replace(column, flaw=flaw)
         elif isinstance(column, Column) and not column.is_filled and column.blank is not None:
             table.schema.blanks.setdefault(column.feature, np.nan)
             column = replace(column, fill=_before_steps(column, fill), blank=plain(fill))
@@ -146,36 +148,51 @@ def _imputer(step: Any, table: Table) -> Table:
 
 def _before_steps(column: Column, value: Any) -> Any:
     """The feature's value at which the column has `value`, or None."""
-    if column.labels is not None:
+    if column.labels is not None or column.is_curved:
         return None
     slope, intercept = column.line()
-    return plain((value - intercept) / slope if column.scalers else value)
+    return plain((value - intercept) / slope if column.steps else value)
 
 
-def _indicator(column: Column | Mixture, step: Any) -> Column | Mixture:
-    if isinstance(column, Mixture) or column.is_filled or not pd.isna(step.missing_values):
+def _indicator(column: AnyColumn, step: Any) -> AnyColumn:
+    if not isinstance(column, Column) or column.is_filled or not pd.isna(step.missing_values):
         return Mixture((), np.empty(0), 0.0)
     return Column(column.feature, blank=None if column.blank is None else 1.0, indicator=True)
 
 
-def _branch(step: Any, name: str, inner: Any, table: Table) -> Table:
+def _branch(inner: Any, table: Table) -> Table:
     for part in steps_of(inner):
         table = transform(part, table)
+    return table
+
+
+def _weighted(step: Any, name: str, table: Table) -> Table:
     weight = (step.transformer_weights or {}).get(name)
     return table if weight is None else table.scaled(Scaler(multiply=weight))
 
 
-def _stack(table: Table, parts: Iterable[Table], is_sparse: bool) -> Table:
-    return table.holding((column for part in parts for column in part.columns), sparse=is_sparse)
-
-
 def _column_transformer(step: Any, table: Table) -> Table:
-    parts = [
-        _branch(step, name, inner, table.take(positions))
-        for name, inner, selection in step.transformers_
-        if inner != "drop" and len(positions := _positions(step, selection))
-    ]
-    return _stack(table, parts, step.sparse_output_)
+    parts = []
+    for name, inner, selection in step.transformers_:
+        if inner == "drop" or not len(positions := _positions(step, selection)):
+            continue
+        try:
+            part = _branch(inner, table.take(positions))
+        except Obstacle as obstacle:
+            names = step.feature_names_in_[positions].tolist() if hasattr(step, "feature_names_in_") else None
+            unread, span = UnreadStep(inner, obstacle.what, names, np.isscalar(selection)), step.output_indices_[name]
+            part = _run_as_it_is(unread, table.take(positions), span.stop - span.start)
+        parts.append(_weighted(step, name, part))
+    return joined(parts, sparse=step.sparse_output_)
+
+
+def _run_as_it_is(unread: UnreadStep, table: Table, n_outputs: int) -> Table:
+    for column in table.columns:
+        if not (isinstance(column, Column) and column.is_raw):
+            raise Obstacle(unread.obstacle)
+        table.schema.kinds.setdefault(column.feature, Verbatim(None))
+    stage = Computed(unread, table.columns, n_outputs)
+    return table.holding(Output(stage, k) for k in range(n_outputs))
 
 
 def _positions(step: Any, selection: Any) -> Array:
@@ -189,8 +206,8 @@ def _positions(step: Any, selection: Any) -> Array:
 
 
 def _feature_union(step: Any, table: Table) -> Table:
-    parts = [_branch(step, name, inner, table) for name, inner in step.transformer_list if inner != "drop"]
-    return _stack(table, parts, any(part.sparse for part in parts))
+    parts = [_weighted(step, name, _branch(inner, table)) for name, inner in step.transformer_list if inner != "drop"]
+    return joined(parts, sparse=any(part.sparse for part in parts))
 
 
 def _selector(step: Any, table: Table) -> Table:
@@ -205,8 +222,10 @@ _SELECTORS = [
 _RULES: dict[str, Callable[[Any, Table], Table]] = {
     "StandardScaler": lambda step, table: _scale(table, step.mean_ if step.with_mean else None, step.scale_),
     "RobustScaler": lambda step, table: _scale(table, step.center_, step.scale_),
-    "MaxAbsScaler": lambda step, table: _scale(_unclipped(step, table), None, step.scale_),
-    "MinMaxScaler": lambda step, table: _unclipped(step, table).scaled(Scaler(multiply=step.scale_, add=step.min_)),
+    "MaxAbsScaler": _max_abs,
+    "MinMaxScaler": _min_max,
+    "FunctionTransformer": lambda step, table: traced(step.func, step.kw_args, table),
+    **one_column.RULES,
     "PCA": _pca,
     "TruncatedSVD": lambda step, table: table.mixed(step.components_.T, np.zeros(len(step.components_))),
     "SimpleImputer": _imputer,

@@ -1,47 +1,74 @@
 """Move a forest's splits from the columns of a pipeline to the encoded features.
 
-Scalers go into the thresholds. A split on a categorical feature becomes `sum of the 0/1 columns of one
+Monotone steps go into the thresholds. A split on a categorical feature becomes `sum of the 0/1 columns of one
 side <= 0.5`. That sum, like an output of PCA, comes from an affine stage before the trees.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ...features import BLANK, Features, Flagged
 from ...numerics import Array
 from ...predictors.affine import Affine
 from ...predictors.function import Function
+from ...predictors.linear_trees import LinearTrees
+from ...predictors.merging import chained
 from ..trees.tables import NodeTable, tree_ensemble, unscaled
 from ..trees.thresholds import Scaler
 from .columns import Column, Mixture
-from .folding import Columns, affine
+from .folding import Columns, Layout
 from .reading import Forest
 
 
-def fold_forest(forest: Forest, columns: Columns, features: Features) -> list[Function]:
+def fold_forest(forest: Forest, columns: Columns, layout: Layout) -> Function:
     """The trees, after an affine stage if they need one."""
+    if forest.slopes is not None:
+        return _linear_trees(forest, forest.slopes, columns, layout)
+    before, trees = _trees(forest, columns, layout)
+    return trees if before is None else chained(before, trees)
+
+
+def _linear_trees(forest: Forest, slopes: Array, columns: Columns, layout: Layout) -> Function:
+    """Each leaf holds its constants and then its slopes on the vector, and what the trees split follows that vector."""
+    (matrix, offset), count = layout.affine(columns), len(slopes)
+    on_vector = (slopes.reshape(-1, len(columns)) @ matrix.T).reshape(count, -1)
+    value = np.hstack([forest.nodes.value + slopes @ offset, on_vector])
+    base = np.append(forest.base, np.zeros(on_vector.shape[1]))
+    before, trees = _trees(Forest(replace(forest.nodes, value=value), base), columns, layout, extend=True)
+    linear = LinearTrees(trees, forest.n_outputs)
+    return linear if before is None else chained(before, linear)
+
+
+def _trees(forest: Forest, columns: Columns, layout: Layout, *, extend: bool = False) -> tuple[Affine | None, Any]:
+    features = layout.features
     nodes, columns = _split_on_sets(_routing_fills(forest.nodes, columns), columns, features)
-    nodes, columns = _split_before_scalers(nodes, columns, features)
+    nodes, columns = _split_before_steps(nodes, columns, features)
 
     # Columns that are the same function share a place, and the encoded columns keep theirs if they suffice.
     blanks = np.array([isinstance(each, Column) and features[each.feature].fill == BLANK for each in columns])
     may_be_blank = (nodes.column >= 0) & blanks[np.maximum(nodes.column, 0)]
     parts_blanks = may_be_blank & (nodes.defaults != (nodes.threshold > 0))
     used = np.unique(nodes.column[(nodes.column >= 0) & (np.isfinite(nodes.threshold) | parts_blanks)])
-    matrix, offset = affine([columns[k] for k in used], features)
+    matrix, offset = layout.affine([columns[k] for k in used])
     single = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (offset == 0)
-    identity = features.width + np.arange(len(used))
+    identity = layout.width + np.arange(len(used))
     identity[single] = matrix.indices[matrix.indptr[:-1][single]]
-    place, before, n_inputs = np.zeros(len(columns), dtype=int), [], features.width
+    place, before = np.zeros(len(columns), dtype=int), None
     if single.all():
         place[used] = identity
     else:
-        _, first, place[used] = np.unique(identity, return_index=True, return_inverse=True)
-        before, n_inputs = [Affine(matrix[:, first].T, offset[first])], len(first)
+        if extend:
+            matrix = sparse.hstack([sparse.eye_array(layout.width), matrix], format="csc")
+            offset, identity = np.append(np.zeros(layout.width), offset), np.append(np.arange(layout.width), identity)
+        _, first, places = np.unique(identity, return_index=True, return_inverse=True)
+        place[used], before = places[-len(used) :], Affine(matrix[:, first].T, offset[first])
     needed = np.isin(nodes.column, used)
     nodes = replace(nodes, column=np.where(nodes.column >= 0, place[np.maximum(nodes.column, 0)], -1))
-    return [*before, tree_ensemble(nodes, forest.base, n_inputs, may_be_blank=may_be_blank & needed)]
+    n_inputs = layout.width if before is None else before.n_outputs
+    return before, tree_ensemble(nodes, forest.base, n_inputs, may_be_blank=may_be_blank & needed)
 
 
 def _routing_fills(nodes: NodeTable, columns: Columns) -> NodeTable:
@@ -66,7 +93,7 @@ def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tu
         if isinstance(source, Mixture):
             if not source.parts:
                 threshold[at] = np.where(source.offset <= threshold[at], np.inf, -np.inf)
-        elif len(at) and (labels := features[source.feature].categories) is not None:
+        elif len(at) and isinstance(source, Column) and (labels := features[source.feature].categories) is not None:
             left = _goes_left(nodes, at, source.at(labels))
             # The smaller side names the set, so that a split and its mirror image share a column.
             excess = 2 * left.sum(axis=1) - len(labels)
@@ -95,16 +122,26 @@ def _goes_left(nodes: NodeTable, at: Array, values: Array) -> Array:
     return np.ascontiguousarray(np.where(np.isnan(values), nodes.defaults[at, None], left))
 
 
-def _split_before_scalers(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
+def _split_before_steps(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
     bare, chains = list(columns), {}
+    threshold, flipped = nodes.threshold.astype(float), np.zeros(len(nodes), dtype=bool)
     for k, column in enumerate(columns):
-        if isinstance(column, Column) and features[column.feature].categories is None:
-            if isinstance(features[column.feature], Flagged):
-                continue
-            bare[k] = replace(column, scalers=(), indicator=False)
-            chains[k] = (Scaler(multiply=0.0), *column.scalers) if column.indicator else column.scalers
+        if not isinstance(column, Column) or features[column.feature].categories is not None:
+            continue
+        if isinstance(features[column.feature], Flagged):
+            continue
+        bare[k] = replace(column, steps=(), indicator=False)
+        steps: Any = (Scaler(multiply=0.0), *column.steps) if column.indicator else column.steps
+        if column.is_curved:
+            at = np.flatnonzero(nodes.column == k)
+            distinct, which = np.unique(threshold[at], return_inverse=True)
+            moved, flipped[at] = replace(column, steps=steps).sources_of(distinct)
+            threshold[at] = moved[which]
+        else:  # Scalers alone are undone for all columns at once.
+            chains[k] = steps
     operands = np.tile(Scaler().operands, (max(map(len, chains.values()), default=0), len(columns), 1))
     for k, chain in chains.items():
         for depth, scaler in enumerate(chain):
             operands[depth, k] = scaler.operands
+    nodes = replace(nodes, threshold=threshold).swapped(flipped)
     return unscaled(nodes, [Scaler(*stage.T) for stage in operands]), bare

@@ -18,7 +18,7 @@ from ...predictors.network.sorting import sorting_network
 from ..trees.tables import NodeTable, divert, in_output, join
 from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
-from .kinds import kind_of, refusal
+from .kinds import kind_of, refusal, untrained, unusable
 from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
 
@@ -66,27 +66,25 @@ class BoosterEstimator:
         return self.booster.predict(matrix, **options).reshape(len(table), -1).astype(float)
 
 
-def as_estimator(booster: Any, reading: Reading) -> Any:
-    return BoosterEstimator(booster, reading.classes is not None)
+def as_estimator(booster: Any, reading: Reading | None) -> Any:
+    return BoosterEstimator(booster, reading is not None and reading.classes is not None)
 
 
-def read(model: Any, table: Table | None) -> Reading:
+def read(model: Any, table: Table) -> Reading:
     is_booster = kind_of(model) == "Booster"
     try:
         saved = (model if is_booster else model.get_booster()).save_raw("json")
     except ValueError as error:
-        raise refusal(model, "no trained model", "Train it first.") from error
+        raise untrained(model) from error
     document = json.loads(saved)
-    require_known_fields(model, _fields(document), _FIELDS)
     learner, version = document["learner"], document["version"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
-    if objective not in _LINKS:
-        raise refusal(model, f"the objective {objective!r}")
-    link, n_outputs = _LINKS[objective], max(int(sizes["num_class"]), int(sizes["num_target"]))
+    link, n_outputs = _LINKS.get(objective, "identity"), max(int(sizes["num_class"]), int(sizes["num_target"]))
     # The base score is stored after the link, except before a softmax.
     base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
     base = (LINKS[link].inverse or np.asarray)(base)
     table = entering(table, model, int(sizes["num_feature"]), learner["feature_names"] or None)
+    require_known_fields(model, _fields(document), _FIELDS)
     missing = np.nan if is_booster or model.missing is None else model.missing
 
     booster = learner["gradient_booster"]
@@ -102,7 +100,7 @@ def read(model: Any, table: Table | None) -> Reading:
         best = None if is_booster else learner["attributes"].get("best_iteration")
         count = len(forest["trees"]) if best is None else forest["iteration_indptr"][int(best) + 1]
         if not count:
-            raise refusal(model, "no trees", "Train it first.")
+            raise untrained(model)
         tree_weights = forest.get("weight_drop") or booster.get("weight_drop") or [1.0] * count
         nodes = _nodes(forest, tree_weights[:count], n_outputs)
         table = table.with_codes(_codes(model, learner["feature_types"], forest, nodes, version), model)
@@ -112,9 +110,11 @@ def read(model: Any, table: Table | None) -> Reading:
             nodes = divert(nodes, *largest_left(np.float32(missing), strict=[True, False], dtype=np.float32))
         body = Forest(nodes, base)
 
+    if objective not in _LINKS:  # Only now are the categories known, which a search without a proof needs too.
+        raise refusal(model, f"the objective {objective!r}")
     reading, classes = Reading(table, body, link, precision=FLOAT32_PRECISION), classes_of(model)
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= _SORTS_QUANTILES:
-        return replace(reading, after=(sorting_network(n_outputs),))
+        return reading.then(sorting_network(n_outputs))
     if is_booster and (link == "softmax" or (objective == "binary:logistic" and n_outputs == 1)):
         classes = tuple(range(max(2, n_outputs)))
     if classes is None:
@@ -122,7 +122,7 @@ def read(model: Any, table: Table | None) -> Reading:
     if link not in ("sigmoid", "softmax"):
         raise refusal(model, f"the objective {objective!r}", "Use 'binary:logistic' or 'multi:softprob'.")
     if link == "sigmoid" and n_outputs > 1:
-        raise refusal(model, "several labels for each row", "Fit one classifier for each label.")
+        raise unusable(model, "several labels for each row", "Fit one classifier for each label.")
     return replace(reading, link="identity", classes=classes, probability="logits")
 
 
@@ -192,4 +192,4 @@ def _labels(model: Any, stored: dict[str, Any], version: list[int]) -> Any:
     if text.isascii() or version >= _STORES_WHOLE_LABELS:
         with suppress(UnicodeDecodeError):  # An older version may have fitted the model.
             return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
-    raise refusal(model, "category labels that are not ASCII, which XGBoost before 3.4 cuts short,", "Rename them.")
+    raise unusable(model, "category labels that are not ASCII, which XGBoost before 3.4 cuts short,", "Rename them.")

@@ -100,7 +100,7 @@ class TorchFunction(Differentiable):
                 (example,),
                 file,
                 dynamo=False,
-                opset_version=17,
+                opset_version=20,
                 do_constant_folding=False,
                 training=torch.onnx.TrainingMode.PRESERVE,
                 # Unknown operators are left for the reader to refuse: a failed export prints its graph.

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
@@ -41,11 +42,14 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
         return _as_network(function)
     except RealisticError as reason:
         logger.info("The %s is read as a differentiable model. %s", type(module).__name__, reason)
+        function.obstacle = f"the torch module {type(module).__name__} ({_culprit(module, str(reason))})"
     if lipschitz is not None and function.link != "identity":
         raise InputError(
             f"`lipschitz` must bound the scores, but the module ends in {function.link}. Remove that step."
         )
     function.lipschitz = lipschitz
+    if lipschitz is not None:
+        function.obstacle = None
     function.require_gradients()
     predictor = Predictor(
         Features.positional(function.n_inputs),
@@ -59,6 +63,15 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
     )
     check(predictor, type(module).__name__)
     return predictor
+
+
+def _culprit(module: Any, reason: str) -> str:
+    """The layer in whose scope the exporter put the operator that was refused, or else the reason itself."""
+    if found := re.search(r"operator (\w+) \(node '([^']*)/", reason):
+        scope = found[2].rpartition("/")[2].removeprefix("module.")
+        kinds = {type(layer).__name__ for name, layer in module.named_modules() if f".{name}".endswith(f".{scope}")}
+        return f"its {kinds.pop()}" if len(kinds) == 1 else f"its operator {found[1]}"
+    return reason[0].lower() + reason[1:].partition(". ")[0].rstrip(".")
 
 
 def _probed(module: Any, shape: tuple[int, ...] | None) -> TorchFunction:

@@ -1,6 +1,6 @@
 """Thresholds as the largest float64 that a model sends left, exact to the last bit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,10 @@ class Scaler:
     def slope(self) -> Any:
         return self.multiply / self.divide
 
+    @property
+    def direction(self) -> Any:
+        return np.where(self.slope < 0, -1, 1)
+
     def take(self, columns: Any) -> "Scaler":
         """The scaler of some columns."""
         arrays = (np.asarray(operand, dtype=self.dtype) for operand in self.operands)
@@ -69,6 +73,12 @@ def unscale(threshold: Array, column: Array, scalers: Sequence[Scaler]) -> tuple
     for step in steps:
         flipped ^= step.slope < 0
 
+    edge = edges(threshold, *steps, flipped=flipped)
+    return np.where(np.isinf(threshold), np.where(flipped, -threshold, threshold), edge), flipped
+
+
+def edges(threshold: Array, *steps: Callable[[Array], Array], flipped: Array | bool = False) -> Array:
+    """The largest `x` that monotone steps take to at most `threshold`, or where they are `flipped`, above it."""
     # Rounding is monotone and floats are ordered as their ranks are, so 64 bisections find the edge.
     low, high = np.full(len(threshold), -_INFINITY), np.full(len(threshold), _INFINITY)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -80,8 +90,7 @@ def unscale(threshold: Array, column: Array, scalers: Sequence[Scaler]) -> tuple
             below = -((x <= threshold) ^ flipped).astype(np.int64)  # A mask: far quicker than np.where.
             low ^= (low ^ middle) & below
             high ^= (high ^ middle) & ~below
-    edge = np.where(high == _INFINITY, np.inf, _from_rank(low))
-    return np.where(np.isinf(threshold), np.where(flipped, -threshold, threshold), edge), flipped
+    return np.where(high == _INFINITY, np.inf, _from_rank(low))
 
 
 def _from_rank(rank: Array) -> Array:

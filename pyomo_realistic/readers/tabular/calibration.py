@@ -1,0 +1,101 @@
+"""Classifiers that change another's probabilities or its threshold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from ...numerics import FLOAT64_STEP, TINY, Array
+from ...predictors import curves
+from ...predictors.softmax import Softmax
+from ..trees.thresholds import Scaler
+from .columns import Table, joined
+from .ensembles import weighted
+from .kinds import refusal
+from .reading import Inner, Reading, both_classes, classes_of
+
+#: scikit-learn adds this to a probability before it takes the logarithm.
+_LOG_FLOOR = 1e-12
+#: Added to each isotonic share, so that shares which are all zero come out equal, as scikit-learn has it.
+_SHARE_FLOOR = 1e-30
+
+
+def _calibrated(model: Any, table: Table, inner: Inner) -> Reading:
+    classes, readings = classes_of(model), []
+    for fold in model.calibrated_classifiers_:
+        if len(fold.estimator.classes_) != len(model.classes_):
+            raise refusal(model, "a fold that lacks a class")
+        readings.append(replace(_fold(fold, inner(fold.estimator, table), model), classes=classes))
+    if len(readings) == 1:
+        return readings[0]
+    shares = weighted([each.response("predict_proba") for each in readings])
+    return Reading.of(shares, readings, classes=classes, probability="shares")
+
+
+def _fold(fold: Any, member: Reading, model: Any) -> Reading:
+    decides, binary = hasattr(fold.estimator, "decision_function"), len(fold.classes) == 2
+    responses = member.response("decision_function" if decides else "predict_proba")
+    if fold.method == "temperature":
+        logits = responses if decides else _logarithms(responses, _LOG_FLOOR)
+        if binary:
+            logits = logits.mixed(np.array([[2]] if decides else [[-1], [1]]), np.zeros(1))
+        return Reading.of(logits, [member], probability="logits").scaled(float(fold.calibrators[0].beta_))
+    responses = responses.take([-1]) if binary else responses
+    if fold.method == "sigmoid":
+        slopes, intercepts = -np.array([(each.a_, each.b_) for each in fold.calibrators], dtype=float).T
+        logits = responses.scaled(Scaler(multiply=slopes, add=intercepts))
+        if binary:
+            return Reading.of(logits, [member], probability="logits")
+        shares = logits.bent(curves.SIGMOID)
+    elif fold.method == "isotonic":
+        lines = [curves.interpolation(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
+        shares = joined([responses.take([k]).bent(line) for k, line in enumerate(lines)])
+    else:
+        raise refusal(model, f"method={fold.method!r}")
+    if binary:
+        return Reading.of(both_classes(shares), [member], probability="shares")
+    # Shares that are divided by their sum are the softmax of their logarithms.
+    logs = _logarithms(shares, _SHARE_FLOOR)
+    return Reading.of(logs.through(Softmax(len(fold.classes))), [member], probability="shares")
+
+
+def _floored_log(floor: float, shares: Array) -> Array:
+    return np.log(np.maximum(shares, 0) + floor)
+
+
+def _logarithms(shares: Table, floor: float) -> Table:
+    """Solvers keep away from the logarithm of zero, so this has no formula."""
+    return shares.bent(
+        curves.rising("A calibration of shares that may be zero", partial(_floored_log, floor), None, turns=[0])
+    )
+
+
+def _thresholded(model: Any, table: Table, inner: Inner) -> Reading:
+    """The model predicts its positive class where that class's response is at least its threshold."""
+    estimator = getattr(model, "estimator_", model.estimator)
+    reading = inner(estimator, table)
+    by_probability = model.response_method != "decision_function" and hasattr(estimator, "predict_proba")
+    if hasattr(model, "best_threshold_"):
+        level, positive = model.best_threshold_, model._curve_scorer._get_pos_label()  # It has no public name.
+    else:
+        level, positive = (0.5 * by_probability if model.threshold == "auto" else model.threshold), model.pos_label
+    if not by_probability:
+        if reading.decisions is not None:
+            reading = Reading.of(reading.decisions, [reading], classes=reading.classes)
+    elif reading.probability == "logits":
+        level = logit(np.clip(level, TINY, 1 - FLOAT64_STEP / 2))
+    elif reading.probability == "shares":
+        level = 2 * level - 1
+    else:
+        raise refusal(model, f"a threshold on the probabilities of {type(estimator).__name__}")
+    second = positive is None or bool(positive == model.classes_[1])
+    return replace(reading, threshold=float(level if second else -level), second_wins_ties=second)
+
+
+RULES: dict[str, Callable[[Any, Table, Inner], Reading]] = {
+    "CalibratedClassifierCV": _calibrated,
+    **dict.fromkeys(["FixedThresholdClassifier", "TunedThresholdClassifierCV"], _thresholded),
+}
