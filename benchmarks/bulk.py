@@ -1,12 +1,14 @@
 """Thousands of prices, each for its own customer: against a grid with the model's own `predict` and an LP.
 
 The time counts declaring the Pyomo model and solving it. Fitting the model and the region comes before, for both.
-The grid has 101 prices between the bounds. It asks the same region, keeps only each customer's efficient prices,
-and gives those to HiGHS. Its value is the LP's, which no rounding of it can beat.
+The grid has 101 prices between the bounds. It asks the same region, and under a shared supply gives the allowed prices
+to HiGHS: all of them, or when "pruned" only each customer's efficient ones. Its value is the LP's, which no rounding
+of it can beat.
 """
 
 import resource
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -87,7 +89,7 @@ def ours(*arguments, **settings):
     return m, solve(m, gap=1e-3, time_limit=300, **settings)[1]
 
 
-def grid(model, within, new, supply):
+def grid(model, within, new, supply, pruned=True):
     prices = np.column_stack([np.tile(np.linspace(*BOUNDS, GRID), (len(new), 1)), new.price])
     rows = new.loc[new.index.repeat(GRID + 1)].assign(price=prices.ravel())
     allowed = np.ones(prices.shape, dtype=bool) if within is None else within.contains(rows).reshape(prices.shape)
@@ -98,6 +100,7 @@ def grid(model, within, new, supply):
         return profits.max(axis=1).sum()
     sales, profits = (np.take_along_axis(each, np.argsort(sales, axis=1), axis=1) for each in (sales, profits))
     efficient = np.diff(np.maximum.accumulate(profits, axis=1), axis=1, prepend=-np.inf) > 0
+    efficient = efficient if pruned else profits > -np.inf
     one_each = sparse.csr_array((np.ones(efficient.sum()), (np.nonzero(efficient)[0], np.arange(efficient.sum()))))
     return -linprog(
         -profits[efficient], sales[efficient][None], [supply], one_each, np.ones(len(new)), method="highs-ipm"
@@ -111,22 +114,16 @@ def problem(kind, within, count, shared):
 
 def speed(count):
     rows = []
-    for kind, within, shared in (
-        (k, w, s) for w in ("context", "none") for k in ("xgboost", "lightgbm", "network") for s in (True, False)
-    ):
+    ours(*problem("network", "context", 50, True))  # Imports.
+    for within, kind, shared in product(("context", "none"), ("lightgbm", "xgboost", "network"), (True, False)):
         arguments = problem(kind, within, count, shared)
-        (seconds, (_, results)), (theirs, value) = timed(ours, *arguments), timed(grid, *arguments)
+        (seconds, results), (pruned, value) = timed(lambda *each: ours(*each)[1], *arguments), timed(grid, *arguments)
+        plain = timed(grid, *arguments, pruned=False)[0] if shared else pruned
         found, bound = results.problem.lower_bound, results.problem.upper_bound
         rows.append(
-            {
-                "model": kind,
-                "region": within,
-                "supply": shared,
-                "ours, s": seconds,
-                "grid, s": theirs,
-                "ratio": theirs / seconds,
-            }
-            | {"gain over the grid, %": 100 * (found / value - 1), "gap, %": 100 * (bound / found - 1)}
+            {"model": kind, "region": within, "supply": shared, "ours, s": seconds}
+            | {"over the grid": plain / seconds, "over the pruned grid": pruned / seconds}
+            | {"gain, %": 100 * (found / value - 1), "gap, %": 100 * (bound / found - 1)}
         )
     show(f"{count:,} customers", rows)
 
