@@ -31,8 +31,12 @@ def _add(a: Interval, b: Interval) -> Interval:
 
 
 def times(a: Interval, b: Interval) -> Interval:
-    ends = [np.where((x == 0) | (y == 0), 0, x * y) for x in a for y in b]
-    return Interval(reduce(np.minimum, ends), reduce(np.maximum, ends))
+    pairs = [(x, y) for x in a[: 1 + (a.low is not a.high)] for y in b[: 1 + (b.low is not b.high)]]
+    ends = [x * y for x, y in pairs]
+    if np.isnan(low := reduce(np.minimum, ends)).any():  # Zero times anything is zero.
+        ends = [np.where((x == 0) | (y == 0), 0, x * y) for x, y in pairs]
+        low = reduce(np.minimum, ends)
+    return Interval(low, reduce(np.maximum, ends))
 
 
 def raised(a: Interval, exponent: float) -> Interval:
@@ -104,7 +108,8 @@ def enclose(term: Term, lower: Array, upper: Array) -> tuple[Interval, Interval]
     def visit(term: Term) -> tuple[Interval, Interval]:
         kind, *operands = term
         if kind == "input":
-            return Interval(lower[:, operands], upper[:, operands]), Interval(seeds[operands], seeds[operands])
+            seed = seeds[operands]
+            return Interval(lower[:, operands], upper[:, operands]), Interval(seed, seed)
         if kind == "constant":
             return Interval(operands[0], operands[0]), Interval(0.0, 0.0)
         if kind == "sum":

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..clock import on_time
 from ..features import Features
 from ..numerics import Array
 from ..predictors.affine import Affine
@@ -141,11 +141,10 @@ class Problem:
             self._combinations[key] = self._alias(variables, factors, constant)
         return self._combinations[key]
 
-    def _alias(self, variables: Sequence[int], factors: Sequence[float], constant: float, alias: Any = None) -> int:
+    def _alias(self, variables: Sequence[int], factors: Sequence[float], constant: float) -> int:
         program, numbers = self.program, np.array(variables, dtype=int)
-        if alias is None:
-            whole = program.integer[numbers].all() and not (np.append(factors, constant) % 1).any()
-            alias = int(program.variables(1, integer=whole)[0])
+        whole = program.integer[numbers].all() and not (np.append(factors, constant) % 1).any()
+        alias = int(program.variables(1, integer=whole)[0])
         program.equal((np.array([factors], dtype=float), numbers), (-1.0, alias), to=-constant)
         self.parents[alias] = variables
         return alias
@@ -189,19 +188,33 @@ class Problem:
         return outputs
 
     def _embed_affine(self, function: Affine, inputs: Array, outputs: Array | None) -> Array:
-        matrix, given = function.matrix, outputs is not None
-        tied = np.ones((len(inputs), function.n_outputs), dtype=bool)
+        """Each output that moves is tied to the inputs that move, by an equation."""
+        program, matrix = self.program, function.matrix
+        moves = program.lower[inputs] < program.upper[inputs]
+        constants = function.predict(np.where(moves, 0, program.lower[inputs]))
+        tied, is_new = np.ones(constants.shape, dtype=bool), outputs is None
         if outputs is None:
-            fixed, outputs = self.program.lower[inputs] == self.program.upper[inputs], np.empty(tied.shape, dtype=int)
             same = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=1) == 1) & (function.offset == 0)
-            tied = (abs(matrix) @ ~fixed.T).T.astype(bool) & ~same
-            outputs[:, same], others = inputs[:, matrix.indices[matrix.indptr[:-1][same]]], ~same & ~tied.all(axis=0)
-            values = function.predict(np.where(fixed, self.program.lower[inputs], 0))
-            outputs[:, others] = self.constants(values[:, others])
-        for k, j in on_time(zip(*np.nonzero(tied), strict=True)):
-            span = slice(*matrix.indptr[j : j + 2])
-            terms = inputs[k, matrix.indices[span]].tolist(), matrix.data[span].tolist(), function.offset[j]
-            outputs[k, j] = self._alias(*terms, int(outputs[k, j])) if given else self.combination(*terms)
+            tied, outputs = (abs(matrix) @ moves.T).T.astype(bool) & ~same, np.empty(tied.shape, dtype=int)
+            others = ~same & ~tied.all(axis=0)
+            outputs[:, same] = inputs[:, matrix.indices[matrix.indptr[:-1][same]]]
+            outputs[:, others] = self.constants(constants[:, others])
+            outputs[tied] = program.variables(int(tied.sum()))
+        copies, positions = np.nonzero(tied)
+        terms, count, aliases = matrix[positions].tocoo(), len(copies), outputs[tied]
+        kept = moves[copies[terms.row], terms.col]
+        owners, variables, factors = terms.row[kept], inputs[copies[terms.row], terms.col][kept], terms.data[kept]
+        if is_new:
+            fractional = np.bincount(owners, ~program.integer[variables] | (factors % 1 != 0), count)
+            program.integer[aliases] = (fractional == 0) & (constants[tied] % 1 == 0)
+        entries = (
+            np.append(owners, np.arange(count)),
+            np.append(variables, aliases),
+            np.append(factors, -np.ones(count)),
+        )
+        program.entries(count, *entries, -constants[tied], -constants[tied])
+        ends, members = owners.searchsorted(np.arange(count + 1)).tolist(), variables.tolist()
+        self.parents.update(zip(aliases.tolist(), (members[a:b] for a, b in pairwise(ends)), strict=True))
         return outputs
 
     def predict(self, names: list[Name], predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:

@@ -17,17 +17,21 @@ def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upp
     thresholds = np.unique(nodes.threshold[~nodes.is_leaf & (nodes.column == column)])
     first, last, _ = nodes.bins_reaching(column, thresholds)
     width, parts = len(thresholds) + 2, []
-    step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // width), 1)
+    step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // (width * len(base))), 1)
+    shares = [(values, owners.argmax(axis=1)[nodes.tree]) for values, owners in nodes.values]
     for start in on_time(range(0, len(lower), step)):
         low, high = lower[start : start + step], upper[start : start + step]
         owner, leaves = sets.pairs(low, high) if sets else _reached_leaves(nodes, low, high)
         opens = owner * width + np.maximum(first.take(leaves), np.searchsorted(thresholds, low[:, column]).take(owner))
         closes, size = owner * width + last.take(leaves) + 1, len(low) * width
         pieces = np.flatnonzero(np.bincount(opens, minlength=size))
-        scores = np.tile(base, (len(pieces), 1))
-        for output, values in enumerate(nodes.value.take(leaves, axis=0).T):
-            changes = np.bincount(opens, values, size) - np.bincount(closes, values, size)
-            scores[:, output] += changes.reshape(-1, width).cumsum(axis=1).take(pieces)
+        changes = np.zeros(len(base) * size)
+        for values, outputs in shares:
+            own, offsets = values.take(leaves), size * outputs.take(leaves) if len(base) > 1 else 0
+            changes += np.bincount(offsets + opens, own, len(changes)) - np.bincount(
+                offsets + closes, own, len(changes)
+            )
+        scores = base + changes.reshape(-1, width).cumsum(axis=1).reshape(len(base), size)[:, pieces].T
         parts.append((start + pieces // width, pieces % width, scores))
     lines, bins, scores = map(np.concatenate, zip(*parts, strict=True))
     starts = np.maximum(np.append(-np.inf, right_of(thresholds))[bins], lower[lines, column])
