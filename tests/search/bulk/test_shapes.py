@@ -127,12 +127,35 @@ def test_shared_constraints_that_contradict_each_other(kind):
     assert status(results) == "infeasible"
 
 
-@pytest.mark.parametrize("goal", [1e-9, 1e9])
-@pytest.mark.parametrize("rule", [1e-8, 1e8])
-def test_units_do_not_matter(goal, rule):
-    m, x, y = copies(fitted("network"))
-    found = solve(maximising(m, goal * sum(y), rule * sum(x) <= rule * 0.41 * COUNT)).problem.lower_bound
-    assert found / goal == pytest.approx(pyo.value(transformed(an_exact_budget("network")).obj), rel=3e-4)
+@cache
+def in_plain_units(kind):
+    return restated(kind, np.ones(3), np.zeros(3))
+
+
+def restated(kind, factors, offsets):
+    """Revenue under a supply and a budget, with the decisions, the constraints and the objective in other units."""
+    m, (size, rule, goal), (origin, side, constant) = pyo.ConcreteModel(), factors, factors * offsets
+    m.I, m.rules = pyo.RangeSet(0, COUNT - 1), pyo.ConstraintList()
+    m.u = pyo.Var(m.I, bounds=(origin, origin + size))
+    x = [(u - origin) / size for u in m.u.values()]
+    m.f = PredictorBlock(m.I, predictor=fitted(kind), inputs=lambda m, i: [CONTEXTS[i], x[i]])
+    y = [block.outputs[0] for block in m.f.values()]
+    supply = fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.35)])).sum()
+    rules = rule * sum(x) + side <= rule * 0.41 * COUNT + side, rule * sum(y) <= rule * supply
+    results = solve(
+        maximising(m, goal * sum((1 + a) * b for a, b in zip(x, y, strict=True)) + constant, *rules), gap=1e-3
+    )
+    assert status(results) == "optimal"
+    return (np.array([results.problem.lower_bound, results.problem.upper_bound]) - constant) / goal
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PORTFOLIOS", "4"))))
+def test_units_do_not_matter(seed):
+    rng, kind = np.random.default_rng(seed), ["trees", "network"][seed % 2]
+    found, bound = restated(kind, 10 ** rng.uniform(-9, 9, 3), 10 ** rng.uniform(0, 7, 3) * rng.choice([-1, 0, 1], 3))
+    plain, plain_bound = in_plain_units(kind)
+    assert max(found, plain) <= min(bound, plain_bound) + 1e-5
+    assert found == pytest.approx(plain, rel=1e-3)
 
 
 @cache
