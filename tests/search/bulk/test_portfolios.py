@@ -28,3 +28,10 @@ def checked(portfolio, **options):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PORTFOLIOS", 24))))
 def test_random_models_with_one_decision_are_proved(seed):
     assert status(checked(Portfolio.random(seed, decisions=DECISIONS[seed % 3]))) == "optimal"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PORTFOLIOS", "24")) // 4))
+def test_random_models_with_more_decisions_keep_their_bound(seed):
+    portfolio = Portfolio.random(seed, decisions=DECISIONS[3 + seed % 4], kind=["trees", "network", "linear"][seed % 3])
+    results = checked(portfolio, method="local", time_limit=10)
+    assert results.problem.upper_bound - results.problem.lower_bound <= 0.02 * abs(results.problem.upper_bound)
