@@ -1,5 +1,6 @@
 """Other ways to tie many parts together. Each is held to the transformation, which shares no search code."""
 
+import itertools
 import os
 from functools import cache
 
@@ -11,6 +12,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from pyomo_realistic import Committee, PredictorBlock
+from pyomo_realistic.search.bulk.answers import Answers
 from pyomo_realistic.search.bulk.batch import Batch
 from pyomo_realistic.search.proof import decomposition
 from tests.portfolios import Portfolio
@@ -125,6 +127,19 @@ def test_shared_constraints_that_contradict_each_other(kind):
     least = sum(fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.8)])))
     results = solve(maximising(m, sum(y), sum(x) <= 1, sum(y) >= least), time_limit=20)
     assert status(results) == "infeasible"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_core_too_small_for_the_optimum_proves_nothing_false(seed, monkeypatch):
+    monkeypatch.setattr(decomposition, "_CORE_SIZES", (1, 3, 6000))
+    monkeypatch.setattr(Answers, "offer_near", lambda *arguments: None)
+    (m, x, y), weights = copies(fitted("linear"), pyo.Binary), np.random.default_rng(seed).uniform(1, 3, (2, COUNT))
+    results = solve(maximising(m, weights[0] @ y, weights[1] @ x <= 9))
+    choices = np.array(list(itertools.product([0, 1], repeat=COUNT)))
+    choices = choices[choices @ weights[1] <= 9]
+    values = fitted("linear").predict(np.column_stack([np.resize(CONTEXTS, choices.size), choices.ravel()]))
+    assert status(results) == "optimal"
+    assert results.problem.lower_bound == pytest.approx((values.reshape(-1, COUNT) @ weights[0]).max(), rel=1e-4)
 
 
 @cache
