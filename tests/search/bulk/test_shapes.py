@@ -133,11 +133,11 @@ def test_shared_constraints_that_contradict_each_other(kind):
 def test_a_core_too_small_for_the_optimum_proves_nothing_false(seed, monkeypatch):
     monkeypatch.setattr(decomposition, "_CORE_SIZES", (1, 3, 6000))
     monkeypatch.setattr(Answers, "offer_near", lambda *arguments: None)
-    (m, x, y), weights = copies(fitted("linear"), pyo.Binary), np.random.default_rng(seed).uniform(1, 3, (2, COUNT))
+    (m, x, y), weights = copies(fitted("trees"), pyo.Binary), np.random.default_rng(seed).uniform(1, 3, (2, COUNT))
     results = solve(maximising(m, weights[0] @ y, weights[1] @ x <= 9))
     choices = np.array(list(itertools.product([0, 1], repeat=COUNT)))
     choices = choices[choices @ weights[1] <= 9]
-    values = fitted("linear").predict(np.column_stack([np.resize(CONTEXTS, choices.size), choices.ravel()]))
+    values = fitted("trees").predict(np.column_stack([np.resize(CONTEXTS, choices.size), choices.ravel()]))
     assert status(results) == "optimal"
     assert results.problem.lower_bound == pytest.approx((values.reshape(-1, COUNT) @ weights[0]).max(), rel=1e-4)
 
