@@ -54,13 +54,13 @@ def _gated(name: str, net_block: Any, net: Any, layer_block: Any, layer: _Layer)
 def _elu(net_block: Any, net: Any, layer_block: Any, layer: _Layer) -> None:
     """`negative = min(zhat, 0)`, by a binary."""
     layer_block.negative = pyo.Var(layer_block.zhat.index_set(), within=pyo.NonPositiveReals)
-    layer_block.active = pyo.Var(layer_block.zhat.index_set(), within=pyo.Binary)
+    layer_block.rises = pyo.Var(layer_block.zhat.index_set(), within=pyo.Binary)
     layer_block.activations = rows = pyo.ConstraintList()
     for index, z in layer_block.zhat.items():
-        negative, active = layer_block.negative[index], layer_block.active[index]
+        negative, rises = layer_block.negative[index], layer_block.rises[index]
         rows.add(negative <= z)
-        rows.add(negative >= min(z.lb, 0) * (1 - active))
-        rows.add(z - negative <= max(z.ub, 0) * active)
+        rows.add(negative >= min(z.lb, 0) * (1 - rises))
+        rows.add(z - negative <= max(z.ub, 0) * rises)
         rows.add(layer_block.z[index] == z - negative + pyo.exp(negative) - 1)
 
 

@@ -47,7 +47,7 @@ class Univariate(Function):
     ) -> None:
         self.name, self.values, self.terms, self.direction, self.domain = name, values, terms, direction, domain
         self.knots, self.degree = np.unique(np.asarray(knots, dtype=float)), 1 if linear else None
-        self._cuts = np.union1d(self.knots, turns)
+        self.linear, self._cuts = linear, np.union1d(self.knots, turns)
         self.n_outputs = self(np.ones(1)).size
 
     def __call__(self, x: Array) -> Array:
@@ -69,7 +69,7 @@ class Univariate(Function):
     def _slopes(self, x: Array) -> Array:
         """Difference quotients that stay within each point's piece, and shrink towards the ends of the domain."""
         room = np.minimum(1 + np.abs(x), np.minimum(x - self.domain[0], self.domain[1] - x))
-        step = _STEP * np.where(room > 0, room, _STEP) * (1 if self.degree is None else 1 / _STEP)
+        step = _STEP * np.where(room > 0, room, _STEP) * (1 / _STEP if self.linear else 1)
         start, stop = self._ends(self.knots, np.searchsorted(self.knots, x), x - step, x + step)
         with np.errstate(all="ignore"):
             return np.nan_to_num((self._at(stop) - self._at(start)) / (stop - start)[:, None], posinf=0, neginf=0)
@@ -93,14 +93,14 @@ class Univariate(Function):
         firsts = np.searchsorted(owner, np.arange(len(where)))
         lasts = np.append(firsts[1:], len(owner)) - 1
         x = np.stack([start, stop])
-        if self.degree is None:
+        if not self.linear:
             parts = _PARTS if len(owner) < _PARTS * len(where) else 1
             inner = start + np.linspace(0, 1, 2 * parts + 1)[1:-1, None] * (stop - start)
             x = np.vstack([start, inner, stop])
         y = self._at(x)
         slopes = (y[-1, lasts] - y[0, firsts]) / (stop[lasts] - start[firsts] + TINY)[:, None]
         below = above = y - slopes[owner] * (x - where.middle[owner, 0])[:, :, None]
-        if self.degree is None:
+        if not self.linear:
             left, middle, right = above[:-1:2], above[1::2], above[2::2]
             bulge = 2 * middle - left - right
             below = np.minimum(left, right) + np.minimum(bulge, 0)
@@ -115,14 +115,14 @@ class Univariate(Function):
         return band
 
     def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
-        if self.degree is None:
+        if not self.linear:
             return None
         lines, _, start, stop = self._pieces(self.knots, lower[:, 0], upper[:, 0])
         first = self._at(start)
         return Curve(lines, start, first, (self._at(stop) - first) / (stop - start + TINY)[:, None])
 
     def restrict(self, where: Neighbourhoods) -> Form:
-        if self.degree is None and self.terms is None:
+        if not self.linear and self.terms is None:
             raise UnsupportedError(
                 f"{self.name} has no formula that a plain solver takes. Solve with SolverFactory('realistic')."
             )
@@ -135,14 +135,14 @@ class Univariate(Function):
         point = np.clip(point, *self.domain)
         low, high = np.clip(where.lower[0], *self.domain), np.clip(where.upper[0], *self.domain)
         slope = self._slopes(point)
-        if self.degree is not None:
+        if self.linear:
             start, stop = self._ends(self.knots, np.searchsorted(self.knots, point), low, high)
             margin = np.minimum(SLACK * (high - low), (stop - start) / 3)  # Rounding must not cross a jump.
             low, high = start + margin * (start > low), stop - margin * (stop < high)
         return Cell(low, high, slope, self._at(point)[0] - point @ slope)
 
     def pattern(self, points: Array) -> Array:
-        return points if self.degree is None else np.searchsorted(self.knots, points)
+        return np.searchsorted(self.knots, points) if self.linear else points
 
 
 @dataclass(eq=False)

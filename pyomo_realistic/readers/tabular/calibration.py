@@ -49,17 +49,19 @@ def _fold(fold: Any, member: Reading, model: Any) -> Reading:
         logits = responses.scaled(Scaler(multiply=slopes, add=intercepts))
         if binary:
             return Reading.of(logits, [member], probability="logits")
-        shares = logits.bent(curves.SIGMOID)
-    elif fold.method == "isotonic":
-        lines = [curves.interpolation(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
-        shares = joined([responses.take([k]).bent(line) for k, line in enumerate(lines)])
-    else:
+        return _normalised(logits.bent(curves.SIGMOID).bent(curves.LOG), member)
+    if fold.method != "isotonic":
         raise refusal(model, f"method={fold.method!r}")
+    lines = [curves.interpolation(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
+    shares = joined([responses.take([k]).bent(line) for k, line in enumerate(lines)])
     if binary:
         return Reading.of(both_classes(shares), [member], probability="shares")
-    # Shares that are divided by their sum are the softmax of their logarithms.
-    logs = _logarithms(shares, _SHARE_FLOOR)
-    return Reading.of(logs.through(Softmax(len(fold.classes))), [member], probability="shares")
+    return _normalised(_logarithms(shares, _SHARE_FLOOR), member)
+
+
+def _normalised(logs: Table, member: Reading) -> Reading:
+    """Shares that are divided by their sum are the softmax of their logarithms."""
+    return Reading.of(logs.through(Softmax(len(logs.columns))), [member], probability="shares")
 
 
 def _floored_log(floor: float, shares: Array) -> Array:
