@@ -88,6 +88,11 @@ class Neighbourhoods:
         balls = tuple(ball.take(chosen) for ball in self.balls)
         return Neighbourhoods(self.lower[chosen], self.upper[chosen], self.integer, balls)
 
+    def centred(self) -> "Neighbourhoods":
+        """The same sets, each moved so that the middle of its box is the origin."""
+        balls = tuple(replace(ball, centres=ball.centres - self.middle[:, ball.index]) for ball in self.balls)
+        return Neighbourhoods(self.lower - self.middle, self.upper - self.middle, self.integer, balls)
+
     def around(self, point: Array, columns: Array, reach: Array | float) -> "Neighbourhoods":
         """One neighbourhood, cut to within `reach` of a point in some columns."""
         lower, upper, box = self.lower.copy(), self.upper.copy(), (self.lower[0, columns], self.upper[0, columns])
@@ -172,14 +177,28 @@ class Neighbourhoods:
         def owned(table: Array) -> Array:
             return table.T.take(owners, axis=1).T if order == "F" else table[owners]
 
-        terms = slopes * owned(self.middle) + np.abs(slopes) * owned(self.half)
-        bound = box = terms.sum(axis=1)
-        for ball in self.balls:
-            part, low, high = slopes[:, ball.index], owned(ball.offsets(self.lower)), owned(ball.offsets(self.upper))
-            inside = norms.support(part / ball.weights, low, high, ball.radii[owners], ball.norm)
-            inside += (part * owned(ball.centres) - terms[:, ball.index]).sum(axis=1)
-            bound = np.minimum(bound, box + inside)
+        bound = np.full(len(slopes), np.inf)
+        for ball, anchors, half, low, high in self._supports:
+            own = np.einsum("ij,ij->i", slopes, owned(anchors))
+            if half is not None:
+                own += np.einsum("ij,ij->i", np.abs(slopes), owned(half))
+            if ball is not None:
+                part = (slopes.T[ball.index].T if order == "F" else slopes[:, ball.index]) / ball.weights
+                own += norms.support(part, owned(low), owned(high), ball.radii[owners], ball.norm)
+            bound = np.minimum(bound, own)
         return bound
+
+    @cached_property
+    def _supports(self) -> list[tuple[Any, ...]]:
+        """For each ball: a point that has its centres, the half widths of the other columns, and the box from there."""
+        found = []
+        for ball in self.balls:
+            anchors, half = self.middle.copy(), self.half.copy()
+            anchors[:, ball.index], half[:, ball.index] = ball.centres, 0
+            found.append(
+                (ball, anchors, half if half.any() else None, ball.offsets(self.lower), ball.offsets(self.upper))
+            )
+        return found or [(None, self.middle, self.half, None, None)]
 
     def project(self, points: Array) -> Array:
         """Points moved into the box and into each ball in turn."""

@@ -9,6 +9,10 @@ import numpy as np
 
 from ..numerics import Array
 
+#: The factors by which one Newton step may change a squared scale.
+_MOST_SHRINKING, _MOST_GROWTH = 16, 64
+_NEWTON_STEPS = 12
+
 
 def length(vectors: Array, norm: float) -> Array:
     """The norm along the last axis."""
@@ -28,7 +32,7 @@ def remainder(radius: Array, used: Array, norm: float) -> Array:
     return np.maximum(radius**norm - used**norm, 0) ** (1 / norm)
 
 
-def clip(values: Array, low: Array, high: Array) -> Array:
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
     """`np.clip`, without its overhead."""
     result = np.maximum(values, low)
     return np.minimum(result, high, out=result)
@@ -65,9 +69,19 @@ def support(slope: Array, low: Array, high: Array, radius: Array, norm: float) -
     """The bound of `maximise` alone, a little looser for the l2 norm and several times as fast."""
     if norm != 2:
         return maximise(slope, low, high, radius, norm)[0]
-    bound = np.maximum(slope * low, slope * high).sum(axis=1)
-    scale, point = _stretch(slope, low, high, radius, math.inf, steps=2)
-    return np.fmin(bound, _lagrangian(slope, point, radius, scale))
+    # Two steps of `_stretch`, in place. This is the inner loop of bounds on networks.
+    tiny, target = np.finfo(slope.dtype).tiny ** 0.5, radius**2
+    scale = (target + tiny) / (_squares(slope) + tiny)
+    stretched = np.sqrt(scale)[:, None] * slope
+    point = clip(stretched, low, high)
+    stretched *= point == stretched
+    growth = 1 + (target - _squares(point)) / (_squares(stretched) + tiny)
+    scale = np.sqrt(scale * clip(growth, 1 / _MOST_SHRINKING, _MOST_GROWTH))
+    np.multiply(scale[:, None], slope, out=point)
+    np.minimum(np.maximum(point, low, out=point), high, out=point)
+    bound = _lagrangian(slope, point, radius, scale)
+    np.maximum(np.multiply(slope, low, out=point), np.multiply(slope, high, out=stretched), out=point)
+    return np.fmin(bound, point.sum(axis=1))
 
 
 def _lagrangian(slope: Array, point: Array, radius: Array, scale: Array) -> Array:
@@ -96,7 +110,7 @@ def project(point: Array, low: Array, high: Array, radius: Array, norm: float) -
     return sign * clip(size - level, floor, ceiling)
 
 
-def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float, steps: int = 12) -> tuple[Array, Array]:
+def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float) -> tuple[Array, Array]:
     """`s <= most` at which `clip(s * ray)` has the l2 norm `radius`, and that point.
 
     The squared norm is piecewise linear in s^2, so Newton's method lands on the root in a few steps.
@@ -105,14 +119,14 @@ def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float, st
     tiny = np.finfo(ray.dtype).tiny ** 0.5
     tolerance = np.finfo(ray.dtype).eps ** 0.5 * target
     scale = np.minimum((target + tiny) / (squares.sum(axis=1) + tiny), most)
-    for step in range(steps):
+    for step in range(_NEWTON_STEPS):
         stretched = np.sqrt(scale)[:, None] * ray
         point = clip(stretched, low, high)
         error = target - _squares(point)
-        if step == steps - 1 or ((np.abs(error) <= tolerance) | (error > 0) & (scale >= most)).all():
+        if step == _NEWTON_STEPS - 1 or ((np.abs(error) <= tolerance) | (error > 0) & (scale >= most)).all():
             break
         rate = _dot(squares, point == stretched)
-        scale = np.minimum(clip(scale + error / (rate + tiny), scale / 16, scale * 64), most)
+        scale = np.minimum(clip(scale + error / (rate + tiny), scale / _MOST_SHRINKING, scale * _MOST_GROWTH), most)
     return np.sqrt(scale), point
 
 

@@ -105,6 +105,8 @@ class Function(ABC):
     n_outputs: int
     #: Piecewise constant, so that gradients say nothing.
     stepwise = False
+    #: Has jumps, though it is not stepwise, so that its relaxation says where to split.
+    jumps = False
     #: Roughly the multiplications that one point costs.
     cost = 1
     #: The solver that the forms of `restrict` and `cell` need: 1 linear, 2 quadratic, infinity any nonlinear.
@@ -112,6 +114,11 @@ class Function(ABC):
     degree: float | None = None
     #: For a function that is known through its values alone: the step of the user's model that prevents a proof.
     obstacle: str | None = None
+
+    @property
+    def relax_cost(self) -> float:
+        """Roughly the multiplications that `relax` costs for one neighbourhood, before any back-substitution."""
+        return self.cost
 
     @abstractmethod
     def predict(self, points: Array) -> Array:

@@ -20,6 +20,8 @@ from .tracing import traced
 _CHUNK_PAIRS = 40_000
 #: For fewer points, descending is the quicker.
 _FEWEST_FOR_SETS = 64
+#: With leaf sets, bounds cost as much as this many multiplications for each tree, and for each word looked up.
+_TREE_COST, _WORD_COST = 60, 0.3
 #: A guess at a solve's seconds: this many for each leaf, and twice that by `_MANY_LEAVES`.
 _LEAF_EFFORT, _MANY_LEAVES = 2e-4, 1000
 
@@ -99,6 +101,10 @@ class TreeEnsemble(Function):
     @cached_property
     def conditions(self) -> Conditions:
         return Conditions(self.nodes)
+
+    @property
+    def relax_cost(self) -> float:
+        return self.cost if self.sets is None else _TREE_COST * len(self.roots) + _WORD_COST * self.sets.lookups
 
     def arrays(self) -> dict[str, Any]:
         """The arguments of the constructor."""

@@ -84,6 +84,11 @@ class LeafSets:
             columns.append(ColumnSets(column, own, from_, up_to))
         return cls(table, starts[:-1], everything, columns)
 
+    @property
+    def lookups(self) -> int:
+        """The most words that one box takes from the tables."""
+        return 2 * len(self.columns) * len(self.everything)
+
     def reached(self, lower: Array, upper: Array) -> Array:
         """For each box, the words of its leaves."""
         lower, upper, lookups = lower.T, upper.T, []

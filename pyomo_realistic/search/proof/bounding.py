@@ -13,32 +13,40 @@ from ...clock import check_time, on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import ROUNDING, SLACK, Array, crossed
 from ...predictors.function import LinearBound, Relaxation
+from ...predictors.network.bounds import NetworkRelaxation
+from ...predictors.network.enclosure import Neurons
 from ...problem.graph import Step
 from ...problem.presolve import Presolved
 from ...problem.substitution import substituted
 from .multipliers import Multipliers
+from .neurons import Layout, neuron_scores
 
-#: The rate at which relaxations' free slopes move in the first round, and its decay.
-_FIRST_RATE, _RATE_DECAY = 0.5, 0.75
+#: The rate at which relaxations' free slopes move in the first round, and its decay times the root of the rounds.
+_FIRST_RATE, _RATE_DECAY = 0.5, 0.65
 #: Closed neighbourhoods leave a batch once the open ones are below this share.
 _COMPACT_BELOW = 0.7
 
 
 @dataclass
 class Bounds:
-    """For each neighbourhood, `slopes . x + intercepts` bounds the objective, and is at most `values`, at `points`."""
+    """For each neighbourhood, `slopes . x + intercepts` bounds the objective, and is at most `values`, at `points`.
+
+    `swings` say how much the bound still moved in the last rounds.
+    """
 
     values: Array
     multipliers: Array
     slopes: Array
     intercepts: Array
     points: Array
+    swings: Array
 
 
 class Bounded(NamedTuple):
     """The neighbourhoods, numbered by `kept`, that may hold a point above the cut-off.
 
     `split_scores` say how much each free variable's range loosens the bound, and `positions` where to split it.
+    `neuron_scores` say the same of each neuron, and `neurons` is where the next bounds should start.
     """
 
     kept: Array
@@ -46,6 +54,8 @@ class Bounded(NamedTuple):
     bounds: Bounds
     split_scores: Array
     positions: Array
+    neuron_scores: Array
+    neurons: Neurons
 
 
 def _taken(record: Any, chosen: Array) -> Any:
@@ -78,10 +88,11 @@ class _Batch:
         self.where, alive = self.where.tightened()
         self.keep(alive)
 
-    def relax(self) -> None:
-        for step in on_time(self.graph.steps):
+    def relax(self, layout: Layout, neurons: Neurons) -> None:
+        for k, step in on_time(enumerate(self.graph.steps)):
             if len(self.where):
-                self.relaxations.append(step.function.relax(self.where.select(step.inputs)))
+                own = Neurons(*(part[self.kept] for part in neurons)) if k in layout.spans else neurons
+                self.relaxations.append(layout.relax(k, step, self.where, own))
                 self._narrow(*step.narrowed(self.where, self.relaxations[-1]))
 
     def drop_lost_ties(self) -> None:
@@ -89,28 +100,45 @@ class _Batch:
             lower, upper = self.where.lower[:, use.scores], self.where.upper[:, use.scores]
             self.keep(~requirement.excludes(lower, upper, self.presolved.unit_of(use.scores)))
 
-    def linear_bound(self, multipliers: Array, splits: tuple[Array, Array] | None = None) -> LinearBound:
-        """Slopes on the free variables, and intercepts. Also fills in the scores and positions of `splits`."""
+    def linear_bound(self, multipliers: Array) -> LinearBound:
+        """Slopes on the free variables, and intercepts."""
         graph = self.graph
-        bound = substituted(graph.steps, self.relaxations, graph.lagrangian(multipliers), splits)
+        bound = substituted(graph.steps, self.relaxations, graph.lagrangian(multipliers))
         return bound._replace(intercepts=bound.intercepts + graph.constant + multipliers @ graph.limits)
+
+    def scored(self, bounds: Bounds, layout: Layout) -> Bounded:
+        scores, positions, count = np.zeros_like(self.where.lower), self.where.middle.copy(), len(self.where)
+        of_neurons, neurons = np.zeros((count, layout.width)), Neurons.unknown(count, layout.width)
+
+        def score(k: int, weights: Array) -> None:
+            relaxation = self.relaxations[k]
+            if k in layout.spans and isinstance(relaxation, NetworkRelaxation):
+                of_neurons[:, layout.spans[k]] = neuron_scores(relaxation, weights).reshape(count, -1)
+                for part, own in zip(neurons, relaxation.neurons(weights), strict=True):
+                    part[:, layout.spans[k]] = own.reshape(count, -1)
+
+        substituted(
+            self.graph.steps, self.relaxations, self.graph.lagrangian(bounds.multipliers), (scores, positions), score
+        )
+        return Bounded(self.kept, self.where, bounds, scores * self.graph.free, positions, of_neurons, neurons)
 
 
 def bound(
-    presolved: Presolved, where: Neighbourhoods, multipliers: Array, cutoff: float, rounds: int
+    presolved: Presolved,
+    where: Neighbourhoods,
+    multipliers: Array,
+    cutoff: float,
+    rounds: int,
+    neurons: Neurons | None = None,
 ) -> Bounded | None:
     """Bound each neighbourhood, starting from its multipliers. None means that none can beat `cutoff`."""
-    batch = _Batch(presolved, where)
+    batch, layout = _Batch(presolved, where), Layout.of(presolved.graph)
     batch.propagate(cutoff)
-    batch.relax()
+    batch.relax(layout, Neurons.unknown(len(where), layout.width) if neurons is None else neurons)
     batch.propagate(cutoff)
     batch.drop_lost_ties()
     bounds = _descend(batch, multipliers[batch.kept], cutoff, rounds) if len(batch.where) else None
-    if bounds is None:
-        return None
-    scores, positions = np.zeros_like(batch.where.lower), batch.where.middle.copy()
-    batch.linear_bound(bounds.multipliers, (scores, positions))
-    return Bounded(batch.kept, batch.where, bounds, scores * presolved.graph.free, positions)
+    return None if bounds is None else batch.scored(bounds, layout)
 
 
 def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds | None:
@@ -124,12 +152,16 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
     spreads = np.where(np.isfinite(where.half), where.half, scales.units) @ abs(graph.matrix).T
     multipliers = Multipliers.starting(start, spreads, goal, ceiling, unit)
     unset, endless = np.zeros_like(where.lower), np.full(len(where), np.inf)
-    best = Bounds(endless, start.copy(), unset, endless.copy(), np.clip(unset, where.lower, where.upper))
+    best = Bounds(
+        endless, start.copy(), unset, endless.copy(), np.clip(unset, where.lower, where.upper), np.zeros(len(where))
+    )
     for turn in range(rounds):
         check_time()
         slopes, intercepts, follow = batch.linear_bound(multipliers.values)
         values, points = batch.where.maximise(slopes)
-        found = Bounds(values + intercepts, multipliers.values, slopes, intercepts, points)
+        found = Bounds(values + intercepts, multipliers.values, slopes, intercepts, points, best.swings)
+        if turn:
+            best.swings[:] = (best.swings + np.abs(found.values - best.values)) / 2
         better = found.values < best.values
         for kept, new in zip(vars(best).values(), vars(found).values(), strict=True):
             kept[better] = new[better]
@@ -137,7 +169,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
         if not alive.any():
             return None
         if turn < rounds - 1:
-            points = follow(points, _FIRST_RATE * _RATE_DECAY**turn)
+            points = follow(points, _FIRST_RATE * (1 - _RATE_DECAY / np.sqrt(rounds)) ** turn)
             if len(graph.limits):
                 multipliers.move(np.nan_to_num(graph.excess(points), posinf=0, neginf=0), found.values, better)
         if turn == rounds - 1 or alive.mean() < _COMPACT_BELOW:

@@ -3,177 +3,184 @@
 The two take turns by a repeatable count of work, so that the same seed gives the same answer.
 """
 
-import heapq
 import itertools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...clock import check_time, time_left
+from ...numerics import Array
+from ...predictors.network.enclosure import CHOSEN
 from ...solvers import Status
 from ..local.polytopes import polish
 from ..state import Search
+from .assessing import assess
 from .bound import prove_bound
+from .frontier import Frontier
 from .groups import Group, group_of, solve_groups
-from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Node, assess, has_own_ball, root_node, split
-from .schedule import Schedule
+from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Nodes
+from .schedule import SETTLING_ROUNDS, SETTLING_SHARE, Schedule
 from .stopping import StoppingRule
 
 #: With more free inputs than this, halving boxes gains nothing.
 _MOST_SPLIT = 60
 #: Nodes that may be spent where the solver's optimum failed verification.
 _MOST_REJECTED = 6000
-#: The memory for open nodes, and what one takes beyond its arrays.
-_MOST_BYTES, _NODE_BYTES = 1e9, 700
 #: The best nodes, among which groups are formed; and the ratio between the sizes of the groups that are tried.
 _POOL, _GROWTH = 2048, 4.0
+#: The share of a wave that dives.
+_DIVING_SHARE = 1 / 16
 #: A solve is sure to take at least this share of its guessed effort.
 _SURE_SHARE = 1e-3
 #: A solve that ends within these seconds of its limit was stopped by it.
 _NEAR_DEADLINE = 0.2
 
+#: A program, with the slots of the nodes that it holds.
+Task = tuple[Group, Array]
+
 
 class BranchAndBound:
     def __init__(self, search: Search) -> None:
         self.search, self.presolved, self.incumbent = search, search.presolved, search.incumbent
-        self._heap: list[tuple[float, int, Node]] = []
-        self._serial, self._rejected = itertools.count(), 0
+        self._open, self._started, self._rejected = Frontier(Nodes.root(search)), False, 0
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
         self._dimension = int(self.presolved.splittable.sum())
         self._can_split = self._dimension <= _MOST_SPLIT or not search.can_solve
         self._schedule = Schedule(self.presolved, self._dimension)
 
-    def run(self, *, give_up: bool = False, until_found: bool = False) -> None:
+    def run(self, *, give_up: bool = False, until_found: bool = False, pause_at: float = math.inf) -> None:
+        """Returns early once the guessed seconds of all work reach `pause_at`. Another call goes on from there."""
         search, rule = self.search, StoppingRule(self.search)
         search.begin("prove")
-        self._assess([root_node(search)])
-        most = _MOST_BYTES / (_NODE_BYTES + 16 * len(self.presolved.integer) + 8 * len(search.graph.limits))
-        while self._update() and len(self._heap) < most and not search.closed:
+        if not self._started:
+            self._started = True
+            self._assess(Nodes.root(search))
+        while self._update() and not self._open.is_full and not search.closed and self._schedule.work < pause_at:
             check_time()
-            if (give_up and rule.is_hopeless(len(self._heap))) or (until_found and self.incumbent.point is not None):
+            if (give_up and rule.is_hopeless(self._open.size)) or (until_found and self.incumbent.point is not None):
                 return
-            best, groups = self._heap[0][2], []
-            forced = best.variable == UNSPLITTABLE or not self._can_split
-            if best.variable == BY_PIECE:
-                if give_up and rule.is_too_long(len(best.pieces[0]) * self._schedule.node_seconds):
+            best, tasks = self._open.nodes.take(self._open.best(1)), []
+            forced = best.variable[0] == UNSPLITTABLE or not self._can_split
+            if best.variable[0] == BY_PIECE:
+                if give_up and rule.is_too_long(best.piece_counts()[0] * self._schedule.node_seconds):
                     return
-            elif not best.solved and search.can_solve:
-                groups = self._affordable(forced)
-            if not groups:
+            elif not best.solved[0] and search.can_solve:
+                tasks = self._affordable(forced)
+            if not tasks:
                 self._wave()
-            elif give_up and forced and rule.is_too_long(_SURE_SHARE * groups[0].effort):
+            elif give_up and forced and rule.is_too_long(_SURE_SHARE * tasks[0][0].effort):
                 return
             else:
-                self._solve(groups, forced, min(rule.left, time_left()) if give_up else time_left())
+                self._solve(tasks, forced, min(rule.left, time_left()) if give_up else time_left())
 
     def _update(self) -> bool:
         """Publish the bound, and say whether any node is still open."""
-        if self._heap and self._heap[0][2].bound <= self.incumbent.cutoff:
-            self._dropped, self._heap = max(self._dropped, self._heap[0][2].bound), []
-        prove_bound(self.search, max(self._dropped, self._heap[0][2].bound if self._heap else -np.inf))
-        return bool(self._heap)
-
-    def _push(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            heapq.heappush(self._heap, (-node.bound, -next(self._serial), node))
+        self._dropped = max(self._dropped, self._open.drop(self.incumbent.cutoff))
+        prove_bound(self.search, max(self._dropped, self._open.bound))
+        return self._open.size > 0
 
     def _wave(self) -> None:
         """Split the best nodes, and bound their parts."""
-        cutoff, room = self.incumbent.cutoff, 2 * self._schedule.batch
-        children: list[Node] = []
-        passed: list[Node] = []
-        while self._heap and len(children) + len(passed) < room and self._heap[0][2].bound > cutoff:
-            node = heapq.heappop(self._heap)[2]
-            if node.variable == BY_PIECE:
-                taken, rest = np.split(node.pieces[0], [room - len(children)])
-                children += [node._replace(pieces=(piece,)) for piece in taken[:, None]]
-                passed += [node._replace(pieces=(rest,))] * (len(rest) > 0)
-            elif node.variable != UNSPLITTABLE and (
-                self._rejected < _MOST_REJECTED if node.solved else self._can_split
-            ):
-                children += split(node)
-                self._rejected += 2 * node.solved
-            elif node.solved or not self.search.can_solve:
-                self._dropped = max(self._dropped, node.bound)
-            else:
-                passed.append(node)
-        self._push(passed)
-        self._assess(children)
+        count = self._schedule.batch * self.search.workers.count // 2 + 1
+        nodes = self._open.next_wave(count, math.ceil(_DIVING_SHARE * count))
+        by_piece = nodes.variable == BY_PIECE
+        halved = (nodes.variable >= 0) & np.where(nodes.solved, self._rejected < _MOST_REJECTED, self._can_split)
+        dropped = ~by_piece & ~halved & (nodes.solved | (not self.search.can_solve))
+        self._rejected += 2 * int((halved & nodes.solved).sum())
+        self._dropped = max(self._dropped, nodes.bound[dropped].max(initial=-np.inf))
+        children = [nodes.take(halved).halves()]
+        if (waiting := ~by_piece & ~halved & ~dropped).any():
+            self._open.add(nodes.take(waiting)._replace(diving=np.zeros(waiting.sum(), dtype=bool)))
+        if by_piece.any():
+            singles, rest = nodes.take(by_piece).by_piece(2 * count)
+            children.append(singles)
+            self._open.add(rest)
+        self._assess(Nodes.joined(children))
 
-    def _assess(self, nodes: list[Node]) -> None:
+    def _assess(self, nodes: Nodes) -> None:
         incumbent, schedule, cutoff = self.incumbent, self._schedule, self.incumbent.cutoff
-        kinds = [[node for node in nodes if has_own_ball(node) == own] for own in (True, False)]
-        batches = [kind[k : k + schedule.batch] for kind in kinds for k in range(0, len(kind), schedule.batch)]
-        results = self.search.workers.map(assess, [(self.presolved, each, cutoff, schedule.rounds) for each in batches])
-        self._dropped = max(self._dropped, min(cutoff, max((node.bound for node in nodes), default=-np.inf)))
-        schedule.earn(len(batches), len(nodes))
-        left = [node for each, _ in results for node in each]
-        self._push(left)
-        if left:
+        tasks = [(self.presolved, batch, cutoff, rounds) for batch, rounds in self._batches(nodes)]
+        results = self.search.workers.map(assess, tasks)
+        self._dropped = max(self._dropped, min(cutoff, nodes.bound.max(initial=-np.inf)))
+        schedule.earn(len(tasks), nodes.size)
+        if any(left.size for left, _ in results):
+            self._open.add(Nodes.joined([left for left, _ in results]))
             before = incumbent.value
             incumbent.offer(np.concatenate([points for _, points in results]))
             leapt = incumbent.value > before + incumbent.tolerance
             if leapt and self._dimension <= _MOST_SPLIT and not self.search.graph.stepwise and schedule.buy_polish():
                 polish(self.search, steps=4)
 
-    def _affordable(self, forced: bool) -> list[Group]:
+    def _batches(self, nodes: Nodes) -> Iterator[tuple[Nodes, int]]:
+        """Nodes that can be bounded together, with their rounds."""
+        schedule, has_own_ball = self._schedule, nodes.piece_counts() == 1
+        settling = nodes.unsettled & (nodes.unsettled.sum() >= SETTLING_SHARE * nodes.size)
+        for own_ball, long in itertools.product((True, False), repeat=2):
+            chosen = np.flatnonzero((has_own_ball == own_ball) & (settling == long))
+            for each in np.array_split(chosen, max(round(len(chosen) / schedule.batch), 1)) if len(chosen) else ():
+                yield nodes.take(each), SETTLING_ROUNDS if long else schedule.rounds
+
+    def _affordable(self, forced: bool) -> list[Task]:
         """Groups around the best nodes that the credit covers. When `forced`, there is at least one."""
         if not forced and not self._schedule.is_time_to_look:
             return []
-        best = (node for _, _, node in heapq.nsmallest(_POOL, self._heap))
-        pool = [node for node in best if node.bound > self.incumbent.cutoff and not node.solved]
-        groups: list[Group] = []
-        while pool and len(groups) < self.search.workers.count:
-            group = self._largest_group(pool)
-            if group.effort > self._schedule.credit and (groups or not forced):
+        pool = self._open.best(_POOL)
+        pool = pool[~self._open.nodes.solved[pool]]
+        tasks: list[Task] = []
+        while len(pool) and len(tasks) < self.search.workers.count:
+            group, slots = self._largest_group(pool)
+            if group.effort > self._schedule.credit and (tasks or not forced):
                 break
-            groups.append(group)
-            taken = set(map(id, group.nodes))
-            pool = [node for node in pool if id(node) not in taken]
-        if not groups:
+            tasks.append((group, slots))
+            pool = pool[~np.isin(pool, slots)]
+        if not tasks:
             self._schedule.look_later()
-        return groups
+        return tasks
 
-    def _largest_group(self, pool: list[Node]) -> Group:
+    def _largest_group(self, slots: Array) -> Task:
         """The best node, with as many of its nearest as make the program little harder, or still affordable."""
-        best, columns = pool[0], self.presolved.splittable
-        if self._dimension > FEW_DIMENSIONS and has_own_ball(best):
-            pool = [node for node in pool if has_own_ball(node) and node.pieces[0][0] == best.pieces[0][0]]
-        chosen = alone = group_of(self.search, [best])
-        middles = np.array([node.lower[columns] + node.upper[columns] for node in pool])
+        pool, columns = self._open.nodes.take(slots), self.presolved.splittable
+        if self._dimension > FEW_DIMENSIONS and pool.piece_counts()[0] == 1:
+            same = [len(own) == 1 and own[0] == pool.pieces[0, 0][0] for own in pool.pieces[:, 0]]
+            pool, slots = pool.take(same), slots[same]
+        middles = (pool.lower + pool.upper)[:, columns]
         distances = np.abs((middles - middles[0]) / self.presolved.root.half[0, columns]).max(axis=1, initial=0)
+        distances += (pool.signs != pool.signs[0])[:, np.abs(pool.signs[0]) == CHOSEN].sum(axis=1)
         order = np.argsort(distances, kind="stable")
-        for size in (
-            np.unique(np.ceil(len(pool) / _GROWTH ** np.arange(6)).astype(int)) if alone.effort < np.inf else ()
-        ):
-            group = group_of(self.search, [pool[i] for i in order[:size]]) if size > 1 else alone
-            if group.effort > max(self._schedule.credit, alone.effort * 2) or group.effort > size * alone.effort:
+
+        def nearest(size: int) -> Task:
+            return group_of(self.search, [pool.take(order[:size]).hull()]), slots[order[:size]]
+
+        chosen = nearest(1)
+        alone = chosen[0].effort
+        for size in np.unique(np.ceil(len(slots) / _GROWTH ** np.arange(6)).astype(int)) if alone < np.inf else ():
+            task = nearest(size) if size > 1 else chosen
+            if task[0].effort > max(self._schedule.credit, alone * 2) or task[0].effort > size * alone:
                 break
-            chosen = group
+            chosen = task
         return chosen
 
-    def _solve(self, groups: list[Group], forced: bool, left: float) -> None:
+    def _solve(self, tasks: list[Task], forced: bool, left: float) -> None:
         search, schedule, cutoff = self.search, self._schedule, self.incumbent.cutoff
-        taken = {id(node) for group in groups for node in group.nodes}
-        self._heap = [entry for entry in self._heap if id(entry[2]) not in taken]
-        heapq.heapify(self._heap)
-        seconds = schedule.slice if not forced else max(schedule.slice, left / 3) if self._heap else left
+        members = [self._open.remove(slots) for _, slots in tasks]
+        seconds = schedule.slice if not forced else max(schedule.slice, left / 3) if self._open.size else left
         deadline, before = search.clock.elapsed + min(seconds, time_left()), self.incumbent.value
-        results = solve_groups(search, groups, seconds)
+        results = solve_groups(search, [group for group, _ in tasks], seconds)
         timed_out = search.clock.elapsed > deadline - _NEAR_DEADLINE
-        for group, result in zip(groups, results, strict=True):
+        for nodes, result in zip(members, results, strict=True):
             if not forced:
                 schedule.spend(result.work)
             bound = max(result.bound, cutoff)
-            nodes = [node._replace(bound=min(node.bound, bound)) for node in group.nodes]
+            np.minimum(nodes.bound, bound, out=nodes.bound)
             if self.incumbent.closes(bound):
                 self._dropped = max(self._dropped, bound)
             elif result.status is Status.STOPPED and (timed_out or not forced):
                 schedule.lengthen_slice(charged=not forced)
-                self._push(nodes)
+                self._open.add(nodes)
             else:
                 # A new cut-off may shrink the boxes enough for another solve. Else the solver can do no more here,
                 # and smaller boxes may show what the true LOF allows.
-                stuck = not self.incumbent.value > before + self.incumbent.tolerance
-                self._assess([node._replace(solved=stuck) for node in nodes])
+                nodes.solved[:] = not self.incumbent.value > before + self.incumbent.tolerance
+                self._assess(nodes)

@@ -17,6 +17,7 @@ from ..incumbent import Check
 from ..local.polytopes import realise
 from ..state import Search
 from ..subproblems import assemble, is_sound, solve_subproblem, solve_subproblems
+from .neurons import restricted
 from .nodes import Node
 
 #: The most coefficients in a program. This caps the memory, and the time for which nothing looks at the clock.
@@ -30,7 +31,6 @@ _FINEST, _FINE, _COARSEST = 1e-8, 1e-7, 1e-3
 class Group(NamedTuple):
     """`subproblem` is None where the nodes are plainly empty. No solver is trusted with infinite `effort`."""
 
-    nodes: Sequence[Node]
     subproblem: Subproblem | None
     effort: float
 
@@ -43,15 +43,16 @@ def group_of(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> G
     unions = [union.take(own) for union, own in zip(presolved.unions, pieces, strict=True)]
     where = confined(presolved.within(cutoff, lower[None], upper[None]), unions)
     if where is None:
-        return Group(nodes, None, 0.0)
-    forms, style = presolved.restricted(where), ConeStyle(tolerance=np.clip(search.settings.gap / 10, _FINE, _COARSEST))
+        return Group(None, 0.0)
+    forms = restricted(presolved, where, nodes[0].signs if len(nodes) == 1 else None)
+    style = ConeStyle(tolerance=np.clip(search.settings.gap / 10, _FINE, _COARSEST))
     subproblem = Subproblem(where, unions, forms, style, cutoff)
     choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
     fits = choices + sum(form.size for form in forms) <= MOST_COEFFICIENTS
     if not (fits and is_sound(search, subproblem) and _is_resolved(search, where)):
-        return Group(nodes, subproblem, np.inf)
+        return Group(subproblem, np.inf)
     effort = (_LEAST_EFFORT + sum(form.effort for form in forms)) * (1 + choices / _BALL_COEFFICIENTS)
-    return Group(nodes, subproblem, effort)
+    return Group(subproblem, effort)
 
 
 def _is_resolved(search: Search, where: Neighbourhoods) -> bool:

@@ -5,16 +5,22 @@ Work is counted in guessed seconds, never by the clock, so that a run can be rep
 
 import numpy as np
 
+from ...predictors.function import Function
 from ...problem.presolve import Presolved
 from .nodes import FEW_DIMENSIONS
 
 #: Seconds of solver work earned by a second of splitting, and seconds for a first solve, by whether splitting leads.
 _EXCHANGE, _FIRST_SLICE = {True: 0.3, False: 4.0}, {True: 2.0, False: 8.0}
+#: Without constraints, the batched bounds are as tight as the solver's and far quicker.
+_PLAIN_EXCHANGE = 0.03
+_FEW_CONSTRAINTS = 8
 _FIRST_CREDIT, _SOLVE_OVERHEAD, _POLISH_WORK = 0.03, 0.01, 0.02
 #: Rounds of bounding: with multipliers to move, with slopes alone, and for trees, which have neither.
-_WITH_MULTIPLIERS, _WITH_SLOPES, _PLAIN = 24, 6, 1
+_WITH_MULTIPLIERS, _WITH_SLOPES, _PLAIN = 24, 7, 1
+#: Rounds for nodes whose bound has not settled. They get a batch of their own from this share of a wave on.
+SETTLING_ROUNDS, SETTLING_SHARE = 32, 0.04
 #: Seconds for a node, for a multiplication, for a coefficient in a round, and for a round of a batch.
-_NODE_WORK, _MULTIPLICATION_WORK, _COEFFICIENT_WORK, _ROUND_WORK = 2e-5, 3e-9, 1e-8, 3e-4
+_NODE_WORK, _MULTIPLICATION_WORK, _COEFFICIENT_WORK, _ROUND_WORK = 1.5e-5, 3e-9, 1e-8, 3e-4
 #: Back-substitution doubles a node's work at this many neurons times free inputs, counting up to `_WIDEST` neurons.
 _DOUBLING_SIZE, _WIDEST = 2000, 1000
 #: The seconds, entries and nodes of one batch.
@@ -29,12 +35,19 @@ class Schedule:
     def __init__(self, presolved: Presolved, dimension: int) -> None:
         graph = presolved.graph
         # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
-        splitting_leads = dimension <= FEW_DIMENSIONS and not presolved.shaped
-        self._exchange, self.slice = _EXCHANGE[splitting_leads], _FIRST_SLICE[splitting_leads]
+        # They find few multipliers well, and only a tree's own splits make an integer whole at no cost.
+        simple = len(graph.limits) <= _FEW_CONSTRAINTS and (
+            graph.stepwise or not presolved.integer[presolved.splittable].any()
+        )
+        splitting_leads = (simple or dimension <= FEW_DIMENSIONS) and not presolved.shaped
+        plain = splitting_leads and not len(graph.limits)
+        self._exchange, self.slice = (
+            _PLAIN_EXCHANGE if plain else _EXCHANGE[splitting_leads],
+            _FIRST_SLICE[splitting_leads],
+        )
         self.credit, self.work, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0, 0.0
         self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
-        width = max((step.function.cost / max(step.function.n_inputs, 1) for step in graph.steps), default=1)
-        functions = _MULTIPLICATION_WORK * graph.work * (1 + min(width, _WIDEST) * dimension / _DOUBLING_SIZE)
+        functions = sum(_relax_seconds(step.function, dimension) * len(step.inputs) for step in graph.steps)
         self.node_seconds = _NODE_WORK + functions + _COEFFICIENT_WORK * self.rounds * presolved.constraints.matrix.nnz
         fitting = min(_BATCH_SECONDS / self.node_seconds, _BATCH_ENTRIES / len(presolved.integer))
         self.batch = int(np.clip(fitting, 2, _BATCH_NODES))
@@ -63,3 +76,8 @@ class Schedule:
 
     def look_later(self) -> None:
         self._next_look = _PATIENCE * self._split_work + _SOLVE_OVERHEAD
+
+
+def _relax_seconds(function: Function, dimension: int) -> float:
+    width = 0 if function.stepwise else min(function.cost / max(function.n_inputs, 1), _WIDEST)
+    return _MULTIPLICATION_WORK * function.relax_cost * (1 + width * dimension / _DOUBLING_SIZE)

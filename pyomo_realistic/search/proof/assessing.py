@@ -1,0 +1,85 @@
+"""Bound a batch of nodes, and choose how to split those that stay open."""
+
+from typing import Any
+
+import numpy as np
+
+from ...clock import on_time
+from ...numerics import Array
+from ...predictors.network.enclosure import CHOSEN, Neurons
+from ...problem.presolve import Presolved
+from .bounding import Bounded, bound
+from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Nodes, listed
+from .sifting import sift
+
+#: A node's pieces are taken one by one up to this many: in more than `_LOW` columns, and else only under constraints.
+_MANY_PIECES, _FEW_PIECES, _LOW = 4096, 3, 3
+#: A range is not split below this share of its unit, or of its own size where that is smaller.
+_FINEST = 1e-9
+#: A bound within this many of its last swings of the cut-off may close by more rounds alone.
+_SWINGS = 3
+
+
+def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tuple[Nodes, Array]:
+    """Bound nodes that all have, or all lack, a ball of their own. Returns those left, and a point of each."""
+    where, own_balls = presolved.within(cutoff, nodes.lower, nodes.upper), nodes.piece_counts()[0] == 1
+    if own_balls:
+        union = presolved.unions[0].take(np.concatenate(nodes.pieces[:, 0]))
+        meets = np.flatnonzero(union.meets(nodes.lower, nodes.upper))
+        nodes, where = nodes.take(meets), union.take(meets).cut(where.take(meets))
+    neurons = Neurons(nodes.signs, nodes.duals, nodes.idle)
+    bounded = bound(presolved, where, nodes.multipliers, cutoff, rounds, neurons) if nodes.size else None
+    if bounded is None:
+        return nodes.take(slice(0)), nodes.lower[:0]
+    nodes = nodes.take(bounded.kept)
+    bounds = np.minimum(bounded.bounds.values, nodes.bound)
+    for r, union in on_time(enumerate(() if own_balls else presolved.unions)):
+        nodes.pieces[:, r] = listed(sift(union, list(nodes.pieces[:, r]), bounded, bounds, cutoff))
+    solved, lower, upper = nodes.solved, bounded.where.lower, bounded.where.upper
+    for membership in on_time(presolved.problem.memberships if solved.any() else ()):
+        columns = np.ix_(solved, membership.columns)
+        bounds[np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
+    # A neuron's sign rules out no piece, so among many pieces the box is split.
+    is_convex = own_balls or np.all([[len(own) == 1 for own in lists] for lists in nodes.pieces.T], axis=0)
+    variables, positions = _choose_splits(presolved, bounded, solved, is_convex)
+    if len(presolved.unions) == 1 and not own_balls:
+        counts = nodes.piece_counts()
+        variables[(counts > 1) & ((counts <= _most_pieces(presolved)) | (variables == UNSPLITTABLE))] = BY_PIECE
+    nodes = nodes._replace(bound=bounds, lower=lower, upper=upper, variable=variables, position=positions)
+    nodes = nodes._replace(multipliers=bounded.bounds.multipliers, **bounded.neurons._asdict())
+    has_chosen = (np.abs(nodes.signs) == CHOSEN).any(axis=1)
+    nodes = nodes._replace(unsettled=has_chosen & (bounds - cutoff < _SWINGS * bounded.bounds.swings))
+    alive = bounds > cutoff
+    return (nodes if alive.all() else nodes.take(alive)), bounded.bounds.points[alive]
+
+
+def _choose_splits(presolved: Presolved, bounded: Bounded, solved: Array, is_convex: Any) -> tuple[Array, Array]:
+    lower, upper, each = bounded.where.lower, bounded.where.upper, np.arange(len(solved))
+    share = (upper - lower) / presolved.scales.units
+    finest = _FINEST * np.clip(np.maximum(-lower, upper) / presolved.scales.units, _FINEST, 1) * ~presolved.integer
+    share = np.where(presolved.splittable & (share > finest), share, 0)
+    scores = bounded.split_scores * (share > 0)
+    best_score = scores.max(axis=1)
+    # Where no function is loose, only a smaller box can help: for the true LOF, or without a solver.
+    tight = ~(best_score > 0) | solved
+    variables = np.where(tight, share.argmax(axis=1), scores.argmax(axis=1))
+    low, high = lower[each, variables], upper[each, variables]
+    positions = bounded.positions[each, variables]
+    positions = np.where(tight | ~((low <= positions) & (positions < high)), (low + high) / 2, positions)
+    positions = np.where(
+        presolved.integer[variables], np.floor(positions) + 0.5, np.where(positions < high, positions, low)
+    )
+    variables[(share.max(axis=1) == 0) | (tight & ~solved & presolved.encodable)] = UNSPLITTABLE
+    if bounded.neuron_scores.size:
+        neurons = bounded.neuron_scores.argmax(axis=1)
+        by_neuron = (bounded.neuron_scores[each, neurons] > best_score) & ~tight & is_convex
+        variables[by_neuron] = lower.shape[1] + neurons[by_neuron]
+    return variables, positions
+
+
+def _most_pieces(presolved: Presolved) -> float:
+    """A ball is far smaller than its box in many dimensions, so bounds on it are far tighter."""
+    columns = len(presolved.unions[0].balls.columns)
+    if columns > FEW_DIMENSIONS:
+        return np.inf
+    return _MANY_PIECES if columns > _LOW else _FEW_PIECES * (len(presolved.graph.limits) > 0)
