@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..components.solver import termination_condition
-from ..errors import InputError
+from ..errors import InputError, UnsupportedError
 from ..numerics import Array
 from ..problem.requirements import InRange, IsClass, Requirement
 from ..solvers import Result, Status
@@ -17,6 +17,11 @@ from .explanation import Explanation, no_ranges
 from .query import Query
 from .ranges import ranges_of
 from .rows import Row
+
+_DISAGREEMENT = (
+    "At the answer, the model does not predict what was read from it. If it was trained again, make the explainer "
+    "again. Otherwise it has a step that its reader does not see; `register_reader` adds a reader."
+)
 
 
 def requirements_of(row: Row, target: Any, probability: float | None) -> list[Requirement]:
@@ -50,6 +55,9 @@ def explanation_of(queries: list[Query], targets: list[Requirement], results: li
     )
     which = np.argmax(leads, axis=0)
     which[0] = which[min(1, len(found))]
+    for k in np.unique(which[1:]) if queries[0].stages.body.stepwise else ():
+        if not queries[k].confirms(points[1:][which[1:] == k]):
+            raise UnsupportedError(_DISAGREEMENT)
     ranges = {
         (k, feature): ends
         for k, point in enumerate(points[1:])

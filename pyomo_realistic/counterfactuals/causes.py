@@ -83,7 +83,7 @@ def _described(restriction: _Restriction, query: Query, point: Array) -> str:
     features = query.population.features
     changed = [features.names[j] for j in np.unique(features.owners[point != query.point])]
     if restriction.option == "max_changes":
-        return f"max_changes={query.max_changes}" * (len(changed) > (query.max_changes or 0))
+        return f"max_changes={query.max_changes}" * bool(len(changed) > (query.max_changes or 0))
     if restriction.option == "region" and query.realistic is not None and not query.realistic.region.n_targets:
         return "region" * (not query.realistic.holds(point[None])[0])
     if not restriction.on_attributes:

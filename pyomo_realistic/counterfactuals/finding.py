@@ -1,11 +1,13 @@
 """The answers to one query, nearest first."""
 
+import math
 from dataclasses import replace
 
 from ..clock import Clock, time_left
 from ..search import Settings
 from ..solvers import Result, Status
 from .causes import why_infeasible
+from .cells import nearest_cell
 from .posing import solve_posed
 from .query import Query
 from .results import nearest_of
@@ -20,7 +22,8 @@ def answers(queries: list[Query], count: int, settings: Settings) -> list[Result
     results: list[Result] = []
     while len(results) < count:
         earlier = tuple(each.point for each in results if each.point is not None)
-        least = -results[-1].bound if results else 0.0
+        # No answer is nearer than the last one's bound, and the distance obeys the triangle inequality.
+        least = max([0.0, *(max(-each.bound, queries[0].diversity + each.value) for each in results)])
         results.append(nearest_of([_nearest(replace(query, earlier=earlier), settings, least) for query in queries]))
         if results[-1].point is None or results[-1].status is Status.OUT_OF_TIME:
             break
@@ -30,8 +33,9 @@ def answers(queries: list[Query], count: int, settings: Settings) -> list[Result
 def _nearest(query: Query, settings: Settings, least: float = 0.0) -> Result:
     def search(query: Query, bound: float) -> Result:
         if query.is_empty:
-            return Result(Status.INFEASIBLE, bound=-float("inf"))
-        return solve_posed(query, settings)
+            return Result(Status.INFEASIBLE, bound=-math.inf)
+        found = nearest_cell(query, settings.gap, max(least, bound)) if settings.method == "auto" else None
+        return found or solve_posed(query, settings)
 
     return robust(query, search)
 

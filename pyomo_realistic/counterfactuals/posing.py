@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from ..clock import Clock, time_left
+from ..clock import Clock, OutOfTime, time_left
 from ..components import PredictorBlock, RealisticConstraint
 from ..components.translation import Translation
 from ..errors import InputError
@@ -19,7 +19,7 @@ from ..numerics import INTEGRALITY, Array, round_inwards
 from ..predictors.distance import Distance
 from ..problem.problem import Problem
 from ..progress import Progress
-from ..search import Settings, solve
+from ..search import Settings, solve, unfinished
 from ..solvers import Result, Status
 from .query import Query
 from .rows import RowError
@@ -31,7 +31,10 @@ _EXAMPLES = 200
 
 def solve_posed(query: Query, settings: Settings) -> Result:
     """The nearest point by the general search. The result's point is an encoded row."""
-    posed = _Posed(query)
+    try:
+        posed = _Posed(query)
+    except OutOfTime:
+        return unfinished(Status.OUT_OF_TIME)
     result = solve(posed.problem, replace(settings, diagnose=False), Progress(Clock(time_left())))
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
@@ -49,7 +52,8 @@ class _Posed:
             np.where(steps, steps, 1.0),
         )
         #: The columns in which a scenario differs from the answer.
-        self.shifted = np.flatnonzero((query.by_column("tolerance") > 0) & (query.box[0] < query.box[1]))
+        self.shifted = np.flatnonzero((query.by_column("tolerance") > 0) & ~query.by_column("immutable"))
+        self.scenarios = query.scenarios if len(self.shifted) else ()
         model = self._model()
         translation = Translation(model)
         self.problem = problem = translation.read()
@@ -57,7 +61,7 @@ class _Posed:
         problem.uses = [use._replace(shown=False) for use in problem.uses]
         for use in problem.uses:
             problem.require(query.requirement, use)
-        for k, scenario in enumerate(query.scenarios):
+        for k, scenario in enumerate(self.scenarios):
             network = scenario_network(query, scenario, self.shifted, self.origin, self.stride)
             problem.embed(network, self.columns[None, self.shifted], translation.imported.numbers(model.y[k, :])[None])
         problem.dtypes = {dtype: self.columns[mask] for dtype, mask in query.population.narrow_floats.items()}
@@ -122,8 +126,8 @@ class _Posed:
             return [entries[name] for name in view.sources]
 
         model.prediction = PredictorBlock(predictor=query.population.predictor, inputs=inputs(values))
-        model.y = pyo.Var(range(len(query.scenarios)), self.shifted.tolist())
-        for k in range(len(query.scenarios)):
+        model.y = pyo.Var(range(len(self.scenarios)), self.shifted.tolist())
+        for k in range(len(self.scenarios)):
             own = [model.y[k, j] if j in self.shifted else value for j, value in enumerate(values)]
             model.add_component(
                 f"scenario_{k}", PredictorBlock(predictor=query.population.predictor, inputs=inputs(own))

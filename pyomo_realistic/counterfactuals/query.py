@@ -82,7 +82,15 @@ class Query:
 
     def by_column(self, field: str) -> Array:
         """One field of the attributes, for each encoded column."""
-        return np.array([getattr(a, field) for a in self.attributes])[self.population.features.owners]
+        if field not in self._fields:
+            self._fields[field] = np.array([getattr(a, field) for a in self.attributes])[
+                self.population.features.owners
+            ]
+        return self._fields[field]
+
+    @cached_property
+    def _fields(self) -> dict[str, Array]:
+        return {}
 
     @property
     def spacing(self) -> float:
@@ -122,6 +130,10 @@ class Query:
         verdicts = [self._settled(columns[[k]], scores[[k]]) for k in np.flatnonzero(close)[first]]
         met[close] = np.array(verdicts, dtype=bool)[places.ravel()]
         return met
+
+    def confirms(self, points: Array) -> bool:
+        """Whether the model itself meets the requirement at all the points."""
+        return self.requirement.holds_in_original(self.row.view(points), self.scores(points))
 
     def _settled(self, columns: Array, scores: Array) -> bool:
         if self.requirement.predictor.function.stepwise and self.requirement.is_met(scores, self.unit) is False:

@@ -67,7 +67,7 @@ def _numbers(query: Query, point: Array, column: int, whole: bool) -> Array:
         return np.array([starts[first], ends[last]])
 
     values = np.append(value + _SHARES * (low - value), value + _SHARES * (high - value))
-    values = values if curve is None else np.concatenate([curve.starts, [value, high]])
+    values = values if curve is None else np.append(values, curve.starts)
     for _ in range(_ROUNDS + 1):
         values = np.clip(values, low, high)
         values = np.unique(np.append(np.floor(values), np.ceil(values)) if whole else values)

@@ -8,7 +8,7 @@ query it keeps to a part of the box, which makes it continuous and rising. For a
 
 import numpy as np
 
-from ..numerics import Array
+from ..numerics import ROUNDING, Array
 from ..predictors.network import Network
 from ..predictors.network.layers import Layer
 from .query import Query
@@ -32,3 +32,30 @@ def scenario_network(query: Query, scenario: Array, columns: Array, origin: Arra
     rate, offset = stride[columns] / tolerance, (origin[columns] - start) / tolerance
     layer = Layer(picks.T * rate[column], offset[column] - places, (np.arange(len(column)) >= len(knot)) * 1.0)
     return Network([layer], picks * (gains * tolerance[column])[:, None], start)
+
+
+def points_in(query: Query, points: Array) -> Array:
+    """The points in each scenario, or as they are without any."""
+    tolerance, halfway = query.by_column("tolerance"), 2 * points - query.pivot
+    ends = np.minimum(query.pivot, halfway), np.maximum(query.pivot, halfway)
+    scenarios = [np.clip(np.clip(each, *ends), points - tolerance, points + tolerance) for each in query.scenarios]
+    return np.vstack(scenarios or [points])
+
+
+def thresholds_in(query: Query, scenarios: Array, columns: Array, thresholds: Array) -> Array:
+    """A column is at most the result exactly where, in its scenario, it is at most the threshold."""
+    aim, pivot, tolerance = (
+        np.array(query.scenarios)[scenarios, columns],
+        query.pivot[columns],
+        query.by_column("tolerance")[columns],
+    )
+    whole, stepped = query.by_column("integer")[columns], query.by_column("step")[columns] > 0
+    thresholds = np.where(whole, np.floor(thresholds), thresholds)
+    # The ends of a real number's box are rounded.
+    reach = tolerance + ROUNDING * (tolerance + np.abs(aim) + np.abs(np.clip(thresholds, *query.box[:, columns]))) * (
+        ~whole & ~stepped & (tolerance > 0)
+    )
+    halfway = (thresholds + pivot) / 2
+    above = np.where(thresholds < pivot, np.minimum(thresholds + reach, halfway), thresholds + reach)
+    below = np.where(thresholds >= pivot, np.maximum(thresholds - reach, halfway), thresholds - reach)
+    return np.where(thresholds >= aim, above, below)

@@ -1,0 +1,166 @@
+"""A batch of boxes, each with the leaves that it reaches for less than the best answer's cost."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...numerics import Array
+from .leaves import Leaves
+
+
+class Cuts(NamedTuple):
+    """Box `nodes[k]` is parted where the values of `directions[k]` reach `firsts[k]`, which its place lies before."""
+
+    nodes: Array
+    directions: Array
+    firsts: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Each box has `ends`, its nearest place and that one's cost. `base` has the leads without the listed leaves, of
+    shape (boxes, scenarios, inequalities).
+
+    A *pair* is a box and a leaf, in the order of both: `sizes` counts each box's. The nearest place that they share
+    costs `totals`, differs from the box's on `misses` axes, and changes `changes` features if those are counted.
+    """
+
+    places: Array
+    ends: Array
+    costs: Array
+    base: Array
+    sizes: Array
+    leaves: Array
+    totals: Array
+    misses: Array
+    changes: Array | None
+
+    @classmethod
+    def root(cls, leaves: Leaves, base: Array, most_changes: int | None) -> "Nodes":
+        axes, each = leaves.axes, np.arange(len(leaves.groups))
+        nearest, start = leaves.places(each, np.tile(axes.start, (len(each), 1))), axes.start[None]
+        changes = None if most_changes is None else axes.changes(np.arange(axes.count), nearest).sum(axis=1)
+        pairs = each, axes.total(nearest), (nearest != start).sum(axis=1).astype(np.int16), changes
+        return cls(start, axes.ends[None], axes.total(start), base[None], np.array([len(each)]), *pairs)
+
+    def __len__(self) -> int:
+        return len(self.costs)
+
+    @property
+    def owners(self) -> Array:
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def pairs_of(self, chosen: Array) -> Array:
+        sizes = self.sizes[chosen]
+        return np.arange(sizes.sum()) + np.repeat(np.cumsum(self.sizes)[chosen] - np.cumsum(sizes), sizes)
+
+    def take(self, chosen: Array) -> "Nodes":
+        boxes = (part[chosen] for part in (self.places, self.ends, self.costs, self.base, self.sizes))
+        return Nodes(*boxes, *self._pairs(self.pairs_of(chosen)))  # type: ignore[call-arg]
+
+    def _pairs(self, at: Array) -> tuple[Array, Array, Array, Array | None]:
+        changes = None if self.changes is None else self.changes.take(at)
+        return self.leaves.take(at), self.totals.take(at), self.misses.take(at), changes
+
+    def within(self, cutoff: float, most_changes: int | None) -> "Nodes":
+        """Without the pairs that cost or change too much, and the boxes whose own place does."""
+        kept = self.totals < cutoff
+        if self.changes is not None:
+            kept &= self.changes <= most_changes
+        if kept.all() and (self.costs < cutoff).all():
+            return self
+        owners, alive = self.owners, self.costs < cutoff
+        alive[owners[~kept & (self.misses == 0)]] = False
+        at = np.flatnonzero(kept & alive.take(owners))
+        boxes = (part[alive] for part in (self.places, self.ends, self.costs, self.base))
+        return Nodes(*boxes, np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at))  # type: ignore[call-arg]
+
+    def split(self, cuts: Cuts, leaves: Leaves, base: Array, varies: Array, cutoff: float) -> "Nodes":
+        """Both sides of each cut, the far ones first. They keep the pairs in `varies`: `base` counts the others."""
+        axes, (chosen, directions, firsts) = leaves.axes, cuts
+        count, each = len(chosen), np.arange(len(chosen))
+        axis, signs = directions % axes.count, np.where(directions < axes.count, 1.0, -1.0)
+        here, there = self.places[chosen, axis], signs * firsts
+        places, ends = np.tile(self.places[chosen], (2, 1)), np.tile(self.ends[chosen], (2, 1))
+        places[each, axis], ends[each, (directions + axes.count) % (2 * axes.count)] = there, -firsts
+        ends[count + each, directions] = axes.at_most(directions, np.nextafter(firsts, -np.inf))
+
+        number = np.full(len(self), -1)
+        number[chosen] = each
+        owner = np.repeat(number, self.sizes)
+        at = np.flatnonzero(varies & (owner >= 0))
+        owner, leaf = owner.take(at), self.leaves.take(at)
+        on, sign, start, first = (part.take(owner) for part in (axis, signs, here, firsts))
+        old, new = leaves.nearest(leaf, on, start), leaves.nearest(leaf, on, sign * first)
+        near = np.flatnonzero(sign * old < first)
+        far = np.flatnonzero((sign * new >= first) & (sign * new <= ends[each, directions].take(owner)))
+        on, old, new, far_at = on.take(far), old.take(far), new.take(far), at.take(far)
+        added = axes.costs(on, new) - (axes.costs(on, old) if axes.norm != np.inf else 0)
+        totals = axes.combine(self.totals.take(far_at), added)
+        misses = self.misses.take(far_at) - (old != start.take(far)) + (new != there.take(owner.take(far)))
+        # A box's own leaves cost what it does, whatever the rounding.
+        kept = np.flatnonzero((totals < cutoff) | (misses == 0))
+
+        pairs = self._pairs(np.append(far_at.take(kept), at.take(near)))
+        pairs[1][: len(kept)], pairs[2][: len(kept)] = totals.take(kept), misses.take(kept)
+        if pairs[3] is not None:
+            pairs[3][: len(kept)] += (axes.changes(on, new) - axes.changes(on, old)).take(kept)
+        sizes = [np.bincount(owner.take(side), minlength=count) for side in (far.take(kept), near)]
+        return Nodes(places, ends, axes.total(places), np.tile(base[chosen], (2, 1, 1)), np.concatenate(sizes), *pairs)
+
+
+class Assessment:
+    """Each box's `leads` at its place, and the `best` that it may reach, in the shape of `Nodes.base`.
+
+    A *run* is the pairs of one box and one group. `base` also counts the runs whose leaves are all worth the same.
+    """
+
+    def __init__(self, nodes: Nodes, leaves: Leaves) -> None:
+        self.nodes, owners, groups = nodes, nodes.owners, leaves.groups.take(nodes.leaves)
+        is_start = np.ones(len(groups), dtype=bool)
+        is_start[1:] = (groups[1:] != groups[:-1]) | (owners[1:] != owners[:-1])
+        self._starts = starts = np.flatnonzero(is_start)
+        self._sizes = np.diff(starts, append=len(groups))
+        self.owners, self._leaves = owners.take(starts), leaves
+        self._scenarios = leaves.scenarios.take(nodes.leaves.take(starts))
+        self._own = self._values(np.flatnonzero(nodes.misses == 0))
+        self._tops = np.tile(starts, (len(leaves.values), 1))
+        varies = self._values(starts)[0] > self._values(starts + self._sizes - 1)[0]
+        for k in range(1, len(leaves.values) if len(starts) else 0):
+            values = leaves.values[k].take(nodes.leaves)
+            tops = np.flatnonzero(values == np.repeat(np.maximum.reduceat(values, starts), self._sizes))
+            self._tops[k] = tops[np.searchsorted(tops, starts)]
+            varies |= values.take(self._tops[k]) > np.minimum.reduceat(values, starts)
+        self._gains = np.take_along_axis(leaves.values, nodes.leaves.take(self._tops), axis=1) - self._own
+        self.leads, self.base = self._summed(self._own), self._summed(self._own * ~varies)
+        self.best, self.varies = self._summed(self._own + self._gains), np.repeat(varies, self._sizes)
+
+    def _values(self, pairs: Array) -> Array:
+        return self._leaves.values.take(self.nodes.leaves.take(pairs), axis=1)
+
+    def _summed(self, values: Array) -> Array:
+        base, slots = self.nodes.base, self.owners * self.nodes.base.shape[1] + self._scenarios
+        return base + np.transpose([np.bincount(slots, row, base[..., 0].size) for row in values]).reshape(base.shape)
+
+    def best_pairs(self, wanted: Array, shortfalls: Array) -> tuple[Array, Array, Array]:
+        """In the `wanted` boxes, the leaves that do most for the largest shortfall: their boxes, pairs and gains."""
+        scenario, row = np.divmod(shortfalls.reshape(len(wanted), -1).argmax(axis=1), shortfalls.shape[2])
+        runs = np.flatnonzero(wanted.take(self.owners) & (self._scenarios == scenario.take(self.owners)))
+        rows = row.take(self.owners.take(runs))
+        gains = self._gains[rows, runs]
+        runs, rows, gains = runs[gains > 0], rows[gains > 0], gains[gains > 0]
+        return self.owners.take(runs), self._tops[rows, runs], gains
+
+    def at(self, chosen: Array, places: Array) -> tuple[Array, Array]:
+        """The leads at another affordable place of each chosen box, and the pairs that hold those places."""
+        nodes, pairs = self.nodes, self.nodes.pairs_of(chosen)
+        position = np.repeat(np.arange(len(chosen)), nodes.sizes[chosen])
+        for axis in np.flatnonzero((places != nodes.places[chosen]).any(axis=0)):
+            value = places[:, axis].take(position)
+            kept = self._leaves.nearest(nodes.leaves.take(pairs), np.full(len(pairs), axis), value) == value
+            pairs, position = pairs[kept], position[kept]
+        kept = (self._leaves.places(nodes.leaves.take(pairs), places[position]) == places[position]).all(axis=1)
+        pairs, leads = pairs[kept], nodes.base[chosen].copy()
+        np.add.at(leads, (position[kept], self._leaves.scenarios[nodes.leaves[pairs]]), self._values(pairs).T)
+        return leads, pairs

@@ -1,0 +1,230 @@
+"""The branch and bound: beams for a first answer, and then depth first within growing distances."""
+
+import numpy as np
+
+from ...clock import OutOfTime, check_time
+from ...numerics import ROUNDING, SLACK, TIE, TINY, Array
+from ...search import unfinished
+from ...solvers import Result, Status
+from ..query import Query
+from ..scenarios import points_in
+from .axes import Axes
+from .conditions import Conditions
+from .cuts import cuts_among, joined
+from .finishing import finished
+from .leaves import Forest, Leaves, TooLarge
+from .nodes import Assessment, Cuts, Nodes
+
+#: The share of the gap below which a nearer point is not worth finding. The rest is for the answer's margins.
+_CUTOFF_SHARE = 0.5
+#: The boxes in a beam, and the pairs in a batch.
+_BEAM, _BATCH_PAIRS = 12, 40_000
+#: The first distance at which leaves are listed, as a share of the farthest, and how far ahead of the search they are.
+_FIRST_SHARE, _AHEAD = 1e-3, 2.0
+#: The least distance that is searched, as a share of the farthest.
+_LEAST_SHARE = 1e-6
+#: From one search to the next, the distance grows by these factors: in beams, and at most depth first.
+_FIRST_GROWTH, _BEAM_GROWTH, _GROWTH = 1.05, 2.0, 1.5
+#: A search within this share of an answer's distance is far cheaper than its proof, and leaves a bound.
+_REHEARSAL = 0.75
+#: No beam is sent among more leaves.
+_MOST_BEAM_LEAVES = 100_000
+
+
+def nearest_cell(query: Query, gap: float, least: float) -> Result | None:
+    """The result, given that no answer is nearer than `least`. None where this search does not apply."""
+    if query.constraints is not None or query.curved or not query.stages.body.stepwise:
+        return None
+    if any(most > 1 for _, _, most in query.dummies):
+        return None
+    with np.errstate(all="ignore"):
+        axes = Axes(query)
+        conditions = Conditions.of(query, axes) if axes.count else None
+        if conditions is not None and axes.is_empty:
+            return Result(Status.INFEASIBLE, bound=-np.inf)
+        forest = conditions and Forest.of(query, axes)
+        try:
+            return _Search(query, axes, forest, conditions, gap, least).run() if forest and conditions else None
+        except TooLarge:
+            return None
+
+
+class _Search:
+    """No answer costs less than `bound`, but for those in boxes that were given up, which cost at least `dropped`."""
+
+    def __init__(self, query: Query, axes: Axes, forest: Forest, conditions: Conditions, gap: float, least: float):
+        self.query, self.axes, self.forest, self.conditions, self.gap = query, axes, forest, conditions, gap
+        self.bound, self.dropped = max(float(axes.cost_of(least)), float(axes.total(axes.start))), np.inf
+        self.place: Array | None = None
+        self.cost = self.cutoff = self._radius = np.inf
+        requirement = query.requirement
+        #: Leads at or below the floors fail, and those above `doubt` hold. In between the model itself is asked.
+        self._doubt = requirement.least_lead(query.unit)
+        self._floors = np.where(requirement.strict, TIE * query.unit + ROUNDING * abs(requirement.limits), -self._doubt)
+        self._base = np.tile(forest.base, (max(len(query.scenarios), 1), 1))
+        corners = np.array([axes.ends[: axes.count], -axes.ends[axes.count :]])
+        self._farthest = float(axes.combine.reduce(axes.costs(np.arange(axes.count), corners).max(axis=0)))
+        self._smallest = max(self._grown(self._farthest, _LEAST_SHARE), TINY**0.5)
+        self._shortfall = self._doubt
+        self._leaves: Leaves | None = None
+
+    def run(self) -> Result:
+        ending = Status.STOPPED
+        try:
+            self._find()
+            self._prove()
+        except OutOfTime:
+            ending = Status.OUT_OF_TIME
+        except TooLarge:
+            if self.place is None:
+                raise
+        bound = self.axes.distance_of(min(self.bound, self.cutoff, self.dropped))
+        point = None if self.place is None else finished(self.query, self.axes.points(self.place[None])[0], self.gap)
+        if point is None:
+            return Result(Status.INFEASIBLE, bound=-np.inf) if bound == np.inf else unfinished(ending, bound=-bound)
+        distance = float(self.query.distance.predict(point[None])[0, 0])
+        if distance * (1 - max(self.gap, ROUNDING)) > bound:
+            return unfinished(ending, point, -distance, -bound)
+        message = "The answer is verified, and the gap is closed."
+        return Result(Status.OPTIMAL, point, -min(bound, distance), value=-distance, message=message)
+
+    def _grown(self, cost: float, factor: float) -> float:
+        return float(self.axes.cost_of(self.axes.distance_of(cost) * factor))
+
+    def _find(self) -> None:
+        """Beams within growing distances, until one finds an answer."""
+        radius = max(self._grown(self.bound, _FIRST_GROWTH), self._smallest)
+        while self.place is None and self.bound < np.inf:
+            exact = self._explore(radius, _BEAM)
+            assert self._leaves is not None
+            if not exact and (radius > self._farthest or len(self._leaves.groups) > _MOST_BEAM_LEAVES):
+                return
+            radius = self._grown(max(radius, self.bound), _BEAM_GROWTH)
+
+    def _prove(self) -> None:
+        while self.bound < self.cutoff:
+            radius = max(self._grown(self.bound, _GROWTH), self._smallest)
+            if self.place is not None:
+                rehearsal = self._grown(self.cutoff, _REHEARSAL)
+                radius = rehearsal if self._grown(self.bound, _FIRST_GROWTH) < rehearsal else self.cutoff
+            self._explore(radius, None)
+
+    def _root(self, radius: float) -> Nodes:
+        if self._leaves is None or self._leaves.beyond < min(radius, self.cutoff):
+            limit = max(
+                self._grown(radius, _AHEAD if self._leaves is not None or not self.bound else 1),
+                self._grown(self._farthest, _FIRST_SHARE),
+            )
+            self._leaves = self.forest.within(limit)
+            self._whole = Nodes.root(self._leaves, self._base, self.query.max_changes)
+            self._least = self._least_cost(self._whole, self._leaves)
+        return self._whole
+
+    def _least_cost(self, root: Nodes, leaves: Leaves) -> float:
+        """The least cost at which each tree's best affordable leaf would do, for the first inequality."""
+        order = np.lexsort((root.totals, leaves.groups))
+        values, groups = leaves.values[0][order], leaves.groups[order]
+        distinct, ranks = np.unique(values, return_inverse=True)
+        best = distinct[np.maximum.accumulate(groups * len(distinct) + ranks) % len(distinct)]
+        gains = np.where(np.diff(groups, prepend=-1), best, np.diff(best, prepend=0))
+        totals, scenarios, least = root.totals[order], leaves.scenarios[order], 0.0
+        for k, base in enumerate(self._base[:, 0]):
+            own = np.flatnonzero(scenarios == k)
+            own = own[np.argsort(totals[own], kind="stable")]
+            ends = np.diff(totals[own], append=np.inf) > 0
+            enough = ends & (base + np.cumsum(gains[own]) > self._floors[0] - self._doubt)
+            least = max(least, totals[own][enough].min(initial=leaves.beyond))
+        return min(least, leaves.beyond) * (1 - ROUNDING * self.axes.count)
+
+    def _explore(self, radius: float, beam: int | None) -> bool:
+        """Search the places that cost less than `radius`. Says whether no box was left out."""
+        check_time()
+        root = self._root(radius)
+        self.bound, exact = max(self.bound, self._least), True
+        if self.bound >= min(radius, self.cutoff):
+            return True
+        stack, self._radius = [root], radius
+        while stack and self.bound < self.cutoff:
+            check_time()
+            nodes = stack.pop().within(self._limit_now, self.query.max_changes)
+            if not len(nodes):
+                continue
+            children, whole = self._step(nodes, beam)
+            exact &= whole
+            count = 1 if beam else min(len(children.leaves) // _BATCH_PAIRS + 1, len(children))
+            order = np.argsort(children.costs, kind="stable")
+            stack += [children] if count <= 1 else [children.take(part) for part in np.array_split(order, count)[::-1]]
+        if exact:
+            self.bound = max(self.bound, np.inf if radius > self._farthest * (1 + SLACK) else radius)
+        return exact
+
+    @property
+    def _limit_now(self) -> float:
+        return min(self._radius, self.cutoff)
+
+    def _may_hold(self, leads: Array) -> Array:
+        return np.asarray((leads > self._floors).all(axis=(1, 2)))
+
+    def _step(self, nodes: Nodes, beam: int | None) -> tuple[Nodes, bool]:
+        """Offer each box's best guess, and part those that may hold a nearer answer. Says whether all of them were."""
+        leaves, conditions = self._leaves, self.conditions
+        assert leaves is not None
+        seen = Assessment(nodes, leaves)
+        alive, valid = self._may_hold(seen.best), self._may_hold(seen.leads)
+        bounds, guesses = conditions.project(nodes, alive, self._limit_now)
+        alive &= bounds < self._limit_now
+        costs, leads, holding = self.axes.total(guesses), seen.leads.copy(), np.empty(0, dtype=int)
+        tried = alive & valid & (costs < self._limit_now)
+        if len(moved := np.flatnonzero(tried & (guesses != nodes.places).any(axis=1))):
+            leads[moved], holding = seen.at(moved, guesses[moved])
+        refused = tried & ~self._may_hold(leads)
+        self._offer(np.flatnonzero(tried & ~refused), guesses, costs, leads, refused)
+        limit = self._limit_now
+        alive &= bounds < limit
+
+        whole = beam is None or alive.sum() <= beam
+        if not whole:
+            # How far ahead of its spending each box is.
+            shortfalls = (self._floors - seen.leads).max(axis=(1, 2))
+            merits = -shortfalls - self._shortfall * bounds / limit / 2
+            alive[np.argsort(np.where(alive, -merits, np.inf), kind="stable")[beam:]] = False
+        elif len(nodes) == 1 and nodes.costs[0] == self._whole.costs[0]:
+            self._shortfall = max(float((self._floors - seen.leads).max()), self._doubt)
+
+        spatial = alive & ~refused & (valid | conditions.urgent(nodes, bounds, limit))
+        parts = [
+            cuts_among(nodes, leaves, *seen.best_pairs(alive & ~valid & ~spatial, self._floors - seen.leads), limit)
+        ]
+        if (alive & refused).any():
+            parts.append(self._cuts_around(nodes, seen, alive & refused, holding))
+        if spatial.any():
+            cuts, given_up = conditions.cuts(nodes, np.flatnonzero(spatial), guesses, valid, limit, self.gap)
+            self.dropped = bounds[given_up].min(initial=self.dropped)
+            parts.append(cuts)
+        cuts = joined(parts)
+        # A box that rounding leaves without a cut is given up, unless it is one cell that the model turned down.
+        alive[cuts.nodes] = False
+        self.dropped = bounds[alive & ~refused & ~spatial].min(initial=self.dropped)
+        return nodes.split(cuts, leaves, seen.base, seen.varies, limit), whole
+
+    def _cuts_around(self, nodes: Nodes, seen: Assessment, refused: Array, holding: Array) -> Cuts:
+        """Part a refused guess from its box's place, or else that place's cell from another."""
+        owners = nodes.owners
+        others = refused.take(owners) & seen.varies & (nodes.misses > 0)
+        holding = holding[others[holding]]
+        others &= ~np.isin(owners, owners[holding])
+        others[holding] = True
+        pairs = np.flatnonzero(others)
+        assert self._leaves is not None
+        return cuts_among(nodes, self._leaves, owners[pairs], pairs, np.ones(len(pairs)), self._limit_now)
+
+    def _offer(self, chosen: Array, guesses: Array, costs: Array, leads: Array, refused: Array) -> None:
+        """Keep the nearest guess that is valid. Those that the model itself turns down become `refused`."""
+        chosen = chosen[self.conditions.hold(guesses[chosen])] if len(chosen) else chosen
+        for k in chosen[np.argsort(costs[chosen], kind="stable")]:
+            if leads[k].min() <= self._doubt:
+                refused[k] = not self.query.meets(points_in(self.query, self.axes.points(guesses[[k]]))).all()
+            if not refused[k]:
+                self.place, self.cost = guesses[k], float(costs[k])
+                self.cutoff = self._grown(self.cost, 1 - max(_CUTOFF_SHARE * self.gap, ROUNDING / 2))
+                return
