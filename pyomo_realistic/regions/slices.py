@@ -35,14 +35,10 @@ class Slices:
     def is_line(self) -> bool:
         return len(self.union.balls.columns) == 1 and not len(self.union.held)
 
-    def pairs(self, which: Array) -> tuple[Array, Array]:
-        """Each position in `which`, once for each piece of that case, and those pieces."""
-        counts = np.diff(self.starts)[which]
-        positions = np.repeat(np.arange(len(which)), counts)
-        return positions, np.arange(len(positions)) + (self.starts[which] - np.cumsum(counts) + counts)[positions]
-
     def take(self, which: Array) -> "Slices":
-        return Slices(self.union.take(self.pairs(which)[1]), np.cumsum([0, *np.diff(self.starts)[which].tolist()]))
+        return Slices(
+            self.union.take(members(self.starts, which)[1]), np.cumsum([0, *np.diff(self.starts)[which].tolist()])
+        )
 
     def boxes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Each case's box, shrunk around its pieces. Without any it is NaN."""
@@ -57,6 +53,13 @@ class Slices:
             lower[at], upper[at] = np.clip(ends, lower[at], upper[at])
         lower[np.diff(self.starts) == 0] = upper[np.diff(self.starts) == 0] = np.nan
         return lower, upper
+
+
+def members(starts: Array, which: Array) -> tuple[Array, Array]:
+    """For groups that run from one of `starts` to the next: each position in `which` with each member of that group."""
+    counts = np.diff(starts)[which]
+    positions = np.repeat(np.arange(len(which)), counts)
+    return positions, np.arange(len(positions)) + (starts[which] - np.cumsum(counts) + counts)[positions]
 
 
 def sliced(cases: Cases, lower: Array, upper: Array) -> Slices | None:

@@ -45,9 +45,7 @@ class Batch:
     @classmethod
     def of(cls, family: Family) -> "Batch":
         template, objective = Template(family), np.eye(1, family.prices.shape[1]).repeat(len(family), axis=0)
-        cells, fallbacks = (
-            template.bounded(own, objective) for own in (template.first_cells(), template.fallback_cells())
-        )
+        cells, fallbacks = (template.bounded(own, objective) for own in template.first_cells())
         batch = cls(template, cells, cells.take(np.arange(0)), np.full(len(family), np.inf))
         for _ in range(0 if template.traced else _FIRST_SPLITS):
             cells = batch._halved(cells, objective, np.zeros(len(cells), dtype=bool))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...numerics import Array
+from ...regions.slices import members
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,13 @@ class Cells:
     def take(self, chosen: Any) -> "Cells":
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Cells(*(part.take(chosen, axis=0) for part in vars(self).values()))
+
+    def cut(self, copies: Array, lower: Array, upper: Array) -> "Cells":
+        """The parts of these cells, which are in their copies' order, within some boxes of those copies."""
+        boxes, own = members(self.copies.searchsorted(np.arange(copies.max(initial=0) + 2)), copies)
+        lower, upper = np.maximum(lower[boxes], self.lower[own]), np.minimum(upper[boxes], self.upper[own])
+        kept = np.flatnonzero((lower <= upper).all(axis=1))
+        return replace(self.take(own[kept]), lower=lower[kept], upper=upper[kept])
 
     def at(self, points: Array, terms: Array) -> "Cells":
         """A point of each cell, where the terms have these values."""

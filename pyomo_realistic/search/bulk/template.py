@@ -56,52 +56,49 @@ class Template:
                 return region
         return None
 
-    def first_cells(self) -> Cells:
-        """Cells that cover each copy's decisions, but for a line's fallback. They are not bounded yet."""
-        family, line = self.family, self.line()
+    def first_cells(self) -> tuple[Cells, Cells]:
+        """Cells that cover each copy's realistic decisions, and others that hold its fallbacks. None is bounded yet."""
+        family, line, whole = self.family, self.line(), self._between_bends()
+        held = [whole.cut(*self._at_fallbacks(own)) for own in family.regions if own.cases.fallbacks is not None]
+        fallbacks = Cells.joined([whole.take(np.arange(0)), *held])
         if line is None or line.slices is None:
-            return self._cells(np.arange(len(family)), family.lower, family.upper)
+            return whole, fallbacks
         column, copies = line.slices.union.balls.columns, line.slices.owners
         ends = np.array(line.slices.union.intervals())[..., None]
         ends = np.clip(ends, line.cases.lower[:, column][copies], line.cases.upper[:, column][copies])
-        return self._cells(copies, *np.clip(ends, family.lower[copies], family.upper[copies]))
+        return whole.cut(copies, *np.clip(ends, family.lower[copies], family.upper[copies])), fallbacks
 
-    def fallback_cells(self) -> Cells:
-        """For each region and each copy that may take its fallback, the box with that region's decisions held at it."""
-        family, parts = self.family, [self._cells(np.arange(0), self.family.lower[:0], self.family.upper[:0])]
-        for cases, inputs, _ in family.regions:
-            if cases.fallbacks is not None:
-                columns, own = np.nonzero(inputs.slots[:, None] == family.decisions)
-                box = np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2)
-                ends = np.array([family.lower, family.upper])
-                box[..., columns] = ends[..., own]
-                copies = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), box[0], box[1]))
-                ends[..., own] = np.clip(cases.fallbacks[:, columns], *box[..., columns])
-                parts.append(self._cells(copies, *ends[:, copies]))
-        return Cells.joined(parts)
-
-    def _cells(self, copies: Array, lower: Array, upper: Array) -> Cells:
-        cells = Cells.unbounded(
-            copies, lower, upper, np.empty((len(copies), 3, 0 if len(copies) else len(self.curved)))
+    def _at_fallbacks(self, region: Within) -> tuple[Array, Array, Array]:
+        """The copies that may take the region's fallback, and their boxes with its decisions held there."""
+        family, (cases, inputs, _) = self.family, region
+        assert cases.fallbacks is not None
+        columns, own = np.nonzero(inputs.slots[:, None] == family.decisions)
+        box, ends = (
+            np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2),
+            np.array([family.lower, family.upper]),
         )
-        return self._cut_at_bends(cells) if self.traced and len(cells) else cells
+        box[..., columns] = ends[..., own]
+        copies = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), box[0], box[1]))
+        ends[..., own] = np.clip(cases.fallbacks[:, columns], *box[..., columns])
+        return copies, ends[0, copies], ends[1, copies]
 
-    def _cut_at_bends(self, lines: Cells) -> Cells:
-        curves: list[Curve] = []
-        for function, (slots, values), _ in on_time(self.traced):
-            box = (np.where(slots >= 0, end, values[lines.copies]) for end in (lines.lower, lines.upper))
-            curves.append(function.trace(*box, int(slots.argmax())))  # type: ignore[arg-type, call-arg]
-        line, starts = (np.concatenate([curve[k] for curve in curves]) for k in range(2))
-        order = np.lexsort((starts, line)) if len(curves) > 1 else np.arange(len(line))
+    def _between_bends(self) -> Cells:
+        """Each copy's box, cut wherever one of its curves bends."""
+        family = self.family
+        if not self.traced:
+            return Cells.unbounded(np.arange(len(family)), family.lower, family.upper, np.empty((len(family), 3, 0)))
+        curves = [_curve(stage, family.lower, family.upper) for stage in on_time(self.traced)]
+        copies, starts = (np.concatenate([curve[k] for curve in curves]) for k in range(2))
+        order = np.lexsort((starts, copies)) if len(curves) > 1 else np.arange(len(copies))
         source = np.repeat(np.arange(len(curves)), [len(curve.lines) for curve in curves])[order]
-        line, starts = line[order], starts[order]
-        same_line = np.append(line[1:] == line[:-1], False)
-        ends = np.where(same_line, np.nextafter(np.roll(starts, -1), -np.inf), lines.upper[line, 0])
+        copies, starts = copies[order], starts[order]
+        goes_on = np.append(copies[1:] == copies[:-1], False)
+        ends = np.where(goes_on, np.nextafter(np.roll(starts, -1), -np.inf), family.upper[copies, 0])
         kept = np.flatnonzero(starts <= ends)
         pieces = [(curve, (np.cumsum(source == k) - 1)[kept]) for k, curve in enumerate(curves)]
         table = [np.broadcast_arrays(c.values[own], c.slopes[own], c.starts[own, None]) for c, own in pieces]
         joined = np.stack([np.hstack(each) for each in zip(*table, strict=True)], axis=1)
-        return Cells.unbounded(lines.copies[line[kept]], starts[kept, None], ends[kept, None], joined)
+        return Cells.unbounded(copies[kept], starts[kept, None], ends[kept, None], joined)
 
     def _columns(self, cells: Cells, decisions: Array, undefined: float) -> Array:
         family, (values, slopes, origins) = self.family, cells.curves.transpose(1, 0, 2)
@@ -202,3 +199,11 @@ class Template:
             lower, upper = np.maximum(lower, low), np.minimum(upper, high)
             alive &= (spare >= 0).all(axis=1) & (lower <= upper).all(axis=1)
         return replace(cells, lower=lower, upper=upper).take(alive)
+
+
+def _curve(stage: Stage, lower: Array, upper: Array) -> Curve:
+    slots, values = stage.inputs
+    box = np.where(slots >= 0, [lower, upper], values)
+    curve = stage.function.trace(box[0], box[1], int(slots.argmax()))
+    assert curve is not None
+    return curve

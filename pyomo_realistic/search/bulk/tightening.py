@@ -9,6 +9,7 @@ from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
 from ...problem.families import Within
+from ...regions.slices import members
 from .cells import Cells
 from .template import Template
 
@@ -111,7 +112,7 @@ def _in_pieces(
 ) -> None:
     """Fill in `bounds` and `found` at `places`, from the best piece that meets each box."""
     assert region.slices is not None
-    union, (cell, piece) = region.slices.union, region.slices.pairs(copies)
+    union, (cell, piece) = region.slices.union, members(region.slices.starts, copies)
     columns, count = np.append(union.balls.columns, union.held), len(union.balls.columns)
     union = replace(union, balls=replace(union.balls, columns=np.arange(count)), held=np.arange(count, len(columns)))
     boxes, slopes = Neighbourhoods.box(lower[:, columns], upper[:, columns]), weights[np.ix_(places, columns)]
