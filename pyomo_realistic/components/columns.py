@@ -48,7 +48,8 @@ class Columns:
             return self._problem.constants(constant_columns(feature, entries, blocks, lenient=lenient))
         if kinds == {VarData} and feature.categories is None and feature.width == 1:
             return self._imported.numbers(entries)[:, None]
-        numbers, moves = np.empty((len(entries), feature.width), dtype=int), np.array(list(map(_moves, entries)))
+        numbers = np.empty((len(entries), feature.width), dtype=int)
+        moves = np.array(list(map(_moves, entries)))
         if fixed := np.flatnonzero(~moves).tolist():
             values, owners = [present(entries[k]) for k in fixed], [blocks[k] for k in fixed]
             _require_values(feature, [entries[k] for k in fixed], values, owners)
@@ -77,7 +78,8 @@ class Columns:
                 f"The input {feature.name!r} of {block.name} is a category. Give a label, or a mapping from "
                 "label to binary variable."
             )
-        labels, numbers = np.array(feature.categories, dtype=float)[known], np.empty(feature.width, dtype=int)
+        labels = np.array(feature.categories, dtype=float)[known]
+        numbers = np.empty(feature.width, dtype=int)
         if (key := (number, frozenset(labels))) not in self._choices:
             self._choices[key] = choices = problem.program.variables(len(labels), 0, 1, integer=True)
             problem.program.equal((np.ones((1, len(labels))), choices), to=1)

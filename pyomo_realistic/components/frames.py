@@ -16,7 +16,8 @@ class FrameRows:
 
     def __init__(self, frame: pd.DataFrame, *, labelled: bool) -> None:
         Features(map(Feature, frame), named=True).frame(frame)  # Refuses a repeated name.
-        self._names, self._labels = frame.columns.tolist(), frame.index.tolist() if labelled else None
+        self._names = frame.columns.tolist()
+        self._labels = frame.index.tolist() if labelled else None
         columns = [list(map(entry_of, each)) if each.dtype == object else each.tolist() for _, each in frame.items()]
         self._rows = list(zip(*columns, strict=True))
         self._positions: dict[Hashable, int] = {}

@@ -88,7 +88,8 @@ def _table(blocks: list[Any], sources: dict[Any, Any], measured: dict[Any, Any],
     for key, copies in sources.items():
         chosen = [copies.get(id(blocks[k])) for k in answered]
         source = next(iter(copies.values()))
-        prefix, names = f"{source.parent_component().name}: " * (len(sources) > 1), _shown_names(source)
+        prefix = f"{source.parent_component().name}: " * (len(sources) > 1)
+        names = _shown_names(source)
         ours |= zip((prefix + name for name in names), _loaded(chosen, source).T, strict=True)
         if key in measured:
             table = with_repeats_averaged(first, measured_table(first, source, measured[key]))

@@ -41,7 +41,8 @@ def bound_loosely(problem: Problem, confinements: Sequence[Confinement]) -> None
     (lower,), (upper,) = propagator.tighten(program.lower[None], program.upper[None])
     for _, cases, columns in confinements:
         low, high, reach = lower[columns], upper[columns], LOOSE_SPANS * cases.spans
-        least, most = np.minimum(cases.rows.min(axis=0), high) - reach, np.maximum(cases.rows.max(axis=0), low) + reach
+        least = np.minimum(cases.rows.min(axis=0), high) - reach
+        most = np.maximum(cases.rows.max(axis=0), low) + reach
         program.narrow(columns, np.where(np.isinf(low), least, low), np.where(np.isinf(high), most, high))
 
 
@@ -54,7 +55,9 @@ def missed_region(confinement: Confinement, missed: Sequence[int] | Array, lower
     """Why the first of these cases has no realistic point in the box."""
     names, cases, columns = confinement
     k, region, features = int(missed[0]), cases.region, cases.features
-    lower, upper, start = lower[columns[k]], upper[columns[k]], f"{names[k]} has no realistic point"
+    lower = lower[columns[k]]
+    upper = upper[columns[k]]
+    start = f"{names[k]} has no realistic point"
     others = f" The same goes for {len(missed) - 1:,} more, such as {names[int(missed[-1])]}." * (len(missed) > 1)
     if not cases.near[k]:
         why = region.why_far(cases.contexts[k])  # type: ignore[attr-defined]
@@ -90,7 +93,8 @@ def _nearest_rows(region: Region, features: Features, lower: Array, upper: Array
     nearest = np.argsort(norms.length(weighted, 2), kind="stable")[:_ROWS]
     shares = np.bincount(features.owners, gaps[nearest].mean(axis=0))
     faulty = [j for j in np.argsort(-shares)[:_FEATURES] if shares[j] > _LEAST_SHARE * shares.max()]
-    table, asked = features.decode(points[nearest]), features.decode(np.clip(points[nearest[:1]], lower, upper))
+    table = features.decode(points[nearest])
+    asked = features.decode(np.clip(points[nearest[:1]], lower, upper))
     prefix = "" if features.named else "column "
 
     def shown(row: Array) -> str:

@@ -16,7 +16,7 @@ from .propagation import one_sided
 from .screening import MOST_MOVING
 
 #: A part has at most so many variables, and so many real decisions.
-MOST_VARIABLES, _MOST_REAL = 60, 4
+_MOST_VARIABLES, _MOST_REAL = 60, 4
 _MOST_SHARED = 5000
 #: In turn until the parts are small: how many groups of functions one constraint may join, and whether it may draw
 #: in variables that no function or region has.
@@ -60,24 +60,19 @@ def find_parts(presolved: Presolved) -> Parts | None:
         local = (sizes > 0) & (strays == 0) & (first >= 0)
         if not _are_small(presolved, owner, first[local & (lower == upper)]):
             continue
-        tied, own = (
-            Constraints(*(part[np.flatnonzero(mask)] for part in constraints)) for mask in (~local & (sizes > 0), local)
-        )
-        if len(tied.lower) <= _MOST_SHARED:
-            cost, loose = presolved.graph.cost, np.flatnonzero(moving & (owner < 0))
-            objective, equations = (
-                (cost * moving, float(presolved.graph.objective(values))),
-                (tied.lower == tied.upper).any(),
-            )
-            return Parts(
-                owner, values, loose, *objective, *one_sided(tied), bool(equations), own, np.flatnonzero(local)
-            )
+        numbers, others = np.flatnonzero(local), np.flatnonzero(~local & (sizes > 0))
+        if len(others) <= _MOST_SHARED:
+            own, tied = (Constraints(*(part[chosen] for part in constraints)) for chosen in (numbers, others))
+            loose, has_equations = np.flatnonzero(moving & (owner < 0)), bool((tied.lower == tied.upper).any())
+            cost, constant = presolved.graph.cost * moving, float(presolved.graph.objective(values))
+            return Parts(owner, values, loose, cost, constant, *one_sided(tied), has_equations, own, numbers)
     return None
 
 
 def _moving(presolved: Presolved) -> tuple[Array, Array]:
     """An output moves with its inputs, even where a constraint holds it at one value."""
-    moving, values = (presolved.root.lower < presolved.root.upper)[0], presolved.root.lower[0].copy()
+    moving = (presolved.root.lower < presolved.root.upper)[0]
+    values = presolved.root.lower[0].copy()
     for step in on_time(presolved.graph.embedded):
         moves = moving[step.inputs].any(axis=1, keepdims=True)
         if len(late := np.flatnonzero(~moves[:, 0] & moving[step.outputs].any(axis=1))):
@@ -91,7 +86,8 @@ def _groupings(presolved: Presolved, constraints: Constraints, moving: Array) ->
     tables = [np.hstack([step.inputs, step.outputs]) for step in presolved.graph.embedded]
     tables += [each.columns for each in presolved.problem.confinements]
     links = np.hstack([np.empty((2, 0), dtype=int), *(_links(np.nonzero(moving[t])[0], t[moving[t]]) for t in tables)])
-    groups, of, at = _components(links, links[0], len(moving)), constraints.owners, constraints.matrix.indices
+    groups = _components(links, links[0], len(moving))
+    of, at = constraints.owners, constraints.matrix.indices
     count, sizes = len(constraints.lower), np.diff(constraints.matrix.indptr)
     joined = np.bincount(np.unique((of * len(moving) + groups[at])[groups[at] >= 0]) // len(moving), minlength=count)
     has_loose = np.bincount(of, groups[at] < 0, count) > 0
@@ -116,7 +112,7 @@ def _components(links: Array, seeds: Array, count: int) -> Array:
 def _are_small(presolved: Presolved, owner: Array, equations: Array) -> bool:
     count = owner.max() + 1
     inputs = (owner >= 0) & ~presolved.is_output
-    if count < MANY_COPIES or np.bincount(owner[owner >= 0]).max() > MOST_VARIABLES:
+    if count < MANY_COPIES or np.bincount(owner[owner >= 0]).max() > _MOST_VARIABLES:
         return False
     defined, real = np.bincount(equations, minlength=count), inputs & ~presolved.integer
     decisions, reals, endless = (

@@ -19,7 +19,9 @@ class Screen:
     """For one confinement: the `slices` of all its cases when it is `in_bulk`, and else one of `unions` for each."""
 
     def __init__(self, confinement: Confinement) -> None:
-        self.confinement, self.cases, self.columns = confinement, confinement.cases, confinement.columns
+        self.confinement = confinement
+        self.cases = confinement.cases
+        self.columns = confinement.columns
         self.shaped = not self.cases.base.pieces.weights.any()
         self.slices: Slices | None = None
         self.unions: list[Union] = []
@@ -66,7 +68,8 @@ class Screen:
             pieces = region.pieces
             union = self.unions[k] if self.unions else Union.of(pieces, columns)
             union = union.screened(lower, upper) if len(union) else union
-            low, high = np.maximum(lower[columns], pieces.lower), np.minimum(upper[columns], pieces.upper)
+            low = np.maximum(lower[columns], pieces.lower)
+            high = np.minimum(upper[columns], pieces.upper)
             unseen = diagnosis.unseen_category(self.cases.features, upper[columns]) is not None
             if not len(union) or crossed(low, high, np.abs(high)) or (unseen and self.cases.fallbacks is None):
                 raise diagnosis.missed_region(self.confinement, [k], lower, upper)
@@ -95,7 +98,8 @@ class Screen:
             pairs = (((u.balls.columns, u.balls.centres), (u.held, u.held_values)) for u in self.unions)
             return [(columns, rows[::step]) for pair in pairs for columns, rows in pair]
         union, starts = self.slices.union, self.slices.starts
-        points, filled = np.tile(lower[self.columns], (_EXAMPLES, 1, 1)), np.flatnonzero(np.diff(starts))
+        points = np.tile(lower[self.columns], (_EXAMPLES, 1, 1))
+        filled = np.flatnonzero(np.diff(starts))
         for point, share in zip(points, np.roll(np.arange(0.5, _EXAMPLES) / _EXAMPLES, _EXAMPLES // 2), strict=True):
             pieces = (starts[:-1] + share * np.diff(starts)).astype(int)[filled]
             point[np.ix_(filled, union.balls.columns)] = union.balls.centres[pieces]

@@ -82,12 +82,10 @@ class Cases:
         case, which = np.nonzero(points[:, flags] > 0)
         if not self.region.context or not len(case):
             return self
-        origins, lower, upper, blank = (
-            self.origins.copy(),
-            self.lower.copy(),
-            self.upper.copy(),
-            (case, flags[which] - 1),
-        )
+        origins = self.origins.copy()
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        blank = case, flags[which] - 1
         origins[blank], lower[blank], upper[blank] = -points[blank], -np.inf, np.inf
         return replace(self, origins=origins, lower=lower, upper=upper)
 

@@ -56,10 +56,8 @@ class ContextRegion(LOFRegion):
         )
         cases = self._cases(self, contexts, expected, np.ones(len(values), dtype=bool))  # The base is yet to be fitted.
         cases = cases.with_blanks(values)
-        rows, inside = (
-            cases.in_base(np.arange(len(values)), values),
-            cases.may_hold(np.arange(len(values)), values, values),
-        )
+        rows = cases.in_base(np.arange(len(values)), values)
+        inside = cases.may_hold(np.arange(len(values)), values, values)
         inside |= len(distinct_rows(rows[inside])[0]) <= 2 * self.n_neighbors
         passed, scales = float(self._support.share * inside.mean()), self._base_scales(rows, scale)
         options = {"scale": np.where(scales > 0, scales, 1), "match": np.flatnonzero(scales == 0).tolist()}
@@ -82,7 +80,8 @@ class ContextRegion(LOFRegion):
         self._matched = np.isin(features.owners, self._match)[self.is_context]
         self._standard = Standard.of(self.given, self.points[:, self.is_context])
         self._support = Support(self.given, self.points[:, self.is_context], _FAR_PART * self._missed)
-        starts, moves = self.decisions.starts[:-1], np.ptp(self.points[:, ~self.is_context], axis=0) > 0
+        starts = self.decisions.starts[:-1]
+        moves = np.ptp(self.points[:, ~self.is_context], axis=0) > 0
         self._shifted = starts[~self.decisions.one_hot[starts] & ~np.isin(self._decided, self._match) & moves[starts]]
         if not len(self._shifted) and not self.decisions.one_hot.any():
             raise InputError(
@@ -127,7 +126,9 @@ class ContextRegion(LOFRegion):
 
     def _restore(self, settings: dict[str, Any], **stored: Any) -> None:  # type: ignore[override]
         vars(self).update(settings, points=stored["points"], own_scores=stored["own_scores"])
-        self._missed, self._kept, self._habits = stored["missed"], stored["kept"], Habits.restored(**stored["habits"])
+        self._missed = stored["missed"]
+        self._kept = stored["kept"]
+        self._habits = Habits.restored(**stored["habits"])
         self._match = checked_names("match", self.match, self.features)
         self._arrange()
         self._adopt(stored["base"], stored["passed"])
@@ -142,7 +143,8 @@ class ContextRegion(LOFRegion):
 
     def why_far(self, context: Array) -> str:
         """What sets an encoded context apart from the data."""
-        outlying, row = self._support.outlying(context[None])[0], self.given.decode(context[None]).iloc[0]
+        outlying = self._support.outlying(context[None])[0]
+        row = self.given.decode(context[None]).iloc[0]
         shown = [
             f"no row has the given {feature.name!r}" if feature.categories else f"{feature.name!r} is {row.iloc[j]}"
             for j, feature in enumerate(self.given)

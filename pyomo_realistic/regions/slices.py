@@ -119,7 +119,8 @@ def _cut(union: Union, moves: Array, low: Array, high: Array, wanted: Array) -> 
     order = wanted[cKDTree(np.hstack([keys, places])[wanted], leafsize=_BLOCK // 4).indices]
     for block in on_time(order[part] for part in blocks(len(order), _BLOCK)):
         chosen = np.flatnonzero(union.meets(low[block].min(axis=0)[None], high[block].max(axis=0)[None]))
-        used, radii = distance.cdist(places[block], centres[chosen], _METRICS[balls.norm]), balls.radii[chosen]
+        used = distance.cdist(places[block], centres[chosen], _METRICS[balls.norm])
+        radii = balls.radii[chosen]
         reached = used <= radii * (1 + BALL_SLACK)
         if held.any():
             reached &= distance.cdist(keys[block], values[chosen], "chebyshev") <= 1

@@ -8,7 +8,7 @@ from ...clock import check_time, on_time
 from ...numerics import FLOAT32_STEP, INTEGRALITY, SLACK, Array
 from ...predictors.function import HUGE
 from ...predictors.trees.bounds import inside
-from ...problem.families import Family
+from ...problem.family import Family
 from .cells import Cells
 from .template import Template
 from .tightening import region_boxes, tightened, within_constraints
@@ -44,7 +44,8 @@ class Batch:
 
     @classmethod
     def of(cls, family: Family) -> "Batch":
-        template, objective = Template(family), np.eye(1, family.prices.shape[1]).repeat(len(family), axis=0)
+        template = Template(family)
+        objective = np.eye(1, family.prices.shape[1]).repeat(len(family), axis=0)
         cells, fallbacks = (template.bounded(own, objective) for own in template.first_cells())
         batch = cls(template, cells, cells.take(np.arange(0)), np.full(len(family), np.inf))
         for _ in range(0 if template.traced else _FIRST_SPLITS):
@@ -186,7 +187,10 @@ class Batch:
 
         They come first in the new batch. A last local term holds each to its tightened bound.
         """
-        prices, floors, cells, others = all_prices[self.family.prices], self.tops - slack, self.cells, []
+        prices = all_prices[self.family.prices]
+        floors = self.tops - slack
+        cells = self.cells
+        others = []
         while True:
             check_time()
             bounds, points = cells.best(prices)

@@ -52,7 +52,8 @@ class Cells:
     def cut(self, copies: Array, lower: Array, upper: Array) -> "Cells":
         """The parts of these cells, which are in their copies' order, within some boxes of those copies."""
         boxes, own = members(self.copies.searchsorted(np.arange(copies.max(initial=0) + 2)), copies)
-        lower, upper = np.maximum(lower[boxes], self.lower[own]), np.minimum(upper[boxes], self.upper[own])
+        lower = np.maximum(lower[boxes], self.lower[own])
+        upper = np.minimum(upper[boxes], self.upper[own])
         kept = np.flatnonzero((lower <= upper).all(axis=1))
         return replace(self.take(own[kept]), lower=lower[kept], upper=upper[kept])
 
@@ -90,7 +91,8 @@ class Cells:
     def capped(self, prices: Array, caps: Array) -> "Cells":
         """With one more term, which is at least zero where the priced sum is at most the cell's cap."""
         slopes, intercepts = self.priced(prices)
-        slopes, intercepts = np.hstack([self.slopes, -slopes[:, None]]), np.c_[self.intercepts, caps - intercepts]
+        slopes = np.hstack([self.slopes, -slopes[:, None]])
+        intercepts = np.c_[self.intercepts, caps - intercepts]
         return replace(self, slopes=slopes, intercepts=intercepts)
 
     def terms(self, points: Array) -> Array:
@@ -104,6 +106,7 @@ class Cells:
 
     def leaders(self, values: Array, count: int) -> Array:
         """For each copy the first cell with its largest value, or -1."""
-        leaders, tied = np.full(count, -1), np.flatnonzero(values >= self.tops(values, count).take(self.copies))[::-1]
+        leaders = np.full(count, -1)
+        tied = np.flatnonzero(values >= self.tops(values, count).take(self.copies))[::-1]
         leaders[self.copies[tied]] = tied
         return leaders

@@ -84,9 +84,13 @@ def choose(search: Search, market: Market, batches: Sequence[Batch], options: Se
 
 def _add(program: Program, batch: Batch, cells: Cells, entries: list, constants: Array) -> tuple[Array, Array, Array]:
     """A cell is `taken` or not, and its point is `lower + scales * steps`. Adds its priced terms to the last two."""
-    family, count, widths = batch.family, batch.family.prices.shape[1], cells.upper - cells.lower
-    alone, whole = np.bincount(cells.copies)[cells.copies] == 1, np.broadcast_to(batch.template.whole, widths.shape)
-    scales, taken = np.where(whole, 1, widths), program.variables(len(cells), alone, 1, integer=~alone)
+    family = batch.family
+    count = batch.family.prices.shape[1]
+    widths = cells.upper - cells.lower
+    alone = np.bincount(cells.copies)[cells.copies] == 1
+    whole = np.broadcast_to(batch.template.whole, widths.shape)
+    scales = np.where(whole, 1, widths)
+    taken = program.variables(len(cells), alone, 1, integer=~alone)
     most = np.where(whole, widths, widths > 0)
     steps = program.variables(most.size, 0, most.ravel(), (whole & (most > 0)).ravel()).reshape(most.shape)
     program.entries(len(family), cells.copies, taken, np.ones(len(cells)), 1, 1)

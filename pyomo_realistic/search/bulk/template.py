@@ -8,7 +8,7 @@ from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array, round_inwards
 from ...predictors.function import HUGE, Curve, Relaxation
-from ...problem.families import Family, Stage, Within
+from ...problem.family import Family, Stage, Within
 from ...problem.graph import Step
 from ...problem.substitution import substituted
 from .cells import Cells
@@ -73,10 +73,8 @@ class Template:
         family, (cases, inputs, _) = self.family, region
         assert cases.fallbacks is not None
         columns, own = np.nonzero(inputs.slots[:, None] == family.decisions)
-        box, ends = (
-            np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2),
-            np.array([family.lower, family.upper]),
-        )
+        box = np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2)
+        ends = np.array([family.lower, family.upper])
         box[..., columns] = ends[..., own]
         copies = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), box[0], box[1]))
         ends[..., own] = np.clip(cases.fallbacks[:, columns], *box[..., columns])
@@ -148,16 +146,14 @@ class Template:
         return Cells.joined([self._propagated(self._bounded(cells.take(chunk), prices)) for chunk in chunks])
 
     def _bounded(self, cells: Cells, prices: Array) -> Cells:
-        family, (where, relaxations), count = self.family, self.relaxed(cells), len(self.family.integer)
-        slopes, intercepts = (
-            np.empty((len(cells), family.weights.shape[1], len(self.whole))),
-            family.offsets[cells.copies],
-        )
-        scores, positions, splits = (
-            np.zeros_like(cells.lower),
-            np.array(where.middle),
-            len(self.whole) > 1 or any(s.function.stepwise for s in self.steps),
-        )
+        family = self.family
+        where, relaxations = self.relaxed(cells)
+        count = len(self.family.integer)
+        slopes = np.empty((len(cells), family.weights.shape[1], len(self.whole)))
+        intercepts = family.offsets[cells.copies]
+        scores = np.zeros_like(cells.lower)
+        positions = np.array(where.middle)
+        splits = len(self.whole) > 1 or any(s.function.stepwise for s in self.steps)
         for t, own in enumerate(family.weights.transpose(1, 0, 2)):
             weights, own_scores = np.zeros_like(where.lower), np.zeros_like(where.lower)
             weights[:, :count] = own.take(cells.copies, axis=0)
@@ -188,13 +184,15 @@ class Template:
         family, first = self.family, self.family.prices.shape[1]
         if not family.clearances.size:
             return cells
-        slopes, room = cells.slopes[:, first:], cells.intercepts[:, first:] + np.abs(family.clearances[cells.copies])
+        slopes = cells.slopes[:, first:]
+        room = cells.intercepts[:, first:] + np.abs(family.clearances[cells.copies])
         lower, upper, alive = cells.lower, cells.upper, np.ones(len(cells), dtype=bool)
         for _ in range(_PROPAGATION_ROUNDS if len(self.whole) > 1 else 1):
             corners = np.where(slopes > 0, upper[:, None], lower[:, None])
             spare = (slopes * corners).sum(axis=2) + room
             ends = corners - spare[..., None] / slopes
-            low, high = np.where(slopes > 0, ends, -np.inf).max(axis=1), np.where(slopes < 0, ends, np.inf).min(axis=1)
+            low = np.where(slopes > 0, ends, -np.inf).max(axis=1)
+            high = np.where(slopes < 0, ends, np.inf).min(axis=1)
             low, high = np.where(self.whole, round_inwards(low, high), (low, high))
             lower, upper = np.maximum(lower, low), np.minimum(upper, high)
             alive &= (spare >= 0).all(axis=1) & (lower <= upper).all(axis=1)

@@ -8,7 +8,7 @@ from ...clock import on_time
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
-from ...problem.families import Within
+from ...problem.family import Within
 from ...regions.slices import members
 from .cells import Cells
 from .template import Template
@@ -59,7 +59,8 @@ def region_boxes(template: Template, region: Within, cells: Cells, where: Neighb
 def _along_constraint(template: Template, cells: Cells, slopes: Array, t: int) -> tuple[Array, Array]:
     """A fractional knapsack: the best multiplier on a local term cancels one decision's slope."""
     family, each = template.family, np.arange(len(cells))
-    factors, side = cells.slopes[:, family.prices.shape[1] + t], cells.intercepts[:, family.prices.shape[1] + t]
+    factors = cells.slopes[:, family.prices.shape[1] + t]
+    side = cells.intercepts[:, family.prices.shape[1] + t]
     clearances, (bounds, points) = family.clearances[cells.copies, t], cells.maximise(slopes)
     pivots = np.abs(factors).argmax(axis=1)
     for j, multipliers in enumerate(np.nan_to_num(np.maximum(-slopes / factors, 0), posinf=0).T):
@@ -77,7 +78,8 @@ def _in_region(
 ) -> tuple[Array, Array]:
     cases, decisions = region.cases, template.family.decisions
     columns, own = np.nonzero(region.inputs.slots[:, None] == decisions)
-    box, weights = region_boxes(template, region, cells, where), np.zeros((len(cells), len(region.inputs.slots)))
+    box = region_boxes(template, region, cells, where)
+    weights = np.zeros((len(cells), len(region.inputs.slots)))
     weights[:, columns], others = slopes[:, own], slopes.copy()
     others[:, own] = 0
     bounds, found = np.full(len(cells), -np.inf), np.where(weights > 0, box[1], box[0])
@@ -94,7 +96,8 @@ def _in_region(
         values = np.where(
             cases.meets_fallback(cells.copies, box[0], box[1]), (weights * fallbacks).sum(axis=1), -np.inf
         )
-        found, bounds = np.where((values > bounds)[:, None], fallbacks, found), np.maximum(values, bounds)
+        found = np.where((values > bounds)[:, None], fallbacks, found)
+        bounds = np.maximum(values, bounds)
     rest, points = cells.maximise(others)
     points[:, own] = found[:, columns]
     return bounds + rest, points
@@ -115,7 +118,8 @@ def _in_pieces(
     union, (cell, piece) = region.slices.union, members(region.slices.starts, copies)
     columns, count = np.append(union.balls.columns, union.held), len(union.balls.columns)
     union = replace(union, balls=replace(union.balls, columns=np.arange(count)), held=np.arange(count, len(columns)))
-    boxes, slopes = Neighbourhoods.box(lower[:, columns], upper[:, columns]), weights[np.ix_(places, columns)]
+    boxes = Neighbourhoods.box(lower[:, columns], upper[:, columns])
+    slopes = weights[np.ix_(places, columns)]
     meets = union.take(piece).meets(boxes.lower.take(cell, axis=0), boxes.upper.take(cell, axis=0))
     cell, pieces = cell[meets], union.take(piece[meets])
     if not len(cell):
@@ -124,7 +128,9 @@ def _in_pieces(
     balls, own = pieces.balls, slopes[cell]
     values = np.einsum("ij,ij->i", own, np.hstack([balls.centres, pieces.held_values]))
     values += balls.radii * norms.length(own[:, :count] / balls.weights, norms.dual(balls.norm))
-    best, points, corner = np.full(len(copies), -np.inf), boxes.lower.copy(), boxes.maximise(slopes)[0]
+    best = np.full(len(copies), -np.inf)
+    points = boxes.lower.copy()
+    corner = boxes.maximise(slopes)[0]
     tops = np.full(len(copies), -np.inf)
     np.maximum.at(tops, cell, values)
     for chosen in (values >= tops[cell], None):

@@ -77,7 +77,9 @@ def _streamed(search: Search, task: Callable[..., Batch], tasks: list[tuple[Any,
 
 class Decomposition:
     def __init__(self, search: Search, parts: Parts, batches: list[Batch]) -> None:
-        self.search, self.batches, self.market = search, batches, Market(search.presolved, parts, batches)
+        self.search = search
+        self.batches = batches
+        self.market = Market(search.presolved, parts, batches)
         self.prices, self.count = self.market.free, sum(map(len, batches))
         #: The least bound that prices have given, those prices, and each batch's bounds at them.
         self._best: tuple[float, Array, list[Array]] = np.inf, self.prices, []
@@ -111,7 +113,8 @@ class Decomposition:
         """Column generation: the parts' best points at each prices give the next prices."""
         search, idle, gaps = self.search, 0, [np.inf]
         if len(self.prices) > 2 and (outer := self._mixture([batch.cells for batch in self.batches])):
-            self.prices, self._best = outer.prices, (outer.value if outer.value > -np.inf else np.inf, outer.prices, [])
+            self.prices = outer.prices
+            self._best = outer.value if outer.value > -np.inf else np.inf, outer.prices, []
         while not search.closed and idle < _PATIENCE:
             before, tolerance = self._size(), _PARTS_SHARE * self._tolerance / self.count
             with at_most(_SEARCH_SHARE * time_left()):
