@@ -114,7 +114,9 @@ class Dice:
         return rows.astype(dict.fromkeys(self.levels, str)).astype(dict.fromkeys(self.levels, object))
 
     def _as_numbers(self, rows):
-        return rows[self.job.X.columns].astype(float).astype(dict.fromkeys(self.levels, int))
+        numbers = list(self.job.X.select_dtypes("number"))
+        rows = rows[self.job.X.columns].astype(dict.fromkeys(numbers, float))
+        return rows.astype({name: int for name in self.levels if name in numbers})
 
     def predict(self, rows):
         return self.pipeline.predict(self._as_numbers(rows))

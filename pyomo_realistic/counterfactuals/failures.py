@@ -32,7 +32,7 @@ def failing_point(query: Query, lower: Array, upper: Array) -> tuple[Array | Non
             leads, corners, columns, places = _bounded(query, batch[0], batch[1], upper - lower)
             if not count and not np.isfinite(leads[0]):
                 break
-            doubtful = ~(leads > query.stages.body.stepwise * query.requirement.least_lead(query.unit))
+            doubtful = ~(leads > query.stages.body.stepwise * query.doubt)
             if (failure := _worst(query, corners[doubtful])) is not None:
                 return failure, True
             doubtful &= columns >= 0

@@ -105,8 +105,21 @@ class _Posed:
             self._measure(
                 replace(distance, weights=np.full(count, count), norm=0), upper=query.max_changes + INTEGRALITY
             )
-        for point in query.earlier:
+        if distance.norm == 1 and query.earlier:
+            self._space_out(distance, objective)
+        for point in query.earlier if distance.norm != 1 else ():
             self._measure(replace(self._distance(point), apart=True), lower=query.spacing)
+
+    def _space_out(self, distance: Distance, objective: Array) -> None:
+        """The distance from an earlier answer is that from the query, plus an excess in the few features that it changed.
+
+        Stating this of the objective too gives a solver a bound before it has chosen any direction.
+        """
+        problem, own = self.problem, self._measure(replace(distance, apart=True))
+        for point in self.query.earlier:
+            excess = problem.embed(distance.excess(self._distance(point)), self.columns[None])[0]
+            for total in own, objective:
+                problem.program.constrain((1.0, excess), (1.0, total), lower=self.query.spacing)
 
     def _model(self) -> Any:
         query, model, features = self.query, pyo.ConcreteModel(), self.query.population.features

@@ -119,23 +119,31 @@ class Query:
         scores = np.vstack([self.population.scores, self.scores(self.point[None])])
         return float(np.ptp(scores[np.isfinite(scores).all(axis=1)], axis=0).max()) or 1.0
 
-    def meets(self, points: Array) -> Array:
-        """For each point, whether it meets the requirement. Where that is close, the model itself is asked."""
+    @cached_property
+    def doubt(self) -> float:
+        """The lead within which the model's own rounding decides."""
+        return self.requirement.least_lead(self.unit)
+
+    def meets(self, points: Array, *, clearly: bool = False) -> Array:
+        """For each point, whether it meets the requirement. A tie is up to the model itself.
+
+        Trees tie within rounding. Any other model's lead may be that small, unless it is to be met `clearly`.
+        """
         columns, requirement = self.row.view(points), self.requirement
-        scores = requirement.predictor.scores(columns)
+        scores, stepwise = requirement.predictor.scores(columns), requirement.predictor.function.stepwise
         leads = requirement.lead(scores)
-        met, close = leads > 0, np.abs(leads) <= requirement.least_lead(self.unit)
-        # Points with the same scores are in the same leaves, or as good as the same point.
-        _, first, places = np.unique(scores[close], axis=0, return_index=True, return_inverse=True)
-        verdicts = [self._settled(columns[[k]], scores[[k]]) for k in np.flatnonzero(close)[first]]
-        met[close] = np.array(verdicts, dtype=bool)[places.ravel()]
+        met, tied = leads > clearly * self.doubt, np.abs(leads) <= stepwise * self.doubt
+        if tied.any():
+            # Points with the same scores are in the same leaves, or as good as the same point.
+            _, first, places = np.unique(scores[tied], axis=0, return_index=True, return_inverse=True)
+            verdicts = [self._wins_tie(columns[[k]], scores[[k]]) for k in np.flatnonzero(tied)[first]]
+            met[tied] = np.array(verdicts)[places.ravel()]
         return met
 
     def confirms(self, points: Array) -> bool:
         """Whether the model itself meets the requirement at all the points."""
         return self.requirement.holds_in_original(self.row.view(points), self.scores(points))
 
-    def _settled(self, columns: Array, scores: Array) -> bool:
-        if self.requirement.predictor.function.stepwise and self.requirement.is_met(scores, self.unit) is False:
-            return False
-        return self.requirement.holds_in_original(columns, scores)
+    def _wins_tie(self, columns: Array, scores: Array) -> bool:
+        requirement = self.requirement
+        return requirement.is_met(scores, self.unit) is not False and requirement.holds_in_original(columns, scores)

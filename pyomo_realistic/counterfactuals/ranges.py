@@ -46,7 +46,7 @@ def _numbers(query: Query, point: Array, column: int, whole: bool) -> Array:
     def meets(values: Array) -> Array:
         points = np.tile(point, (len(values), 1))
         points[:, column] = values
-        return query.meets(points)
+        return query.meets(points, clearly=True)
 
     (low, high), value, stages = query.box[:, column], point[column], query.stages
     low, high = (np.ceil(low), np.floor(high)) if whole else (min(low, value), max(high, value))
@@ -60,7 +60,7 @@ def _numbers(query: Query, point: Array, column: int, whole: bool) -> Array:
         ends = np.append(starts[1:] - 1 if whole else np.nextafter(starts[1:], -np.inf), high)
         filled, leads = starts <= ends, query.requirement.lead(stages.finish(curve.values))
         starts, ends, leads = starts[filled], ends[filled], leads[filled]
-        met, close = leads > 0, np.abs(leads) <= query.requirement.least_lead(query.unit)
+        met, close = leads > 0, np.abs(leads) <= query.doubt
         if close.any():
             met[close] = meets(starts[close])
         first, last = _stretch(met, int(np.searchsorted(starts, value, "right")) - 1)

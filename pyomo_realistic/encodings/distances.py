@@ -77,7 +77,10 @@ def _apart(
         program.constrain((weights[None] / distance.divisor, changed), (-1.0, outputs), lower=0)
         return
     mean, each = weights[None] / len(distance.weights), np.diag(weights) / distance.divisor
-    options = unit * (mean if norm == 1 else each if norm == math.inf else np.vstack([mean, each]))
+    if norm == 1:
+        program.constrain((unit * mean, sizes), (-1.0, outputs), lower=0)
+        return
+    options = unit * (each if norm == math.inf else np.vstack([mean, each]))
     chosen, needed = program.variables(len(options), 0, 1, integer=True), program.lower[outputs[0]]
     program.equal((np.ones((1, len(options))), chosen), to=1)
     program.constrain((options / needed, sizes), (-1.0, chosen), lower=0)

@@ -9,6 +9,8 @@ from ..geometry import norms
 from ..geometry.neighbourhoods import Balls, Neighbourhoods
 from ..numerics import BALL_SLACK, Array
 from .function import Form, Function, Relaxation
+from .network import Network
+from .network.layers import Layer
 
 
 @dataclass(eq=False)
@@ -45,6 +47,19 @@ class Distance(Function):
             return ()
         radius = np.array([max(distance, 0) * self.divisor * (1 + BALL_SLACK)])
         return (Balls(columns[priced], weights[priced], self.norm, self.centre[None, priced], radius),)
+
+    def excess(self, other: "Distance") -> Network:
+        """The other l1 distance less this one. For a step `u` of at most `a` towards its centre, that is `a - 2u`."""
+        one_hot, prices = self.features.one_hot, self.weights[self.owners] / self.divisor
+        moved = np.flatnonzero(~one_hot & (other.centre != self.centre))
+        steps = (other.centre - self.centre)[moved]
+        sizes = np.abs(steps) * (self.rates * prices)[moved]
+        # Neurons for the share of each step that is taken, and for what goes beyond it. The last is the categories'.
+        shares = np.eye(self.n_inputs)[:, moved] / steps
+        weights = np.column_stack([shares, shares, one_hot * (other.rates - self.rates) * prices])
+        bias = np.concatenate([-self.centre @ shares, -other.centre @ shares, [0]])
+        layer = Layer(weights, bias, np.append(np.zeros(2 * len(moved)), 1))
+        return Network([layer], np.concatenate([-2 * sizes, 2 * sizes, [1]])[:, None], np.array([sizes.sum()]))
 
     def combine(self, steps: Array) -> Array:
         changes = self.weights * (steps != 0 if self.norm == 0 else steps)

@@ -59,7 +59,7 @@ class _Search:
         self.cost = self.cutoff = self._radius = np.inf
         requirement = query.requirement
         #: Leads at or below the floors fail, and those above `doubt` hold. In between the model itself is asked.
-        self._doubt = requirement.least_lead(query.unit)
+        self._doubt = query.doubt
         self._floors = np.where(requirement.strict, TIE * query.unit + ROUNDING * abs(requirement.limits), -self._doubt)
         self._base = np.tile(forest.base, (max(len(query.scenarios), 1), 1))
         corners = np.array([axes.ends[: axes.count], -axes.ends[axes.count :]])
