@@ -6,11 +6,15 @@ With `d_k(o)` the distance from row `o` to its k-th neighbour and `N` the `k` ro
     LOF(x) = mean_{o in N} lrd(o) * reach(x)
 """
 
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import pairwise
+
 import numpy as np
 
 from ..numerics import BALL_SLACK, Array
 from .blocks import CACHE_CELLS, blocks
-from .neighbours import index_rows, lengths
+from .neighbours import Index, TreeIndex, lengths
 
 # scikit-learn adds this to each mean reachability distance.
 REACH_FLOOR = 1e-10
@@ -22,10 +26,11 @@ _STORED["own_scores"] = "own_scores"
 
 
 class Density:
-    def __init__(self, rows: Array, k: int, norm: float, arrays: dict[str, Array] | None = None) -> None:
-        """The `arrays` of an earlier fit replace the neighbour search."""
-        self.k = k
-        self.index = index_rows(rows, norm)
+    def __init__(
+        self, rows: Array, k: int, index: Callable[[Array], Index], arrays: dict[str, Array] | None = None
+    ) -> None:
+        """`index` makes the rows' index when it is needed. The `arrays` of an earlier fit replace the search."""
+        self.k, self._rows, self._index = k, rows, index
         if arrays is not None:
             vars(self).update((attribute, arrays[name]) for name, attribute in _STORED.items())
             return
@@ -41,6 +46,10 @@ class Density:
         self._least_thresholds = self.own_scores.copy()
         for part in parts:
             self._prepare_balls(part, distances[part, :k], positions[part, :k])
+
+    @cached_property
+    def index(self) -> Index:
+        return self._index(self._rows)
 
     def arrays(self) -> dict[str, Array]:
         return {name: getattr(self, attribute) for name, attribute in _STORED.items()}
@@ -60,9 +69,7 @@ class Density:
     def radii(self, threshold: float) -> Array:
         """For each row, the largest `r` with `mean_N lrd * reach(r) <= threshold`, or -1 for no anchor."""
         budgets = self.k * (threshold / self._mean_lrd - REACH_FLOOR)
-        roots = budgets - self._intercepts[0]
-        for slope, intercepts in enumerate(self._intercepts[1:], start=2):
-            np.minimum(roots, (budgets - intercepts) / slope, out=roots)
+        roots = ((budgets - self._intercepts) / np.arange(1, self.k + 1)[:, None]).min(axis=0)
         return np.where(self._least_thresholds <= threshold * TOLERANCE, np.maximum(roots, 0), -1.0)
 
     def scores(self, points: Array) -> Array:
@@ -87,7 +94,7 @@ class Density:
         k, norm = self.k, self.index.norm
         middle, half = (lower + upper) / 2, (upper - lower) / 2
         distances, positions = self.index.query(middle, count)
-        gaps = np.abs(self.index.rows[positions] - middle[:, None])
+        gaps = self.index.gaps(middle, positions)
         near, far = lengths(np.maximum(gaps - half[:, None], 0), norm), lengths(gaps + half[:, None], norm)
         lrd, k_distances = self._lrd[positions], self._k_distances[positions]
         if count < len(self._lrd):
@@ -114,6 +121,15 @@ class Density:
 
     def _lof(self, distances: Array, positions: Array) -> Array:
         return _means(self._lrd[positions]) * self._reach(distances, positions)
+
+
+def fitted_together(groups: list[Array], k: int, norm: float) -> list[dict[str, Array]]:
+    """The `arrays` of many small groups from one search, in which a further column keeps them apart."""
+    rows, sizes = np.concatenate(groups), [len(group) for group in groups]
+    apart = np.repeat(np.arange(len(groups)), sizes) * 2 * np.ptp(rows, axis=0).sum()
+    arrays = Density(np.column_stack([rows, apart]), k, partial(TreeIndex, norm=norm)).arrays()
+    spans = pairwise(np.cumsum([0, *sizes]).tolist())
+    return [{name: values[..., start:stop] for name, values in arrays.items()} for start, stop in spans]
 
 
 def _means(values: Array) -> Array:

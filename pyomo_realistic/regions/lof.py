@@ -12,13 +12,15 @@ from ..features import listing
 from ..geometry.unions import Pieces
 from ..numerics import Array
 from .base import checked_coverage, checked_names, is_number
-from .density import TOLERANCE, Density
+from .density import TOLERANCE, Density, fitted_together
 from .distinct import distinct_rows, grouped_rows, positions_by_label
-from .metric import Metric, checked_scale
-from .neighbours import TreeIndex, lengths
+from .metric import Metric, checked_scale, compact
+from .neighbours import TreeIndex
 from .storage import StoredRegion
 
 DEFAULT_THRESHOLD = 1.2
+#: Matched groups of at most so many rows are fitted in one search.
+_SMALL_GROUP = 256
 
 
 class LOFRegion(StoredRegion):
@@ -147,7 +149,7 @@ class LOFRegion(StoredRegion):
         return verdicts
 
     def excludes(self, lower: Array, upper: Array) -> Array:
-        low, high = self._metric.coordinates(lower), self._metric.coordinates(upper)
+        low, high = self._metric.box(lower, upper)
         first, last = self._metric.keys(lower) - 1, self._metric.keys(upper) + 1
         excluded = _measurable(low) & _measurable(high)
         for key, density in zip(self._keys, self._densities, strict=True):
@@ -161,10 +163,8 @@ class LOFRegion(StoredRegion):
         for group, members, coordinates in self._by_group(point[None]):
             if len(members) and 0 < count <= len(self._groups[group]):
                 return self._groups[group][self._densities[group].index.query(coordinates, count)[1][0]]
-        gaps = self._metric.coordinates(self.points)
-        gaps -= self._metric.coordinates(point[None])
         held = self._separations(point, self._first, self._metric.held)
-        return self._first[np.lexsort((lengths(gaps, self.norm)[self._first], held))[:count]]
+        return self._first[np.lexsort((self._metric.distances(self.points, point)[self._first], held))[:count]]
 
     def neighbours(self, points: Array, count: int) -> Array:
         count = min(count, len(self._first))
@@ -179,28 +179,28 @@ class LOFRegion(StoredRegion):
     def _fit(self, points: Array, scales: Array | None = None, stored: Sequence[Any] = ()) -> None:
         """With the `scales` and each group's `stored` arrays, it needs no neighbour search."""
         k = self.n_neighbors
-        self.points = points
-        self._first, places = distinct_rows(points)
+        self.points, table = points, compact(self.features, points)
+        self._first, places = distinct_rows(table)
         self._require_rows(len(self._first), "")
         # Repeated rows count once in percentiles too.
-        measured = _take(points, self._first) if isinstance(self._scale, str) and self._scale == "robust" else points
+        measured = _take(table, self._first) if isinstance(self._scale, str) and self._scale == "robust" else table
         self._metric = metric = Metric(
-            self.features, measured, self._scale if scales is None else scales, self._match, self.norm
+            self.features, points, self._scale if scales is None else scales, self._match, self.norm, measured
         )
-        self.scales = metric.scales
-        if not _measurable(metric.coordinates(np.array([points.min(axis=0), points.max(axis=0)]))).all():
+        self.scales, coordinates = metric.scales, metric.coordinates(points)
+        if not _measurable(np.array([coordinates.min(axis=0), coordinates.max(axis=0)])).all():
             raise InputError("The scaled data is too large to measure distances in. Use scale='range'.")
-        matched = np.flatnonzero(np.isin(self.features.owners, self._match))
-        groups = [self._first[rows] for rows in grouped_rows(points[np.ix_(self._first, matched)])]
+        matched = np.flatnonzero(np.isin(metric.owners, self._match))
+        groups = [self._first[rows] for rows in grouped_rows(table[np.ix_(self._first, matched)])]
         self._require_rows(max(map(len, groups)), f" in its largest group of equal {listing(self.match)}")
 
         self._groups = [rows for rows in groups if len(rows) > k]
         self._keys = metric.keys(points[[rows[0] for rows in self._groups]])
         self._key_index = TreeIndex(self._keys, math.inf) if len(self._groups) > 1 else None
-        self._densities = [
-            Density(metric.coordinates(_take(points, rows)), k, self.norm, arrays)
-            for rows, arrays in zip_longest(self._groups, stored)
-        ]
+        tables = [_take(coordinates, rows) for rows in self._groups]
+        if not stored and not metric.has_codes and len(tables) > 1 and max(map(len, tables)) <= _SMALL_GROUP:
+            stored = fitted_together(tables, k, self.norm)
+        self._densities = [Density(rows, k, metric.index, arrays) for rows, arrays in zip_longest(tables, stored)]
         own_scores = self._by_row([density.own_scores for density in self._densities], np.inf)
         self.own_scores = own_scores[self._first[places]]
         self._set_threshold(self.threshold)

@@ -126,7 +126,7 @@ def test_with_threshold_equals_a_new_fit_without_a_search(monkeypatch):
     region, expected = LOFRegion(data), LOFRegion(data, threshold=1.1)
     coverages = region.coverage, expected.coverage
     with monkeypatch.context() as patch:
-        patch.setattr(density, "index_rows", None)
+        patch.setattr(density.Density, "__init__", None)
         tighter = region.with_threshold(1.1)
     np.testing.assert_array_equal(tighter.pieces.radii, expected.radii)
     np.testing.assert_array_equal(tighter.contains(data + 0.1), expected.contains(data + 0.1))

@@ -7,11 +7,12 @@ to rounding are tied and the earlier row wins, so neither the method nor the ord
 import math
 
 from ...numerics import Array
+from .coded import CodedIndex
 from .index import Index, lengths
 from .scan import MaximumScanIndex, ScanIndex
 from .tree import TreeIndex
 
-__all__ = ["Index", "TreeIndex", "index_rows", "lengths"]
+__all__ = ["CodedIndex", "Index", "TreeIndex", "index_rows", "lengths"]
 
 
 def index_rows(rows: Array, norm: float) -> Index:

@@ -31,6 +31,10 @@ class Index(ABC):
         """For each row, itself and then its `k` nearest rows."""
         return self.query(self.rows, k + 1)
 
+    def gaps(self, points: Array, positions: Array) -> Array:
+        """How far each point is from the rows at its own positions, column by column."""
+        return np.abs(self.rows[positions] - points[:, None])
+
     @abstractmethod
     def covers(self, points: Array, radii: Array) -> Array:
         """For each point, whether some row is within its own radius of it. A negative radius is no ball."""
