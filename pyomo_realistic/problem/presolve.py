@@ -12,7 +12,9 @@ from ..geometry import norms
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..geometry.unions import Union
 from ..numerics import ROUNDING, TINY, Array, crossed, round_inwards, unit_of_constant
+from ..predictors.affine import Affine
 from ..predictors.distance import Distance
+from ..predictors.formula import Formula
 from ..predictors.function import Form
 from ..predictors.opaque import Opaque
 from . import diagnosis
@@ -81,6 +83,10 @@ class Presolved:
         """`graph`, but where one prediction feeds another, equations define those inputs even in a region."""
         return causal_graph(self) or self.graph
 
+    @property
+    def has_feedback(self) -> bool:
+        return self.causal is not self.graph
+
     @cached_property
     def simulation(self) -> Graph:
         """`causal`, in which auxiliary variables follow the rest. It serves answers, never bounds."""
@@ -129,6 +135,8 @@ class Presolved:
             where = self.root.select(step.inputs)
             if not (np.isfinite(where.lower) & np.isfinite(where.upper)).all():
                 self._refuse_unbounded(step.inputs)
+                if self.opaque and not (isinstance(step.function, Affine | Formula) or step.function.stepwise):
+                    continue
             relaxation, fixed = step.function.relax(where), ~where.half.any(axis=1)
             if fixed.any():  # Rounding must not leave a constant a range.
                 values = step.function.predict(where.lower[fixed])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from copy import copy
 from enum import Enum, auto
 
 import numpy as np
@@ -64,6 +65,18 @@ class Incumbent:
 
     def closes(self, bound: float) -> bool:
         return bound <= self.value + self.tolerance
+
+    def fork(self) -> "Incumbent":
+        """A copy that passes on each of its answers that beats this one's."""
+        twin = copy(self)
+
+        def pass_on() -> None:
+            if twin.value > self.value:
+                self._best = twin._best
+                self._on_improvement()
+
+        twin._on_improvement = pass_on
+        return twin
 
     def measure_tolerance(self) -> None:
         if self.point is not None:

@@ -6,40 +6,47 @@ from functools import partial
 import numpy as np
 
 from ..clock import at_most, time_left
-from .local.ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
 from .local.evolution import BRIEF, Evolution
 from .local.guessing import Guesser
+from .local.improving import find_best, find_first, is_mostly_linear
 from .local.sampling import sample
+from .local.space import Space
 from .proof.branching import BranchAndBound
 from .proof.decomposition import decompose
 from .proof.enumeration import enumerate_all
 from .proof.groups import group_of, solve_groups
 from .proof.nodes import root_node
+from .proof.stopping import give_up_proof
+from .proof.whole import solve_whole, try_all
 from .state import Search
 
 Method = Callable[[Search], None]
 
-#: A problem with at most so many free inputs and multiplications is likely to be proved, so its ascent is short.
+#: A problem with at most so many free inputs and multiplications is likely to be proved, so its proof comes first.
 _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
-#: The work of about 300 trees of depth 3.
-_MANY_TREES = 2.5e5
+#: That proof pauses for the local search after these guessed seconds, and at the latest after this share of the time.
+_FIRST_WORK, _FIRST_SHARE = 1.0, 0.2
+#: A large model goes to the solver whole: at once up to the first guessed effort, and later up to the second.
+_EASY_EFFORT, _HARD_EFFORT = 1.0, 100
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
 _AFTER_DECOMPOSITION = 10
 #: With more copies than this, it never does.
 _MOST_COPIES = 60
 #: The most points of a discrete space that are all tried.
-_MOST_TRIED = 4000
+_MOST_TRIED = 20_000
+_NO_PROOF_TRIED = "method='local' stops when it finds nothing better. method='auto' also tries to prove the answer."
 
 
 def _local(search: Search) -> None:
+    search.advice = _NO_PROOF_TRIED
     if decompose(search, close=False) and (search.closed or search.incumbent.point is not None):
         return
-    starts = Ascent(search).run(THOROUGH, walks=6)
+    starts = find_best(search)
     if search.incumbent.point is not None or not search.can_solve:
         return
     # No polytope that was tried meets the constraints, so let the solver cross polytopes, ball by ball.
     search.begin("solve")
-    for pieces in dict.fromkeys(map(tuple, starts.pieces)):
+    for pieces in dict.fromkeys(map(tuple, () if starts is None else starts.pieces)):
         node = root_node(search)._replace(pieces=tuple(np.array([p]) for p in pieces))
         solve_groups(search, [group_of(search, [node])], time_left() / 4)
         if search.incumbent.point is not None:
@@ -48,17 +55,42 @@ def _local(search: Search) -> None:
 
 
 def _prove(search: Search, *, give_up: bool) -> None:
+    """Unless a proof comes first, this runs the very search of `_local`, so its answer is no worse."""
     decomposed = decompose(search) and search.incumbent.point is not None
-    if search.closed or (decomposed and give_up and len(search.presolved.problem.uses) > _MOST_COPIES):
+    if search.closed:
         return
-    if not decomposed:
-        ascent = Ascent(search)
-        small = ascent.starter.moving.sum() <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK
-        quick = LONG_HOPS if search.graph.stepwise and search.graph.work > _MANY_TREES else QUICK
-        ascent.run(*((quick, 1) if small and search.presolved.encodable else (THOROUGH, 4)))
+    if decomposed and give_up:
+        give_up_proof(search)
+        if len(search.presolved.problem.uses) <= _MOST_COPIES:
+            with at_most(_AFTER_DECOMPOSITION):
+                BranchAndBound(search).run(give_up=True)
+        return
+    untouched = search.fork()
+    proof = None if decomposed else _first_attempt(search)
+    if not (decomposed or search.closed):
+        find_best(untouched)
+    if not search.closed and search.can_solve and is_mostly_linear(search):
+        solve_whole(search, _EASY_EFFORT, _HARD_EFFORT)
     if not search.closed:
-        with at_most(_AFTER_DECOMPOSITION if decomposed and give_up else np.inf):
-            BranchAndBound(search).run(give_up=give_up)
+        (proof or BranchAndBound(search)).run(give_up=give_up)
+
+
+def _first_attempt(search: Search) -> BranchAndBound | None:
+    """Try for a quick proof. Returns one that can go on."""
+    presolved = search.presolved
+    if is_mostly_linear(search):
+        if search.can_solve:
+            solve_whole(search, 0, _EASY_EFFORT)
+        return None
+    decisions = (search.presolved.simulation.free & (presolved.root.half[0] > 0)).sum()
+    if presolved.encodable and decisions <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK:
+        with at_most(_FIRST_SHARE * time_left()):
+            find_first(search)
+            proof = BranchAndBound(search)
+            if not search.closed:
+                proof.run(pause_at=min(_FIRST_WORK, time_left() / 2))
+            return proof
+    return None
 
 
 def search_blindly(search: Search) -> None:
@@ -68,10 +100,14 @@ def search_blindly(search: Search) -> None:
     if search.presolved.nearest is not None:
         _explain_blindly(search)
         return
-    evolution = Evolution(search)
-    evolution.run()
-    if not search.closed and evolution.space.size <= _MOST_TRIED:
-        BranchAndBound(search).run()
+    fitting = search.presolved.causal.points_within(time_left() / 2)
+    if (points := Space(search.presolved).listed(int(min(_MOST_TRIED, fitting)))) is not None:
+        try_all(search, points)
+        return
+    before = search.incumbent.value
+    decompose(search, close=False)
+    if search.incumbent.value == before or len(search.presolved.problem.uses) <= _MOST_COPIES:
+        find_best(search)
 
 
 def _explain_blindly(search: Search) -> None:
@@ -81,7 +117,7 @@ def _explain_blindly(search: Search) -> None:
         if not search.closed:
             guesser.guess()
         if not (search.closed or enumerate_all(search)):
-            Evolution(search).run(BRIEF)
+            Evolution(search, BRIEF).run()
     finally:
         guesser.tidy()
 

@@ -20,6 +20,10 @@ from .state import Search, Settings
 
 #: The least time that may go into the cause of an infeasible result, within the limit.
 _CAUSE_SECONDS = 3
+_STUCK = (
+    "The search could go no further: the true LOF cuts off the best point of a ball, the solver cannot take this "
+    "model, or the open nodes fill their memory. Try a larger gap, tighter bounds or another solver."
+)
 _OBSTACLE = "No proof is possible, because only the values of {} are known."
 CONTRADICTION = "A verified point beats the bound, so the proof is wrong and is withdrawn. Please report this model."
 
@@ -103,7 +107,7 @@ def _result(search: Search, ending: Status, infeasible: str | None) -> Result:
 
 def _explained(search: Search, result: Result) -> Result:
     """The result, with what kept the search from a proof."""
-    reason = search.advice if result.status is Status.STOPPED else ""
+    reason = (search.advice or _STUCK) if result.status is Status.STOPPED else ""
     if search.presolved.obstacles:
         reason = _OBSTACLE.format(" and ".join(search.presolved.obstacles))
     return replace(result, message=f"{result.message} {reason}".strip())

@@ -1,6 +1,7 @@
 """What the steps of one search share."""
 
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,13 @@ class Search:
     def workers(self) -> Workers:
         """Made at their first use, since they may take copies of what presolve has found by then."""
         return Workers(self.settings.n_jobs, shared=[self.presolved, self.graph])
+
+    def fork(self) -> "Search":
+        """A search that goes on from here unaware of what this one finds. Its answers count for this one too."""
+        twin = copy(self)
+        twin.incumbent, twin.rng = self.incumbent.fork(), deepcopy(self.rng)
+        vars(twin).update(begin=self.begin, note=self.note)
+        return twin
 
     def begin(self, step: str) -> None:
         self._step = step

@@ -53,7 +53,8 @@ _LAST_START, _LAST_STEP = 0.7, 0.9
 
 class Ascent:
     def __init__(self, search: Search) -> None:
-        self.search, self.presolved, self.graph, self.starter = search, search.presolved, search.graph, Starter(search)
+        self.search, self.presolved, self.starter = search, search.presolved, Starter(search)
+        self.graph = self.starter.graph
 
     def run(self, rounds: Sequence[Round], walks: int) -> Starts:
         """Returns the best points found, best first, whether or not they are valid."""

@@ -12,6 +12,8 @@ from ...problem.graph import Graph
 
 #: A constraint's excess, in its own spread, costs this many spreads of the objective.
 _PENALTY = 10.0
+#: A constraint is always tight if it varies by less than this share of its terms.
+_TIGHT = 1e-5
 #: The ascent's momentum, and the weight of the square in its augmented Lagrangian.
 _MOMENTUM, _STIFFNESS = 0.5, 4
 #: Hops for each stride, and the shares of them that cross a threshold and that only follow the gradient.
@@ -29,10 +31,12 @@ class Spreads(NamedTuple):
         """From points whose defined variables are filled in."""
 
         def spread(values: Array) -> Array:
-            sizes = np.nan_to_num(values, posinf=0, neginf=0).std(axis=0)
-            return np.where(sizes > 0, sizes, 1.0)
+            return np.nan_to_num(values, posinf=0, neginf=0).std(axis=0)
 
-        return cls(float(spread(graph.objective(points))), spread(graph.excess(points)))
+        # A constraint that an auxiliary variable keeps tight varies by rounding alone. Its terms vary more.
+        own, terms = spread(graph.excess(points)), abs(graph.matrix) @ spread(points)
+        own = np.where(own > _TIGHT * terms, own, terms)
+        return cls(float(spread(graph.objective(points))) or 1.0, np.where(own > 0, own, 1.0))
 
     def merit(self, graph: Graph, values: Array, points: Array) -> tuple[Array, Array]:
         """The objective less a penalty, and each constraint's excess in spreads."""

@@ -1,17 +1,20 @@
 """Differential evolution: a search that needs values alone, in one large batch for each generation.
 
-A population starts at the best real rows and shrinks as it converges. Differences between its members give steps that
-fit the shape of the constraints. A trial replaces its parent if it misses the constraints by less, or else is better.
+A population starts at the real rows and shrinks as it converges. Differences between its members give steps that fit
+the shape of the constraints. The best point is often in a ball that touches no other, so members at first stay in
+their own balls, breed with their neighbours, and survive if they are far from any better one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ...clock import at_most, check_time, time_left
 from ...numerics import TINY, Array
+from ...predictors.function import HUGE
 from ..state import Search
-from .climbing import Spreads
+from .members import Judge, Members
 from .polytopes import pieces_holding, walk
 from .space import Space
 
@@ -19,10 +22,12 @@ from .space import Space
 class Plan(NamedTuple):
     """Runs of `generations`, and so many more `per_feature`. They end after `patience` runs that gain nothing.
 
-    After the first there are `most_runs` at most. With `walks`, a solver improves each one's best point.
+    The first run starts with `breadth` times the `trials` of a generation, and `most_runs` may follow it. With `walks`,
+    a solver improves each one's best point.
     """
 
     trials: int
+    breadth: int
     generations: int
     per_feature: int
     patience: int
@@ -30,214 +35,154 @@ class Plan(NamedTuple):
     walks: bool
 
 
-FULL, BRIEF = Plan(256, 30, 6, 3, 20, True), Plan(192, 20, 1, 1, 0, False)
+FULL, BRIEF = Plan(256, 6, 30, 6, 3, 20, True), Plan(192, 1, 20, 1, 1, 0, False)
 #: The most generations of a run, and the most entries of one generation.
 _MOST_GENERATIONS, _MOST_ENTRIES = 400, 1_000_000
 #: The members left at the end of a run: at least, and for each feature.
 _LAST_SIZE, _SIZE_PER_FEATURE = 8, 3
-#: Faults that shrink by this factor count as a gain.
-_LESS_FAULTY = 0.9
 #: The shares of the time left for all runs, and for each generation of a slow function.
-_TIME_SHARE, _GENERATION_SHARE = 0.85, 0.02
-#: The first members are the best of this many times as many real rows.
-_OVERSAMPLING = 4
-#: The share of the population that leads, and the shares of the trials that jump at random, or back to the query.
-_LEADERS, _JUMPING, _RETURNING = 0.2, 0.3, 0.3
-#: The shortest jump at the start and at the end of a run, in units.
-_FIRST_JUMP, _LAST_JUMP = 3e-2, 1e-4
-#: Misses up to that of this share of the first members are forgiven, by ever less until this share of the run.
-_FORGIVEN, _STRICT_FROM = 0.2, 0.6
+_TIME_SHARE, _GENERATION_SHARE = 0.85, 0.01
+#: A run's age goes from 0 to 1. A broad start has narrowed by the first age, and members leave home from the second.
+_NARROW_AGE, _ROAMING_AGE = 0.3, 0.5
 #: A run ages at these paces while it gains, and after so many generations without a gain.
 _GAINING_PACE, _IDLE_PACE, _IDLE_GENERATIONS = 0.3, 4, 8
-#: Steps of the solver's walk from the best member.
-_WALK_STEPS = 4
-
-
-class Members(NamedTuple):
-    """Completed points, their values, by how much they miss the constraints, and by how much the regions."""
-
-    points: Array
-    values: Array
-    misses: Array
-    outlying: Array
-
-    def take(self, chosen: Array | slice) -> "Members":
-        return Members(*(part[chosen] for part in self))
-
-    def joined(self, others: "Members") -> "Members":
-        return Members(*map(np.concatenate, zip(self, others, strict=True)))
-
-    def faults(self, forgiven: float) -> Array:
-        return self.outlying + np.maximum(self.misses - forgiven, 0)
-
-    @property
-    def best(self) -> tuple[float, float]:
-        """The best member's faults and value."""
-        k = self.order(0)[0]
-        return self.faults(0)[k], self.values[k]
-
-    def order(self, forgiven: float) -> Array:
-        """Best first. Of two equals the earlier wins."""
-        return np.lexsort((-self.values, self.faults(forgiven)))
+#: Faults that shrink by this factor count as a gain.
+_LESS_FAULTY = 0.9
+#: Misses up to that of this share of the first members are forgiven, by ever less until this age.
+_FORGIVEN, _STRICT_AGE = 0.2, 0.6
+#: A member's mates, and the powers that favour remote members for survival and good ones for further trials.
+_MATES, _REMOTENESS, _FAVOUR = 8, 3, 3
+#: The share of the mates that lead, and the shares of the trials that jump at random: at first, and at last.
+_LEADERS, _FIRST_JUMPING, _LAST_JUMPING = 0.2, 0.7, 0.3
+#: The shortest jump at the start and at the end of a run, in units.
+_FIRST_JUMP, _LAST_JUMP = 5e-3, 1e-4
+#: The share of the trials that move back to a query, and the steps of a solver's walk.
+_RETURNING, _WALK_STEPS = 0.3, 4
 
 
 class Evolution:
-    def __init__(self, search: Search) -> None:
-        self.search, self.presolved, self.space = search, search.presolved, Space(search.presolved)
-        # Its own stream, so that it finds the same whatever has run before.
-        self._rng = np.random.default_rng([search.settings.seed, 1])
-        self._spreads: Spreads | None = None
+    def __init__(self, search: Search, plan: Plan = FULL) -> None:
+        self.search, self.presolved, self.space, self._plan = search, search.presolved, Space(search.presolved), plan
+        self._judge, self._rng = Judge(search), np.random.default_rng([search.settings.seed, 1])
+        graph = self.presolved.simulation
+        fitting = min(_MOST_ENTRIES / len(graph.free), graph.points_within(_GENERATION_SHARE * time_left()))
+        self._count = max(int(min(plan.trials, fitting)), _LAST_SIZE)
+        self._breadth = max(int(min(plan.breadth * plan.trials, 4 * fitting)), _LAST_SIZE)
 
-    def run(self, plan: Plan = FULL) -> None:
-        """Fresh populations find other optima. Each that gains is then bred with the best of all the earlier ones."""
-        search, incumbent = self.search, self.search.incumbent
+    def run(self, starts: Array | None = None) -> None:
+        """Fresh populations find other optima. The last run breeds the best of them all, and the `starts`."""
+        search, plan, idle = self.search, self._plan, 0
         search.begin("evolve")
         with at_most(_TIME_SHARE * time_left()):
-            if (self.presolved.loose & self.presolved.simulation.free).any() and incumbent.point is None:
+            if (self.presolved.loose & self.presolved.simulation.free).any() and search.incumbent.point is None:
                 self._walk(self.presolved.samples[0])
-            if not self.space.dimension:
+            if not self.space.dimension or search.closed:
                 return
-            graph, idle = self.presolved.simulation, 0
-            fitting = min(_MOST_ENTRIES / len(graph.free), graph.points_within(_GENERATION_SHARE * time_left()))
-            count = max(int(min(plan.trials, fitting)), _LAST_SIZE)
-            elite = self._converged(self._first_members(count, best=True), plan, count)
+            elite = self._converged(self._first_members(self._breadth, best=True), apart=plan.most_runs > 0)
+            elite = elite if starts is None else elite.joined(self._judge.judged(starts))
             for run in range(plan.most_runs):
-                before = elite.best
-                if idle == plan.patience - 1 or run == plan.most_runs - 1:
-                    found = self._converged(elite, plan, count)
-                else:
-                    found = self._converged(self._first_members(count, best=False), plan, count)
-                elite = elite.joined(found)
-                idle = 0 if self._gains(elite.best, before) else idle + 1
                 if search.closed or idle == plan.patience:
                     return
+                breeds, before = idle == plan.patience - 1 or run == plan.most_runs - 1, elite.best
+                members = elite if breeds else self._first_members(self._count, best=False)
+                elite = elite.joined(self._converged(members, apart=not breeds and run % 2 == 1))
+                idle = 0 if self._gains(elite.best, before) else idle + 1
 
     def _gains(self, new: tuple[float, float], old: tuple[float, float]) -> bool:
-        return new[0] < _LESS_FAULTY * old[0] or (
-            new[0] <= old[0] and new[1] > old[1] + self.search.incumbent.tolerance
-        )
+        better = new[0] <= old[0] and new[1] > old[1] + self.search.incumbent.tolerance
+        return better or new[0] < _LESS_FAULTY * old[0]
 
     def _walk(self, point: Array) -> None:
         if not self.search.closed and np.isfinite(point).all():
             walk(self.search, point, pieces_holding(self.presolved.unions, point), _WALK_STEPS)
 
-    def _converged(self, members: Members, plan: Plan, count: int) -> Members:
-        """One run, with `count` trials in each generation. It hurries where the time would not last."""
-        seconds, slack = time_left(), np.quantile(np.minimum(members.misses, 1 / TINY), _FORGIVEN)
-        generations = min(plan.generations + plan.per_feature * self.space.dimension, _MOST_GENERATIONS)
-        last_size = min(max(_LAST_SIZE, _SIZE_PER_FEATURE * self.space.dimension), count)
+    def _first_members(self, count: int, *, best: bool) -> Members:
+        """Real rows and random points. Without `best` any rows will do, so that a run looks elsewhere."""
+        space, rng, known, samples = self.space, self._rng, self.search.incumbent.point, self.presolved.samples
+        values = self.presolved.graph.objective(samples) if best else rng.random(len(samples))
+        rows = samples[np.argsort(-np.fmax(values, -np.inf), kind="stable")[: count // 4]]
+        rows = np.vstack([rows, space.centres(samples[0], count * 5 // 8, rng)])[:, space.columns]
+        box = space.box.lower[0, space.columns], space.box.upper[0, space.columns]
+        points = np.tile(samples[0] if known is None else known, (count, 1))
+        points[:, space.columns] = np.vstack([np.nan_to_num(rows), rng.uniform(*box, (count - len(rows), len(box[0])))])
+        points = space.repaired(points, points, rng)
+        return self._judge.judged(np.vstack([known, points]) if best and known is not None else points)
+
+    def _converged(self, members: Members, *, apart: bool) -> Members:
+        """One run, which keeps its members `apart` or not. It hurries where the time would not last."""
+        plan, count, dimension = self._plan, self._count, self.space.dimension
+        seconds, slack = time_left(), np.quantile(np.minimum(members.misses, HUGE), _FORGIVEN)
+        generations = min(plan.generations + plan.per_feature * dimension, _MOST_GENERATIONS)
+        last = min(max(_LAST_SIZE, _SIZE_PER_FEATURE * dimension), count)
+        sizes = np.log([max(len(members.values), count), count * (last / count) ** _NARROW_AGE, last])
         age, idle, record = 0.0, 0, members.best
         while age < 1 and not self.search.closed:
             check_time()
-            forgiven = slack * max(1 - age / _STRICT_FROM, 0) ** 4
-            members = members.take(members.order(forgiven)[: round(count * (last_size / count) ** age)])
-            parents = np.arange(count) % len(members.values)
-            trials = self._judged(self._trials(members, parents, age), members.take(parents), forgiven)
-            # Each family's best survives. A trial that ties wins, so that members drift across plateaus.
-            both, family = trials.joined(members), np.append(parents, np.arange(len(members.values)))
-            order = both.order(forgiven)
-            members = both.take(order[np.unique(family[order], return_index=True)[1]])
+            forgiven = slack * max(1 - age / _STRICT_AGE, 0) ** 4
+            size = round(np.exp(np.interp(age, [0, _NARROW_AGE, 1], sizes)))
+            members, mates = self._survivors(members.take(members.order(forgiven)), size, apart * (1 - age))
+            members = self._bred(members, mates, age, forgiven)
             idle, record = (0, members.best) if self._gains(members.best, record) else (idle + 1, record)
-            age += (_GAINING_PACE if not idle else _IDLE_PACE if idle > _IDLE_GENERATIONS else 1) / generations
+            pace = _GAINING_PACE if not idle else _IDLE_PACE if idle > _IDLE_GENERATIONS else 1
+            age += (1 if apart and age < _ROAMING_AGE else pace) / generations
             age = max(age, 1 - time_left() / seconds if np.isfinite(seconds) else 0)
         if plan.walks and (len(self.presolved.graph.limits) or not self.presolved.opaque):
-            self._walk(members.points[members.order(0)[0]])
+            self._walk(members.points[members.order()[0]])
         return members
 
-    def _first_members(self, count: int, *, best: bool) -> Members:
-        """Real rows and random points. Without `best` any rows will do, so that a run looks elsewhere."""
-        space, rng, incumbent = self.space, self._rng, self.search.incumbent
-        samples, columns = self.presolved.samples, space.columns
-        if best:
-            order = np.argsort(-np.fmax(self.presolved.graph.objective(samples), -np.inf), kind="stable")
-            samples = samples[np.union1d(order[:count], rng.permutation(len(samples))[: _OVERSAMPLING * count])]
-        else:
-            samples = samples[rng.permutation(len(samples))[: count // 2]]
-        known = [] if incumbent.point is None or not best else [incumbent.point]
-        drawn = max(count // 2, (_OVERSAMPLING if best else 1) * count - len(samples))
-        random = rng.uniform(space.box.lower[0, columns], space.box.upper[0, columns], (drawn, len(columns)))
-        points = np.tile(samples[0] if incumbent.point is None else incumbent.point, (len(samples) + drawn, 1))
-        points[:, columns] = np.vstack([np.nan_to_num(samples[:, columns]), random])
-        return self._judged(np.vstack([*known, space.repaired(points, rng)]))
+    def _survivors(self, members: Members, size: int, apartness: float) -> tuple[Members, Array]:
+        """Up to `size` members, and the positions of each one's mates. All are in order, best first."""
+        size = min(size, len(members.values))
+        if not apartness:
+            return members.take(slice(size)), np.broadcast_to(np.arange(size), (size, size))
+        genes = members.points[:, self.space.columns]
+        genes = (genes - genes[0]) / self.space.units
+        distances = cdist(genes, genes)
+        to_better = distances.min(axis=1, where=np.tri(len(genes), k=-1, dtype=bool), initial=np.inf)
+        ranks = np.log(np.arange(1, len(genes) + 1)) - _REMOTENESS * apartness * np.log(to_better + TINY)
+        kept, count = np.sort(np.argsort(ranks, kind="stable")[:size]), min(_MATES, size)
+        nearest = np.argpartition(distances[kept][:, kept], count - 1, axis=1)[:, :count]
+        return members.take(kept), np.sort(nearest, axis=1)
 
-    def _trials(self, members: Members, parents: Array, age: float) -> Array:
-        """The members are in order, best first."""
-        space, rng, count = self.space, self._rng, len(parents)
-        genes, size = members.points[:, space.columns], len(members.values)
-        own, kind = genes[parents], rng.random((count, 1))
-        leaders = genes[rng.integers(max(round(_LEADERS * size), 2), size=count) % size]
-        first, second = genes[rng.integers(size, size=(2, count))]
+    def _bred(self, members: Members, mates: Array, age: float, forgiven: float) -> Members:
+        """Each member, or the best of its trials. A trial that ties wins, so that members drift across plateaus."""
+        size, rng = len(mates), self._rng
+        favoured = size * rng.random(max(self._count - size, self._count // 2)) ** _FAVOUR
+        parents = np.append(np.arange(size), favoured.astype(int))
+        points = members.points[parents]
+        points[:, self.space.columns] = self._varied(members.points[:, self.space.columns], parents, mates, age)
+        at_home = rng.random((len(parents), 1)) < (1 - age) / (1 - _ROAMING_AGE)
+        points = self.space.repaired(points, np.where(at_home, members.points[parents], points), rng)
+        both = self._judge.judged(points, members.take(parents), forgiven).joined(members)
+        order, family = both.order(forgiven), np.append(parents, np.arange(size))
+        return both.take(order[np.unique(family[order], return_index=True)[1]])
+
+    def _varied(self, genes: Array, parents: Array, mates: Array, age: float) -> Array:
+        """Each parent's decisions, after a step by its mates, or a jump in a few features."""
+        space, rng, count, size = self.space, self._rng, len(parents), mates.shape[1]
+        own = genes[parents]
+        leaders = genes[mates[parents, rng.integers(max(round(_LEADERS * size), 2), size=count) % size]]
+        first, second = genes[mates[parents, rng.integers(size, size=(2, count))]]
         steps = rng.uniform(0.3, 1, (count, 1)) * (leaders - own + first - second)
-        steps *= self._some_features(np.minimum(rng.uniform(0, 2, (count, 1)), 1))
+        steps *= self._some_features(rng.uniform(0, 2, (count, 1)))
 
-        few = self._some_features(rng.random((count, 1)) * 3 / space.dimension)
         shortest = _FIRST_JUMP * (_LAST_JUMP / _FIRST_JUMP) ** age
         jumps = rng.standard_normal(own.shape) * space.units * shortest ** rng.random((count, 1))
         jumps = np.where(self.presolved.integer[space.columns], np.sign(jumps) * np.ceil(np.abs(jumps)), jumps)
         jumps = np.where(space.one_hot[space.columns], rng.random(own.shape) - own, jumps)
-        genes = own + np.where(kind < _JUMPING, jumps * few, steps)
+        jumps *= self._some_features(rng.uniform(0, 3 / space.dimension, (count, 1)))
+        jumping = rng.random((count, 1)) < _FIRST_JUMPING + age * (_LAST_JUMPING - _FIRST_JUMPING)
+        varied = own + np.where(jumping, jumps, steps)
+        return varied if self.presolved.nearest is None else self._returned(varied)
 
-        points = members.points[parents]
-        points[:, space.columns] = genes
-        if self.presolved.nearest is not None:
-            self._return(points, kind[:, 0])
-        return space.repaired(points, rng)
-
-    def _return(self, points: Array, kind: Array) -> None:
-        """Move a few features of some points back to the query, or part of the way."""
-        (distance, columns), space, rng = self.presolved.distance, self.space, self._rng
-        query = self.presolved.points_with(columns, distance.centre[None])[:, space.columns]
-        genes = points[:, space.columns]
-        rates = rng.random((len(points), 1)) ** 2
-        chosen = self._some_features(rates) & (np.abs(kind - _JUMPING) < _RETURNING / 2)[:, None]
-        kept = np.maximum(rng.uniform(-1, 1, (len(points), 1)), 0)
-        points[:, space.columns] = np.where(chosen, query + kept * (genes - query), genes)
+    def _returned(self, genes: Array) -> Array:
+        """In some of the trials, a few features go back to the query, or part of the way."""
+        (distance, columns), rng, shape = self.presolved.distance, self._rng, (len(genes), 1)
+        query = self.presolved.points_with(columns, distance.centre[None])[:, self.space.columns]
+        chosen = self._some_features(rng.random(shape) ** 2) & (rng.random(shape) < _RETURNING)
+        return np.where(chosen, query + np.maximum(rng.uniform(-1, 1, shape), 0) * (genes - query), genes)
 
     def _some_features(self, rates: Array) -> Array:
         """For each rate, a mask of the columns of about that share of the features, and of one at least."""
         draws = self._rng.random((len(rates), self.space.dimension))
         return (draws <= np.maximum(rates, draws.min(axis=1, keepdims=True)))[:, self.space.features]
-
-    def _judged(self, points: Array, parents: Members | None = None, forgiven: float = 0.0) -> Members:
-        """Evaluate and offer the points. Only those that may beat their parents are tested for realism."""
-        incumbent = self.search.incumbent
-        points, values = incumbent.complete(points)
-        members = Members(points, np.fmax(values, -np.inf), self._misses(points), np.zeros(len(points)))
-        rivals = np.isfinite(members.misses)
-        if parents is not None:
-            own, theirs = members.faults(forgiven), parents.faults(forgiven)
-            rivals &= (own < theirs) | ((own == theirs) & (members.values >= parents.values))
-        members.outlying[:] = np.inf
-        members.outlying[rivals] = self._outlying(
-            points[rivals], graded=parents is None or bool(parents.outlying.any())
-        )
-        if (valid := members.faults(0) == 0).any():
-            incumbent.offer_completed(points[valid], values[valid])
-        return members
-
-    def _misses(self, points: Array) -> Array:
-        """Zero where the constraints and requirements are met, and else the excess in spreads."""
-        presolved, graph = self.presolved, self.presolved.simulation
-        self._spreads = self._spreads or Spreads.around(graph, points)
-        met = self.search.incumbent.meets_constraints(points)
-        for requirement, use in presolved.problem.requirements:
-            scores, unit = points[:, use.scores], presolved.unit_of(use.scores)
-            lead = requirement.lead(scores)
-            won_tie = (lead == 0) & ~requirement.excludes(scores, scores, unit)
-            met &= (lead >= 2 * requirement.least_lead(unit)) | won_tie
-        excess = np.maximum(graph.excess(points) / self._spreads.constraints, 0).sum(axis=1)
-        excess += np.abs(points - np.round(points))[:, presolved.integer].sum(axis=1)
-        return np.where(np.isfinite(points).all(axis=1), np.where(met, 0, excess + TINY), np.inf)
-
-    def _outlying(self, points: Array, *, graded: bool) -> Array:
-        """Zero where a point is realistic, and else a number that grows with the regions' scores if `graded`."""
-        total = np.zeros(len(points))
-        for _, cases, columns in self.presolved.problem.confinements if len(points) else ():
-            own = points[:, columns].reshape(len(points) * len(cases), -1)
-            which = np.tile(np.arange(len(cases)), len(points))
-            outside = ~cases.holds(which, own)
-            scores = outside * (1.0 if graded else np.inf)
-            if graded and outside.any():
-                scores[outside] += np.minimum(np.abs(cases.scores(which[outside], own[outside])), 1 / TINY**0.5)
-            total += scores.reshape(len(points), -1).sum(axis=1)
-        return total

@@ -38,6 +38,7 @@ def sample(search: Search) -> None:
             "method='sampling' needs exactly one RealisticConstraint, with an LOFRegion. Use 'local' or 'auto'."
         )
     search.begin("sample")
+    search.advice = "method='sampling' stops after its samples. method='auto' also tries to prove the answer."
     starter, (union,) = Starter(search), presolved.unions
     starter.kind = np.float64
     pieces, values, bounds = polytopes_of_rows(search, starter)

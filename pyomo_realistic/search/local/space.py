@@ -4,6 +4,8 @@ None of this calls a predictor: it uses the bounds, the regions' pieces and the 
 """
 
 import math
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +33,7 @@ class PieceFinder:
         balls = union.balls
         self.union, self.columns = union, np.append(balls.columns, union.held)
         held_weights = _HELD_WEIGHT * max(balls.radii.max(), 1) / np.where(units > 0, units, 1)[union.held]
-        centres = np.hstack([balls.centres, union.held_values])
+        self.centres = centres = np.hstack([balls.centres, union.held_values])
         self._weights, self._origin = np.append(balls.weights, held_weights), centres[0]
         self._index = index_rows((centres - self._origin) * self._weights, balls.norm)
 
@@ -74,27 +76,49 @@ class Space:
         self._normals = self._matrix[:, self.columns].toarray() * self.units * ~self.one_hot[self.columns]
         self._lengths = np.linalg.norm(self._normals, axis=1)
         self._normals /= self._lengths[:, None]
-        # A piece can only draw in the variables that nothing else defines.
-        unions = [union for union in presolved.unions if len(union.balls.columns) + len(union.held)]
-        unions = [union for union in unions if (decided | ~moving)[union.balls.columns].all()]
-        self.finders = [PieceFinder(union, scales.units) for union in unions]
+        self._undefined = decided | ~moving
 
-    @property
-    def size(self) -> float:
-        """The number of points, which is infinite unless all decisions are discrete."""
-        if not self._presolved.integer[self.columns].all():
-            return math.inf
-        widths = 2 * self._presolved.root.half[0, self.columns[self._whole]]
-        return float(np.prod(widths + 1) * np.prod([float(len(each)) for each in self._categories]))
+    @cached_property
+    def _finders(self) -> list[PieceFinder]:
+        """A piece can only draw in the variables that nothing else defines."""
+        unions = [union for union in self._presolved.unions if len(union.balls.columns) + len(union.held)]
+        units = self._presolved.scales.units
+        return [PieceFinder(union, units) for union in unions if self._undefined[union.balls.columns].all()]
 
-    def repaired(self, points: Array, rng: np.random.Generator) -> Array:
-        """Points within the bounds, with whole integers and one level of each category, and likely to be allowed."""
+    def listed(self, most: int) -> Array | None:
+        """Every point, if all free variables are discrete and there are no more than `most`."""
+        presolved, root, whole = self._presolved, self._presolved.root, self.columns[self._whole]
+        counts = [*(2 * root.half[0, whole] + 1), *map(len, self._categories)]
+        free = presolved.causal.free & (root.half[0] > 0)
+        if (free & ~(root.integer & np.isin(np.arange(len(free)), self.columns))).any() or math.prod(counts) > most:
+            return None
+        choices = np.array(list(product(*(range(int(count)) for count in counts))), dtype=int)
+        points = presolved.points_with(whole, root.lower[0, whole] + choices[:, : len(whole)])
+        for each, levels in zip(self._categories, choices[:, len(whole) :].T, strict=True):
+            points[:, each] = np.eye(len(each))[levels]
+        return points
+
+    def rounded(self, points: Array) -> Array:
+        """Points within the bounds, with whole integers and one level of each category."""
+        root, points = self._presolved.root, self._with_categories(points)
+        return np.clip(np.where(root.integer, np.round(points), points), root.lower, root.upper)
+
+    def centres(self, point: Array, count: int, rng: np.random.Generator) -> Array:
+        """Copies of the point at the centres of up to `count` different pieces."""
+        points = np.tile(point, (min(max((len(finder.union) for finder in self._finders), default=0), count), 1))
+        for finder in self._finders:
+            pieces = np.resize(rng.permutation(len(finder.union)), len(points))
+            points[:, finder.columns] = finder.centres[pieces]
+        return points
+
+    def repaired(self, points: Array, homes: Array, rng: np.random.Generator) -> Array:
+        """As `rounded`, and also drawn into pieces near their `homes` and onto the constraints."""
         root = self._presolved.root
         points = self._with_categories(points)
         points = np.clip(points, root.lower, root.upper)
-        for finder in self.finders:
-            points = self._in_pieces(points, finder.union.take(finder.near(points, rng)))
-        points = self._with_categories(points) if self.finders else points
+        for finder in self._finders:
+            points = self._in_pieces(points, finder.union.take(finder.near(homes, rng)))
+        points = self._with_categories(points) if self._finders else points
         movable = np.tile(~self.one_hot[self.columns], (len(points), 1))
         self._project(points, movable)
         whole = rng.permutation(np.flatnonzero(self._whole))

@@ -36,7 +36,11 @@ class Starts(NamedTuple):
 
 class Starter:
     def __init__(self, search: Search) -> None:
-        self.search, self.presolved, self.graph = search, search.presolved, search.graph
+        self.search, self.presolved, self.graph = search, search.presolved, search.presolved.simulation
+        # Points climb within their balls, so the balls' columns must be free.
+        confined = np.concatenate([np.empty(0, dtype=int), *(union.balls.columns for union in self.presolved.unions)])
+        if (self.graph.free != search.graph.free)[confined].any():
+            self.graph = search.graph
         root = self.presolved.root
         # Variables without bounds climb within their units.
         scales = self.presolved.scales

@@ -13,6 +13,15 @@ _LEAST_SHARE, _LEAST_SECONDS = 0.25, 5
 _REACH = 3
 
 
+def give_up_proof(search: Search) -> bool:
+    """Record why the search ends, and what to try."""
+    search.advice = (
+        "The search stopped by choice, because a proof was out of reach. method='exact' uses all the time. "
+        "A larger gap, tighter bounds, fewer free inputs or a smaller predictor make a proof easier."
+    )
+    return True
+
+
 class _Mark(NamedTuple):
     seconds: float
     gap: float
@@ -38,7 +47,7 @@ class StoppingRule:
 
     def is_too_long(self, seconds: float) -> bool:
         """Whether work of about this length is far beyond the time left."""
-        return self._applies and seconds > _REACH * self.left
+        return self._applies and seconds > _REACH * self.left and give_up_proof(self._search)
 
     def is_hopeless(self, open_nodes: int) -> bool:
         """Whether, at the pace of the last half of the time so far, neither the gap nor the nodes will run out."""
@@ -47,7 +56,7 @@ class StoppingRule:
         search, marks, left = self._search, self._marks, self.left
         now, gap = search.clock.elapsed, search.bound - search.incumbent.value
         if not math.isfinite(gap) and not search.presolved.encodable and len(marks) > 2:
-            return True
+            return give_up_proof(search)
         marks.append(_Mark(now, gap, open_nodes))
         while len(marks) > 2 and marks[1].seconds <= now / 2:
             del marks[0]
@@ -58,4 +67,4 @@ class StoppingRule:
         doublings = math.log2(max((now + left) / now, 1)) + 1
         gap_closes = gap <= 2 * doublings * (then.gap - gap) / math.log2(now / then.seconds)
         nodes_run_out = open_nodes * (now - then.seconds) <= _REACH * left * (then.open_nodes - open_nodes)
-        return not gap_closes and not nodes_run_out
+        return not gap_closes and not nodes_run_out and give_up_proof(search)

@@ -1,0 +1,97 @@
+"""Which local searches suit a problem: for a first answer, and for the best that they can find."""
+
+import numpy as np
+
+from ...problem.block import priced_block
+from ...problem.presolve import Presolved
+from ...progress import Progress
+from ..state import Search
+from .ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
+from .beam import Beam
+from .evolution import Evolution
+from .polytopes import pieces_holding, polish, walk
+from .space import MOST_LOOSE
+from .staging import stages_of
+from .starts import Starts
+
+#: The work of about 300 trees of depth 3.
+_MANY_TREES = 2.5e5
+#: With this many stages a beam search pays, and with more than the second number it needs no other search.
+_FEWEST_STAGES, _MOST_CLIMBED_STAGES = 3, 4
+#: The most predictors that are taken as stages although none feeds another.
+_MOST_PARALLEL = 100
+#: The most decisions for which evolution adds to an ascent, and the ascent's best points that it breeds with.
+_MOST_EVOLVED, _BRED = 50, 16
+#: With more of the user's own variables than this, climbing among them is slower than a solver.
+_MOST_CLIMBED = 300
+#: How often the rest of such a model is priced, and the polytopes that are solved each time.
+_PRICINGS, _PRICED_WALKS = 3, 2
+#: The walks from an ascent's best points, and the steps of any other walk.
+_WALKS, _WALK_STEPS = 6, 3
+
+
+def is_mostly_linear(search: Search) -> bool:
+    """Whether the predictors and regions are a small part of a large model."""
+    presolved = search.presolved
+    return (presolved.loose & presolved.simulation.free).sum() > max(_MOST_CLIMBED, presolved.splittable.sum())
+
+
+def find_first(search: Search) -> None:
+    """An answer for a proof to start from."""
+    if search.presolved.has_feedback and len(stages := stages_of(search.presolved)) >= _FEWEST_STAGES:
+        Beam(search, stages).begin()
+    else:
+        Ascent(search).run(LONG_HOPS if search.graph.stepwise and search.graph.work > _MANY_TREES else QUICK, walks=1)
+
+
+def find_best(search: Search) -> Starts | None:
+    """Returns the ascent's best points, if there was one."""
+    presolved = search.presolved
+    stages = stages_of(presolved) if presolved.has_feedback or len(presolved.problem.uses) <= _MOST_PARALLEL else []
+    if len(stages) >= _FEWEST_STAGES:
+        beam = Beam(search, stages)
+        beam.begin()
+        beam.improve()
+        if presolved.loose.any() and search.incumbent.point is not None and not search.closed:
+            polish(search, _WALK_STEPS)
+        suffices = len(stages) > (_MOST_CLIMBED_STAGES if presolved.has_feedback else _MOST_EVOLVED)
+        if search.closed or (suffices and search.incumbent.point is not None):
+            return None
+    if presolved.opaque:
+        Evolution(search).run()
+        return None
+    if is_mostly_linear(search):
+        _climb_in_block(search)
+        return None
+    starts = Ascent(search).run(THOROUGH, walks=_WALKS)
+    if not search.closed and _is_rugged(search):
+        Evolution(search).run(starts.points[:_BRED].astype(float))
+    return starts
+
+
+def _is_rugged(search: Search) -> bool:
+    """Whether the ascent is likely to fall short: on trees under constraints, on integers, or in a chain's regions."""
+    presolved, graph = search.presolved, search.presolved.simulation
+    if presolved.splittable.sum() > _MOST_EVOLVED or (presolved.loose & graph.free).sum() > MOST_LOOSE:
+        return False
+    discrete = (presolved.splittable & presolved.integer).any()
+    return bool(graph.stepwise and len(graph.limits)) or bool(discrete and not graph.stepwise) or presolved.has_feedback
+
+
+def _climb_in_block(search: Search) -> None:
+    """Climb with prices for the rest of the model, solve the whole in the best polytopes, and price it again."""
+    search.begin("polytopes")
+    presolved, incumbent = search.presolved, search.incumbent
+    point = presolved.samples[0] if incumbent.point is None else incumbent.point
+    walk(search, point, pieces_holding(presolved.unions, point), 1)
+    for _ in range(_PRICINGS):
+        point, before = point if incumbent.point is None else incumbent.point, incumbent.value
+        block, variables = priced_block(presolved, np.nan_to_num(point))
+        inner = Search(Presolved(block), search.solver, search.settings, Progress(search.clock))
+        for top in Ascent(inner).run(THOROUGH, walks=0).points[:_PRICED_WALKS]:
+            start = point.copy()
+            start[variables] = top
+            if not search.closed:
+                walk(search, start, pieces_holding(presolved.unions, start), _WALK_STEPS)
+        if search.closed or incumbent.value <= before + incumbent.tolerance:
+            return
