@@ -82,8 +82,9 @@ def _first_attempt(search: Search) -> BranchAndBound | None:
         if search.can_solve:
             solve_whole(search, 0, _EASY_EFFORT)
         return None
-    decisions = (search.presolved.simulation.free & (presolved.root.half[0] > 0)).sum()
-    if presolved.encodable and decisions <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK:
+    decisions = (presolved.simulation.free & (presolved.root.half[0] > 0)).sum()
+    provable = presolved.encodable or np.isfinite(presolved.root.half[0, presolved.is_output]).all()
+    if provable and decisions <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK:
         with at_most(_FIRST_SHARE * time_left()):
             find_first(search)
             proof = BranchAndBound(search)

@@ -235,7 +235,7 @@ def test_no_discarded_gurobi_interface_is_collected_during_a_call(monkeypatch):
         return original(*arguments, **options)
 
     monkeypatch.setattr(kind, "solve", watched)
-    m, values = constrained("trees", 1)
+    m, values = constrained("network", 1)
     assert_best(solve(m, solver="gurobi_persistent_v2"), values)
     assert set(collecting) == {False}
     assert gc.isenabled()
