@@ -111,7 +111,7 @@ class _Posed:
             self._measure(replace(self._distance(point), apart=True), lower=query.spacing)
 
     def _space_out(self, distance: Distance, objective: Array) -> None:
-        """The distance from an earlier answer is that from the query, plus an excess in the few features that it changed.
+        """The distance from an earlier answer is that from the query, plus an excess in the features it changed.
 
         Stating this of the objective too gives a solver a bound before it has chosen any direction.
         """
