@@ -11,7 +11,8 @@ from ..numerics import Array
 
 #: The factors by which one Newton step may change a squared scale.
 _MOST_SHRINKING, _MOST_GROWTH = 16, 64
-_NEWTON_STEPS = 12
+#: The most steps, and those before a bracket is kept.
+_NEWTON_STEPS, _FREE_STEPS = 16, 2
 
 
 def length(vectors: Array, norm: float) -> Array:
@@ -113,20 +114,28 @@ def project(point: Array, low: Array, high: Array, radius: Array, norm: float) -
 def _stretch(ray: Array, low: Array, high: Array, radius: Array, most: float) -> tuple[Array, Array]:
     """`s <= most` at which `clip(s * ray)` has the l2 norm `radius`, and that point.
 
-    The squared norm is piecewise linear in s^2, so Newton's method lands on the root in a few steps.
+    The squared norm is piecewise linear in s^2, so Newton's method lands on the root in a few steps. Flat pieces can
+    make it cycle, so a step that leaves the bracket around the root halves that instead.
     """
-    target, squares = radius**2, ray * ray
-    tiny = np.finfo(ray.dtype).tiny ** 0.5
+    target, squares, tiny = radius**2, ray * ray, np.finfo(ray.dtype).tiny ** 0.5
     tolerance = np.finfo(ray.dtype).eps ** 0.5 * target
     scale = np.minimum((target + tiny) / (squares.sum(axis=1) + tiny), most)
+    under, over = np.zeros_like(scale), np.full_like(scale, np.inf)
     for step in range(_NEWTON_STEPS):
         stretched = np.sqrt(scale)[:, None] * ray
         point = clip(stretched, low, high)
         error = target - _squares(point)
-        if step == _NEWTON_STEPS - 1 or ((np.abs(error) <= tolerance) | (error > 0) & (scale >= most)).all():
+        is_short = error > 0
+        done = (np.abs(error) <= tolerance) | is_short & (scale >= most)
+        if step == _NEWTON_STEPS - 1 or done.all():
             break
-        rate = _dot(squares, point == stretched)
-        scale = np.minimum(clip(scale + error / (rate + tiny), scale / _MOST_SHRINKING, scale * _MOST_GROWTH), most)
+        newton = scale + error / (_dot(squares, point == stretched) + tiny)
+        newton = np.minimum(clip(newton, scale / _MOST_SHRINKING, scale * _MOST_GROWTH), most)
+        if step >= _FREE_STEPS:
+            under, over = np.where(is_short, scale, under), np.where(is_short, over, scale)
+            is_outside = ((newton <= under) | (newton >= over)) & (under > 0) & (over < np.inf)
+            newton[is_outside] = np.sqrt(under[is_outside]) * np.sqrt(over[is_outside])
+        scale = np.where(done, scale, newton)
     return np.sqrt(scale), point
 
 

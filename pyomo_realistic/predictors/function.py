@@ -88,6 +88,10 @@ class Relaxation:
         spread = (np.abs(weights) * np.minimum(self.upper - self.lower, HUGE)).sum(axis=1, keepdims=True)
         return spread * half / (half.sum(axis=1, keepdims=True) + TINY), self.where.middle
 
+    def guess(self, weights: Array) -> Array | None:
+        """In each box, a point where the weighted scores may be high. None where slopes say it as well."""
+        return None
+
     def take(self, chosen: Array) -> Self:
         taken = copy(self)
         vars(taken).update((name, part[chosen]) for name, part in vars(self).items() if isinstance(part, np.ndarray))

@@ -54,3 +54,15 @@ def test_a_ball_of_no_radius_is_its_centre():
         shape = -np.ones((1, 2)), np.ones((1, 2)), np.zeros(1)
         assert norms.maximise(np.ones((1, 2)), *shape, norm)[0] == pytest.approx(0, abs=1e-12)
         assert norms.project(np.ones((1, 2)), *shape, norm) == pytest.approx(0, abs=1e-12)
+
+
+def test_a_thin_box_far_from_the_centre_gets_the_exact_maximum():
+    """The first column is as good as fixed, so the second takes what is left of the radius, up to its end."""
+    rng = np.random.default_rng(0)
+    fixed, slope = rng.uniform(0.5, 0.99, 500), np.abs(rng.normal(size=(500, 2))) * 10 ** rng.uniform(-2, 2, (500, 2))
+    free = np.sqrt(1 - fixed**2)
+    low = np.column_stack([fixed, free * rng.uniform(0.6, 0.95, 500)])
+    high = np.column_stack([fixed + 1e-9, free * rng.uniform(1.02, 1.3, 500)])
+    bound, point = norms.maximise(slope, low, high, np.ones(500), 2)
+    assert point[:, 1] == pytest.approx(free, rel=1e-5)
+    assert bound == pytest.approx(slope[:, 0] * fixed + slope[:, 1] * free, rel=1e-5)

@@ -4,7 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 
 from pyomo_realistic import read_predictor
 from pyomo_realistic.features import BLANK
@@ -69,7 +74,7 @@ def test_a_blank_takes_its_own_way(way):
 
 
 def test_the_cut_is_where_best_leaves_conflict():
-    """Two stumps want opposite sides of x1 = 0.7. A far stronger one on x0 has no rival."""
+    """Two stumps want opposite sides of x1 = 0.7. A stronger one on x0 has no rival."""
     trees = TreeEnsemble(
         n_inputs=2,
         roots=np.array([0, 3, 6]),
@@ -77,8 +82,18 @@ def test_the_cut_is_where_best_leaves_conflict():
         threshold=np.repeat([0.5, 0.7, 0.7], 3),
         left=np.arange(9) + 1,
         right=np.arange(9) + 2,
-        value=np.array([[0, 0, 5, 0, 0, 1, 0, 1, 0.0]]).T,
+        value=np.array([[0, 0, 3, 0, 0, 1, 0, 1, 0.0]]).T,
         base=np.zeros(1),
     )
     scores, positions = trees.relax(Neighbourhoods.box(np.zeros(2), np.ones(2))).split_scores(np.ones((1, 1)))
     assert (scores.argmax(), positions[0, 1]) == (1, 0.7)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_guess_is_the_optimum_of_a_sum_of_stumps(sign):
+    model = GradientBoostingRegressor(n_estimators=60, max_depth=1).fit(GRID, np.sin(GRID * [1, 2, 3]).sum(axis=1))
+    (lower, upper), trees = boxes(np.random.default_rng(2)), read_predictor(model).function
+    guesses = trees.relax(Neighbourhoods.box(lower, upper)).guess(np.full((len(lower), 1), sign))
+    inside = ((lower[:, None] <= GRID) & (upper[:, None] >= GRID)).all(axis=2)
+    assert ((lower <= guesses) & (guesses <= upper)).all()
+    assert sign * model.predict(guesses) == pytest.approx(np.where(inside, sign * model.predict(GRID), -9).max(axis=1))

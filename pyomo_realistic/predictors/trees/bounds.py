@@ -8,8 +8,12 @@ from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT32_STEP, Array
 from ..function import Relaxation
 from .conditions import Conditions
+from .conflicts import Conflicts
 from .descent import Descent, reach
 from .leaf_sets import LeafSets
+
+#: Trees that could lose less than this share of the mean do not count in the choice of a cut.
+_LEAST_LOSS = 0.5
 
 
 def inside(
@@ -65,14 +69,21 @@ class TreeRelaxation(Relaxation):
 
     def split_scores(self, weights: Array) -> tuple[Array, Array]:
         """A good cut parts the best leaves of some trees from those of others, so that both halves lose some."""
+        return self._conflicts(weights, _LEAST_LOSS).cuts()
+
+    def guess(self, weights: Array) -> Array:
+        return self._conflicts(weights, 0).compromise()
+
+    def _conflicts(self, weights: Array, least_loss: float) -> Conflicts:
         first, last = self._ends[:, 0], self._ends[:, 1]
         rises = np.zeros(first.shape)
         for k, ranking in enumerate(self._trees.nodes.rankings):
             for values, owners in ranking.values:
                 rises[:, k] += (values.take(last[:, k]) - values.take(first[:, k])) * (weights @ owners.T)
-        loose = np.flatnonzero(rises)
+        losses = np.abs(rises)
+        loose = np.flatnonzero(losses > least_loss * losses.mean(axis=(1, 2), keepdims=True))
         best = np.where(rises > 0, last, first).take(loose)
-        return self._trees.conditions.conflicts(self.where, loose // rises[0].size, best, np.abs(rises.take(loose)))
+        return Conflicts(self._trees.conditions, self.where, loose // rises[0].size, best, losses.take(loose))
 
 
 def _extreme_leaves(trees: Trees, where: Neighbourhoods) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ _SWINGS = 3
 
 
 def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tuple[Nodes, Array]:
-    """Bound nodes that all have, or all lack, a ball of their own. Returns those left, and a point of each."""
+    """Bound nodes that all have, or all lack, a ball of their own. Returns those left, and points worth trying."""
     where, own_balls = presolved.within(cutoff, nodes.lower, nodes.upper), nodes.piece_counts()[0] == 1
     if own_balls:
         union = presolved.unions[0].take(np.concatenate(nodes.pieces[:, 0]))
@@ -49,8 +49,10 @@ def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tu
     nodes = nodes._replace(multipliers=bounded.bounds.multipliers, **bounded.neurons._asdict())
     has_chosen = (np.abs(nodes.signs) == CHOSEN).any(axis=1)
     nodes = nodes._replace(unsettled=has_chosen & (bounds - cutoff < _SWINGS * bounded.bounds.swings))
-    alive = bounds > cutoff
-    return (nodes if alive.all() else nodes.take(alive)), bounded.bounds.points[alive]
+    alive, guesses = bounds > cutoff, bounded.guesses
+    if len(guesses):
+        guesses = bounded.where.take(slice(len(guesses))).project(guesses)
+    return (nodes if alive.all() else nodes.take(alive)), np.vstack([bounded.bounds.points[alive], guesses])
 
 
 def _choose_splits(presolved: Presolved, bounded: Bounded, solved: Array, is_convex: Any) -> tuple[Array, Array]:

@@ -25,6 +25,8 @@ from .neurons import Layout, neuron_scores
 _FIRST_RATE, _RATE_DECAY = 0.5, 0.65
 #: Closed neighbourhoods leave a batch once the open ones are below this share.
 _COMPACT_BELOW = 0.7
+#: The neighbourhoods of a batch for which stepwise functions guess a point.
+_GUESSES = 64
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Bounded(NamedTuple):
 
     `split_scores` say how much each free variable's range loosens the bound, and `positions` where to split it.
     `neuron_scores` say the same of each neuron, and `neurons` is where the next bounds should start.
+    `guesses` are points in the first few boxes at which stepwise functions may do well.
     """
 
     kept: Array
@@ -56,6 +59,7 @@ class Bounded(NamedTuple):
     positions: Array
     neuron_scores: Array
     neurons: Neurons
+    guesses: Array
 
 
 def _taken(record: Any, chosen: Array) -> Any:
@@ -110,8 +114,14 @@ class _Batch:
         scores, positions, count = np.zeros_like(self.where.lower), self.where.middle.copy(), len(self.where)
         of_neurons, neurons = np.zeros((count, layout.width)), Neurons.unknown(count, layout.width)
 
+        guesses = bounds.points[: _GUESSES * self.graph.stepwise].copy()
+
         def score(k: int, weights: Array) -> None:
-            relaxation = self.relaxations[k]
+            relaxation, step = self.relaxations[k], self.graph.steps[k]
+            if step.function.stepwise:
+                own = np.arange(len(guesses) * len(step.inputs))
+                if (points := relaxation.take(own).guess(weights[own])) is not None:
+                    step.write_inputs(guesses, points)
             if k in layout.spans and isinstance(relaxation, NetworkRelaxation):
                 of_neurons[:, layout.spans[k]] = neuron_scores(relaxation, weights).reshape(count, -1)
                 for part, own in zip(neurons, relaxation.neurons(weights), strict=True):
@@ -120,7 +130,7 @@ class _Batch:
         substituted(
             self.graph.steps, self.relaxations, self.graph.lagrangian(bounds.multipliers), (scores, positions), score
         )
-        return Bounded(self.kept, self.where, bounds, scores * self.graph.free, positions, of_neurons, neurons)
+        return Bounded(self.kept, self.where, bounds, scores * self.graph.free, positions, of_neurons, neurons, guesses)
 
 
 def bound(
