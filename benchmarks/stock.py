@@ -8,6 +8,8 @@ from omlt.neuralnet import NetworkDefinition, ReluBigMFormulation
 from omlt.neuralnet.layer import DenseLayer, InputLayer
 from onnx import TensorProto, helper
 
+from pyomo_realistic import read_predictor
+
 
 def network_block(weights, biases, bounds, formulation=ReluBigMFormulation):
     """An `OmltBlock` for a dense ReLU network, with `bounds[j]` on input j."""
@@ -24,15 +26,13 @@ def network_block(weights, biases, bounds, formulation=ReluBigMFormulation):
     return block
 
 
-def forest_graph(forest, column=0):
-    """The ONNX regressor that OMLT reads, for one column of a scikit-learn forest's leaf values."""
-    trees = [estimator.tree_ for estimator in forest.estimators_]
-
-    def joined(part):
-        return np.concatenate([part(tree) for tree in trees])
-
-    tree_ids = np.repeat(np.arange(len(trees)), [tree.node_count for tree in trees])
-    node_ids, leaf = (joined(lambda tree: np.arange(tree.node_count)), joined(lambda tree: tree.children_left < 0))
+def forest_graph(model, column=0):
+    """The ONNX regressor that OMLT reads, for one score of any model of trees."""
+    trees = read_predictor(model).function
+    order = np.argsort(trees.nodes.tree, kind="stable")
+    tree_ids, leaf = trees.nodes.tree[order], trees.column[order] < 0
+    node_ids = np.arange(len(order)) - np.searchsorted(tree_ids, tree_ids)
+    left, right = node_ids[np.argsort(order)][trees.nodes.children[order].T] * ~leaf
     node = helper.make_node(
         "TreeEnsembleRegressor",
         ["x"],
@@ -40,20 +40,21 @@ def forest_graph(forest, column=0):
         domain="ai.onnx.ml",
         nodes_treeids=tree_ids,
         nodes_nodeids=node_ids,
-        nodes_featureids=joined(lambda tree: np.maximum(tree.feature, 0)),
-        nodes_values=joined(lambda tree: tree.threshold),
+        nodes_featureids=np.maximum(trees.column[order], 0),
+        nodes_values=np.where(leaf, 0, trees.threshold[order]),
         nodes_modes=np.where(leaf, "LEAF", "BRANCH_LEQ").tolist(),
-        nodes_truenodeids=joined(lambda tree: np.maximum(tree.children_left, 0)),
-        nodes_falsenodeids=joined(lambda tree: np.maximum(tree.children_right, 0)),
+        nodes_truenodeids=left,
+        nodes_falsenodeids=right,
         target_treeids=tree_ids[leaf],
         target_nodeids=node_ids[leaf],
-        target_weights=joined(lambda tree: tree.value[:, 0, column])[leaf] / len(trees),
+        target_weights=trees.value[order[leaf], column],
+        base_values=[float(trees.base[column])],
     )
     ends = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])]
-        for name, width in (("x", forest.n_features_in_), ("y", 1))
+        for name, width in (("x", trees.n_inputs), ("y", 1))
     ]
-    return helper.make_model(helper.make_graph([node], "forest", *ends))
+    return helper.make_model(helper.make_graph([node], "trees", *ends))
 
 
 def forest_block(graph, bounds):
