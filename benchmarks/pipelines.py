@@ -204,9 +204,11 @@ def peers(arguments):
         "quadratic, ridge": (make_pipeline(PolynomialFeatures(), Ridge()).fit, by_gurobi),
         "SVR, cubic kernel": (svm.SVR(kernel="poly", gamma=0.2, coef0=0).fit, by_scip),
         "SVR, quadratic kernel": (svm.SVR(kernel="poly", degree=2, gamma=0.2, coef0=0).fit, by_scip),
-        "Keras, 2 x 32 ReLU": (trained_keras, by_scip, by_gurobi),
+        "Keras, 2 x 32 ReLU": (trained_keras, by_gurobi),
+        # PySCIPOpt-ML takes Keras models on TensorFlow only, so it gets the same weights in torch.
+        "torch, 2 x 32 ReLU": (partial(trained_torch, "ReLU", sizes=(32, 32)), by_scip),
         "torch, 2 x 16 softplus": (partial(trained_torch, "Softplus"), by_scip),
-        "boosting": (ensemble.GradientBoostingRegressor(random_state=0).fit, by_scip, by_gurobi),
+        "boosting, 50 trees": (ensemble.GradientBoostingRegressor(n_estimators=50, random_state=0).fit, by_scip, by_gurobi),
     }
     rows = []
     for width in arguments.widths:
@@ -264,7 +266,7 @@ def dice(arguments):
             ours = CounterfactualExplainer(model, X)
             methods = {"ours": lambda query, ours=ours: ours.explain(query, 1).counterfactuals}
             for method in "random", "genetic", "kdtree":
-                methods[f"DiCE {method}"] = partial(by_dice, dice_ml.Dice(data, dice_ml.Model(model, "sklearn"), method))
+                methods[f"DiCE {method}"] = partial(by_dice, dice_ml.Dice(data, dice_ml.Model(model, backend="sklearn"), method))
             queries = X[model.predict(X) == 0].sample(arguments.queries, random_state=0)
             for title, method in methods.items():
                 for k in range(len(queries)):

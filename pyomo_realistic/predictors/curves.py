@@ -54,27 +54,29 @@ def interpolation(inputs: Array, outputs: Array) -> Univariate:
     return Univariate("Interpolation", values, knots=inputs, linear=True, direction=1)
 
 
-def spline(knots: Array, coefficients: Array, domain: tuple[float, float]) -> Univariate:
+class Spline(Univariate):
     """`coefficients[m, p, k]` multiplies `(x - origin) ** m` in output `k` on piece `p`. It must be continuous.
 
     A piece's origin is the knot on its left, and the first piece's is the first knot.
     """
-    edges = np.concatenate([knots[:1], knots, knots[-1:]])
-    whole = PPoly(coefficients[::-1], edges)
-    if len(coefficients) <= 2:
-        return Univariate("A spline", whole, knots=knots, linear=True, domain=domain)
-    turns = np.concatenate(
-        [
-            origin + np.roots(np.polyder(own[::-1], order)).real
+
+    def __init__(self, knots: Array, coefficients: Array, domain: tuple[float, float]) -> None:
+        self.coefficients, origins, linear = coefficients, np.append(knots[0], knots), len(coefficients) <= 2
+        values = PPoly(coefficients[::-1], np.append(origins, knots[-1]))
+        pieces = [] if linear else list(zip(origins, coefficients.transpose(1, 2, 0), strict=True))
+        turns = [
+            origin + root.real
+            for origin, outputs in pieces
+            for own in outputs
             for order in (1, 2)
-            for origin, piece in zip(edges, coefficients.transpose(1, 2, 0), strict=False)
-            for own in piece
+            for root in np.roots(np.polyder(own[::-1], order))
         ]
-    )
-    terms = [
-        [_polynomial(own, line(1, X, -origin)) for own in coefficients[:, p].T] for p, origin in enumerate(edges[:-1])
-    ]
-    return Univariate("A spline", whole, knots=knots, turns=turns, terms=terms, domain=domain)
+        terms = [[_polynomial(own, line(1, X, -origin)) for own in outputs] for origin, outputs in pieces]
+        super().__init__("A spline", values, knots=knots, turns=turns, terms=terms or None, linear=linear, domain=domain)
+
+    def mixed(self, weights: Array) -> "Spline":
+        """The spline of `outputs @ weights`, whose range is then known exactly."""
+        return Spline(self.knots, self.coefficients @ weights, self.domain)
 
 
 def _polynomial(coefficients: Array, term: Term) -> Term:

@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 
 from ..numerics import Array
 from .affine import Affine
+from .curves import Spline
 from .function import Function
 from .network import Layer, Network
 from .stages import Chain, Stack
@@ -87,16 +88,23 @@ def _is_ensemble(function: Function) -> bool:
 
 
 def combined(functions: Sequence[Function], weights: Array, bias: Array) -> Function:
-    """`[all the functions' outputs] @ weights + bias`. The trees among them take their weights into their leaves."""
+    """`[all the functions' outputs] @ weights + bias`. Trees and splines take their weights into themselves."""
     shares = np.split(weights, np.cumsum([function.n_outputs for function in functions])[:-1])
     trees = [(each, share) for each, share in zip(functions, shares, strict=True) if _is_ensemble(each)]
-    others = [(each, share) for each, share in zip(functions, shares, strict=True) if not _is_ensemble(each)]
+    others = [_absorbed(each, share) for each, share in zip(functions, shares, strict=True) if not _is_ensemble(each)]
     if trees:
         ensembles, weights_of_trees = zip(*trees, strict=True)
         others.append((_ensembles(ensembles, weights_of_trees, bias), np.eye(len(bias))))
     whole, places = merged([function for function, _ in others])
     matrix = np.vstack([share for _, share in others])[np.argsort(np.concatenate(places))]
     return chained(whole, Affine(matrix.T, bias * (not trees)))
+
+
+def _absorbed(function: Function, weights: Array) -> tuple[Function, Array]:
+    *before, last = stages_of(function)
+    if not isinstance(last, Spline):
+        return function, weights
+    return chained(*before, last.mixed(weights)), np.eye(weights.shape[1])
 
 
 def _networks(networks: list[Any]) -> Network:

@@ -146,6 +146,7 @@ _CALIBRATED = {
         for name, model, folds in (("forest", trees, True), ("logistic", logistic, False))
     },
     "sigmoid_three": case(lambda: calibrated(logistic(), "sigmoid", False), target="three"),
+    "isotonic_three": case(lambda: calibrated(trees(), "isotonic", False), target="three"),
     "temperature_three": case(lambda: calibrated(trees(), "temperature", False), target="three"),
     "threshold_forest": case(lambda: FixedThresholdClassifier(trees(), threshold=0.8), target="words"),
     "threshold_first": case(

@@ -175,7 +175,7 @@ def _splines(step: Any, table: Table) -> Table:
         outer = inner[:, [0, -1]] * (np.arange(step.degree + 1) < kept)[:, None, None]
         coefficients = np.concatenate([outer[:, :1], inner[:, :-1], outer[:, 1:]], axis=1)
         domain = (knots[0], knots[-1]) if step.extrapolation == "error" else (-np.inf, np.inf)
-        spline = curves.spline(knots, coefficients[:, :, : None if step.include_bias else -1], domain)
+        spline = curves.Spline(knots, coefficients[:, :, : None if step.include_bias else -1], domain)
         parts.append(table.take([k]).through(spline))
     return joined(parts, sparse=step.sparse_output)
 
