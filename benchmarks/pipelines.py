@@ -123,7 +123,9 @@ def kinds(width):
         "hard voting": ensemble.VotingClassifier(voters),
         "AdaBoost": ensemble.AdaBoostClassifier(),
         "calibrated forest, sigmoid": CalibratedClassifierCV(trees()),
-        "calibrated boosting, isotonic": CalibratedClassifierCV(ensemble.GradientBoostingClassifier(), method="isotonic"),
+        "calibrated boosting, isotonic": CalibratedClassifierCV(
+            ensemble.GradientBoostingClassifier(), method="isotonic"
+        ),
         "tuned threshold": TunedThresholdClassifierCV(scaled(network(MLPClassifier))),
         "SVC": scaled(svm.SVC()),
     }
@@ -208,7 +210,11 @@ def peers(arguments):
         # PySCIPOpt-ML takes Keras models on TensorFlow only, so it gets the same weights in torch.
         "torch, 2 x 32 ReLU": (partial(trained_torch, "ReLU", sizes=(32, 32)), by_scip),
         "torch, 2 x 16 softplus": (partial(trained_torch, "Softplus"), by_scip),
-        "boosting, 50 trees": (ensemble.GradientBoostingRegressor(n_estimators=50, random_state=0).fit, by_scip, by_gurobi),
+        "boosting, 50 trees": (
+            ensemble.GradientBoostingRegressor(n_estimators=50, random_state=0).fit,
+            by_scip,
+            by_gurobi,
+        ),
     }
     rows = []
     for width in arguments.widths:
@@ -244,7 +250,9 @@ def classified():
 def by_dice(explainer, query):
     with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
         with contextlib.suppress(Exception):  # It raises where it finds nothing.
-            found = explainer.generate_counterfactuals(query, 1, desired_class=1).cf_examples_list[0]
+            found = explainer.generate_counterfactuals(
+                query, 1, desired_class=1, posthoc_sparsity_algorithm="binary"
+            ).cf_examples_list[0]
             return found.final_cfs_df_sparse if found.final_cfs_df_sparse is not None else found.final_cfs_df
     return None
 
@@ -266,17 +274,28 @@ def dice(arguments):
             ours = CounterfactualExplainer(model, X)
             methods = {"ours": lambda query, ours=ours: ours.explain(query, 1).counterfactuals}
             for method in "random", "genetic", "kdtree":
-                methods[f"DiCE {method}"] = partial(by_dice, dice_ml.Dice(data, dice_ml.Model(model, backend="sklearn"), method))
+                methods[f"DiCE {method}"] = partial(
+                    by_dice, dice_ml.Dice(data, dice_ml.Model(model, backend="sklearn"), method)
+                )
             queries = X[model.predict(X) == 0].sample(arguments.queries, random_state=0)
             for title, method in methods.items():
                 for k in range(len(queries)):
                     seconds, found = timed(method, query := queries.iloc[[k]])
-                    row = {"data": name, "model": type(last).__name__, "method": title, "seconds": seconds, "valid": 0.0}
+                    row = {
+                        "data": name,
+                        "model": type(last).__name__,
+                        "method": title,
+                        "seconds": seconds,
+                        "valid": 0.0,
+                    }
                     if found is not None and len(found):
                         found = found[X.columns].iloc[:1].astype(X.dtypes)
                         changes = np.abs(found[numbers].to_numpy() - query[numbers].to_numpy()) / spans.to_numpy()
                         relabelled = found.drop(columns=numbers).to_numpy() != query.drop(columns=numbers).to_numpy()
-                        row |= {"valid": model.predict(found)[0], "distance": (changes.sum() + relabelled.sum()) / X.shape[1]}
+                        row |= {
+                            "valid": model.predict(found)[0],
+                            "distance": (changes.sum() + relabelled.sum()) / X.shape[1],
+                        }
                     rows.append(row)
     summary = {"valid": "mean", "distance": "mean", "seconds": "median"}
     table = pd.DataFrame(rows).groupby(["data", "model", "method"], sort=False).agg(summary).reset_index()

@@ -72,7 +72,9 @@ class Spline(Univariate):
             for root in np.roots(np.polyder(own[::-1], order))
         ]
         terms = [[_polynomial(own, line(1, X, -origin)) for own in outputs] for origin, outputs in pieces]
-        super().__init__("A spline", values, knots=knots, turns=turns, terms=terms or None, linear=linear, domain=domain)
+        super().__init__(
+            "A spline", values, knots=knots, turns=turns, terms=terms or None, linear=linear, domain=domain
+        )
 
     def mixed(self, weights: Array) -> "Spline":
         """The spline of `outputs @ weights`, whose range is then known exactly."""

@@ -61,8 +61,8 @@ def _box_cox_inverse(exponent: float, y: Array) -> Array:
     return special.inv_boxcox(y, exponent)
 
 
-def _yeo_johnson(exponent: float, x: Array) -> Array:
-    return stats.yeojohnson(x, exponent) if x.size else x
+def _yeo_johnson(transform: Any, exponent: float, x: Array) -> Array:
+    return transform(x, exponent) if x.size else x
 
 
 def _yeo_johnson_inverse(exponent: float, y: Array) -> Array:
@@ -74,8 +74,8 @@ def _reach(exponent: float) -> float:
     return -(1 - 4 * FLOAT64_STEP) / exponent if exponent < 0 else np.inf
 
 
-def _power_curve(method: str, p: float, *, inverse: bool) -> Univariate:
-    name, mirrored = "A PowerTransformer", line(-1, X)
+def _power_curve(step: Any, p: float, *, inverse: bool) -> Univariate:
+    name, method, mirrored = "A PowerTransformer", step.method, line(-1, X)
     if method == "box-cox" and inverse:
         domain = -_reach(-p), _reach(p)
         return curves.rising(name, partial(_box_cox_inverse, p), _box_cox_inverse_term(X, p), domain=domain)
@@ -85,13 +85,15 @@ def _power_curve(method: str, p: float, *, inverse: bool) -> Univariate:
         values, domain = partial(_yeo_johnson_inverse, p), (-_reach(2 - p), _reach(p))
         terms = line(-1, _box_cox_inverse_term(mirrored, 2 - p), 1), line(1, _box_cox_inverse_term(X, p), -1)
     else:
-        values, domain = partial(_yeo_johnson, p), (-np.inf, np.inf)
+        # An older scikit-learn has a formula of its own, which rounds otherwise.
+        transform = getattr(step, "_yeo_johnson_transform", stats.yeojohnson)
+        values, domain = partial(_yeo_johnson, transform, p), (-np.inf, np.inf)
         terms = line(-1, _box_cox_term(line(-1, X, 1), 2 - p)), _box_cox_term(line(1, X, 1), p)
     return Univariate(name, values, knots=[0], terms=[[term] for term in terms], direction=1, domain=domain)
 
 
 def _power(step: Any, table: Table, *, inverse: bool = False) -> Table:
-    functions = [_power_curve(step.method, float(p), inverse=inverse) for p in step.lambdas_]
+    functions = [_power_curve(step, float(p), inverse=inverse) for p in step.lambdas_]
     if not step.standardize:
         return _each(table, functions)
     mean, scale = step._scaler.mean_, step._scaler.scale_  # The scaler has no public name.

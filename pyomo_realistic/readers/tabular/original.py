@@ -41,13 +41,18 @@ class Estimator:
     none_for_nan: tuple[int, ...] = ()
 
     def values(self, rows: pd.DataFrame) -> Array:
-        method = getattr(self.model, self.method) if isinstance(self.method, str) else partial(self.method, self.model)
-        values = call(method, self.table(rows))
-        return np.asarray(values, dtype=float).reshape(len(rows), -1)
+        return self.values_at(self.table(rows))
 
     def labels(self, rows: pd.DataFrame) -> Array:
-        labels = np.asarray(call(self.model.predict, self.table(rows)))
-        if labels.size != len(rows):
+        return self.labels_at(self.table(rows))
+
+    def values_at(self, table: Any) -> Array:
+        method = getattr(self.model, self.method) if isinstance(self.method, str) else partial(self.method, self.model)
+        return np.asarray(call(method, table), dtype=float).reshape(table.shape[0], -1)
+
+    def labels_at(self, table: Any) -> Array:
+        labels = np.asarray(call(self.model.predict, table))
+        if labels.size != table.shape[0]:
             raise unusable(self.model, "several labels for each row", "Fit one classifier for each label.")
         return labels.ravel()
 

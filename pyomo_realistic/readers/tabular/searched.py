@@ -1,5 +1,6 @@
 """Whatever has `predict`, and any function, as a predictor that is known through its values alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from .kinds import library_of, require_fitted
 from .original import Estimator, call
 from .reader import aligned, original_of
 from .reading import classes_of
+from .shortcut import Shortcut
 
 #: Classes whose `predict` may differ from their largest probability.
 _OWN_RULE = ("SVC", "Threshold", "RadiusNeighbors", "Dummy", "CatBoost")
@@ -36,20 +38,27 @@ class _Scores:
 
     original: Estimator
     features: Features
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[Any, ...] | None
+    shortcut: Shortcut | None
 
     def __call__(self, points: Array) -> Array:
+        if self.shortcut is not None and self.shortcut.takes(points):
+            return self._at(self.shortcut.last, partial(self.shortcut.table, points))
         rows = self.features.decode(points)
         try:
-            values = self.original.values(rows)
+            return self._at(self.original, partial(self.original.table, rows))
         except ValueError as error:
             if isinstance(error, RealisticError) or not (blank := rows.columns[rows.isna().any()]).size:
                 raise
             raise _refused_blanks(blank, error) from error
+
+    def _at(self, model: Estimator, table: Callable[[], Any]) -> Array:
+        """Each call gets a table of its own, which it may change."""
+        values = model.values_at(table())
         if self.classes is None:
             return values
         # The predicted class always has the most votes, and the probabilities show the way to the others.
-        return np.hstack([values, _one_hot(self.original.labels(rows), self.classes) + values / 2])
+        return np.hstack([values, _one_hot(model.labels_at(table()), self.classes) + values / 2])
 
 
 def _refused_blanks(names: Any, error: Exception) -> InputError:
@@ -90,9 +99,23 @@ def read_searched(model: Any, obstacle: str, schema: Schema, rows: pd.DataFrame 
             original = replace(original, method=partial(_predicted_class, classes))
     elif classes is not None:
         original = _ByLargest(**vars(original), classes=classes)
-    function = Opaque(_Scores(original, features, voted), features.width, count * (1 + bool(voted)), obstacle)
+    scores = _Scores(original, features, voted, _checked(Shortcut.of(original, features), original, rows))
+    function = Opaque(scores, features.width, count * (1 + bool(voted)), obstacle)
     # A batch may round otherwise than one row, and the model may compute in float32.
     return Predictor(features, function, original, precision=FLOAT32_PRECISION, **meaning)
+
+
+def _checked(shortcut: Shortcut | None, original: Estimator, rows: pd.DataFrame | None) -> Shortcut | None:
+    """The shortcut, if it gives the very bits that the pipeline does at the examples."""
+    if shortcut is None or (example := aligned(rows, shortcut.features)) is None:
+        return None
+    try:
+        points = shortcut.features.encode(example.dropna())
+        theirs = original.values(shortcut.features.decode(points))
+        same = shortcut.takes(points) and np.array_equal(shortcut.last.values_at(shortcut.table(points)), theirs)
+    except ValueError:
+        return None
+    return shortcut if same else None
 
 
 @dataclass(frozen=True, eq=False)
