@@ -25,6 +25,11 @@ def rising(name: str, values: Callable[[Array], Array], term: Term | None, **opt
     return Univariate(name, values, terms=term and [[term]], direction=1, **options)
 
 
+def _special(name: str, x: Array) -> Array:
+    """By name, since pickle looks for SciPy's ufuncs in every module, and wakes Pyomo's deferred imports."""
+    return getattr(special, name)(x)
+
+
 def _raised(exponent: float, x: Array) -> Array:
     return x**exponent
 
@@ -95,8 +100,8 @@ def _periodic(name: str) -> Univariate:
 _LOG: Term = ("log", X)
 LOG = rising("log", np.log, _LOG, domain=POSITIVE)
 EXP = rising("exp", np.exp, ("exp", X))
-SIGMOID = rising("expit", special.expit, LINKS["sigmoid"].term(0, 1), turns=[0])
-NORMAL = rising("The normal distribution", special.ndtr, None, turns=[0])
+SIGMOID = rising("expit", partial(_special, "expit"), LINKS["sigmoid"].term(0, 1), turns=[0])
+NORMAL = rising("The normal distribution", partial(_special, "ndtr"), None, turns=[0])
 _BELOW_ONE = float(np.nextafter(1, 0))
 _ASINH: Term = ("log", ("sum", X, ("power", line(1, ("power", X, 2), 1), 0.5)))
 
@@ -128,6 +133,6 @@ NAMED = {
     "cos": _periodic("cos"),
     "expit": SIGMOID,
     "logit": rising(
-        "logit", special.logit, ("sum", _LOG, line(-1, ("log", line(-1, X, 1)))), turns=[0.5], domain=(TINY, _BELOW_ONE)
+        "logit", partial(_special, "logit"), ("sum", _LOG, line(-1, ("log", line(-1, X, 1)))), turns=[0.5], domain=(TINY, _BELOW_ONE)
     ),
 }

@@ -25,7 +25,7 @@ def parts(function, kind):
 def assert_sound(function, centres, closes=True):
     rng = np.random.default_rng(0)
     for width in 3, 0.3, 0.03, 1e-4:
-        half = width * rng.random(centres.shape)
+        half = width * rng.random(centres.shape) * (rng.random(centres.shape) < 0.8)
         where = Neighbourhoods.box(centres - half, centres + half)
         with np.errstate(all="ignore"):
             relaxation, weights = function.relax(where), rng.normal(size=(len(centres), function.n_outputs))
