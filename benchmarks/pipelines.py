@@ -1,7 +1,7 @@
 """Production pipelines: the time to a proof, against PySCIPOpt-ML and gurobi-machinelearning; and against DiCE.
 
-`peers` needs pyscipopt-ml, gurobi-machinelearning and keras, and `dice` needs dice-ml. Gurobi's free licence takes 2,000
-variables, or 200 with quadratic terms.
+`peers` needs pyscipopt-ml, gurobi-machinelearning and keras, and `dice` needs dice-ml. Gurobi's free licence takes
+2,000 variables, or 200 with quadratic terms.
 """
 
 import contextlib
@@ -248,12 +248,16 @@ def classified():
 
 
 def by_dice(explainer, query):
-    with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-        with contextlib.suppress(Exception):  # It raises where it finds nothing.
-            found = explainer.generate_counterfactuals(
-                query, 1, desired_class=1, posthoc_sparsity_algorithm="binary"
-            ).cf_examples_list[0]
-            return found.final_cfs_df_sparse if found.final_cfs_df_sparse is not None else found.final_cfs_df
+    # It raises where it finds nothing.
+    with (
+        contextlib.redirect_stderr(io.StringIO()),
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.suppress(Exception),
+    ):
+        found = explainer.generate_counterfactuals(
+            query, 1, desired_class=1, posthoc_sparsity_algorithm="binary"
+        ).cf_examples_list[0]
+        return found.final_cfs_df_sparse if found.final_cfs_df_sparse is not None else found.final_cfs_df
     return None
 
 

@@ -20,6 +20,7 @@ class Band(Relaxation):
         reach = np.einsum("bkj,bj->bk", np.abs(slopes), where.half)
         lower = np.fmax(np.fmax(values.low, offsets.low - reach), -np.inf)
         upper = np.fmin(np.fmin(values.high, offsets.high + reach), np.inf)
+        lower, upper = np.minimum(lower, upper), np.maximum(lower, upper)  # Rounding must not empty a single value.
         shift = np.einsum("bkj,bj->bk", slopes, where.middle)
         narrower = np.isfinite(shift) & (offsets.high - offsets.low < upper - lower)
         self._slopes = np.where(narrower[:, :, None], slopes, 0)

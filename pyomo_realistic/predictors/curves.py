@@ -133,6 +133,10 @@ NAMED = {
     "cos": _periodic("cos"),
     "expit": SIGMOID,
     "logit": rising(
-        "logit", partial(_special, "logit"), ("sum", _LOG, line(-1, ("log", line(-1, X, 1)))), turns=[0.5], domain=(TINY, _BELOW_ONE)
+        "logit",
+        partial(_special, "logit"),
+        ("sum", _LOG, line(-1, ("log", line(-1, X, 1)))),
+        turns=[0.5],
+        domain=(TINY, _BELOW_ONE),
     ),
 }

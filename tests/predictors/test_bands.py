@@ -29,6 +29,7 @@ def assert_sound(function, centres, closes=True):
         where = Neighbourhoods.box(centres - half, centres + half)
         with np.errstate(all="ignore"):
             relaxation, weights = function.relax(where), rng.normal(size=(len(centres), function.n_outputs))
+            assert not ((relaxation.lower > relaxation.upper) & np.isfinite(relaxation.lower)).any()
             bound, gaps = relaxation.above(weights), []
             for k in range(60):
                 points = centres + half * (
