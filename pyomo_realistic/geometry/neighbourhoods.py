@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics import BALL_SLACK, Array, round_inwards
+from ..numerics import BALL_SLACK, ROUNDING, TINY, Array, round_down, round_inwards
 from . import norms
 
 #: With more consecutive columns than this, a slice pays. With fewer, column-major order does.
@@ -137,6 +137,16 @@ class Neighbourhoods:
             lower[whole], upper[whole] = round_inwards(lower[whole], upper[whole])
         alive &= (lower <= upper).all(axis=1)
         return Neighbourhoods(lower, upper, self.integer, self.balls), alive
+
+    def exceeding(self, slopes: Array, intercepts: Array, least: float) -> "Neighbourhoods":
+        """The boxes shrunk around their points with `slopes . x + intercepts >= least`. None becomes empty."""
+        terms = slopes * np.where(slopes > 0, self.upper, np.where(slopes < 0, self.lower, 0))
+        rounding = ROUNDING * slopes.shape[1] * (np.abs(terms).sum(axis=1) + np.abs(intercepts))
+        room = (np.maximum(terms.sum(axis=1) + intercepts - least, 0) + rounding)[:, None] / (np.abs(slopes) + TINY)
+        room = np.where(self.integer, round_down(room), room)
+        lower = np.where(slopes > 0, np.fmax(self.lower, self.upper - room), self.lower)
+        upper = np.where(slopes < 0, np.fmin(self.upper, self.lower + room), self.upper)
+        return replace(self, lower=lower, upper=upper)
 
     @cached_property
     def middle(self) -> Array:

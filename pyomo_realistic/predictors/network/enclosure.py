@@ -15,6 +15,8 @@ from .layers import Layer
 
 #: The share of the earlier steps that a neuron's direction remembers.
 _MEMORY = 0.4
+#: The lower slope is 1 from this share of a range above zero. A half leaves the least area, but takes more nodes.
+_MOSTLY_ACTIVE = 0.6
 #: A multiplier's step grows with its neuron's weight, and by these shares with itself and the layer's mean weight.
 _OWN_SHARE, _MEAN_SHARE = 0.5, 0.2
 
@@ -51,8 +53,10 @@ class Enclosure:
         self.slope, self.below, self.above = layer.rule.lines(lower, upper)
         self._is_relu = layer.activation == "relu"
         self.undecided = (self.above > 0) & (layer.leak != 1) & self._is_relu
-        #: The lower slope that leaves the least area.
-        self.plain_slope = self.lower_slope = np.round(self.slope) if self._is_relu else self.slope
+        #: The lower slope that serves for any weights.
+        self.plain_slope = self.lower_slope = (
+            (self.slope > _MOSTLY_ACTIVE).astype(float) if self._is_relu else self.slope
+        )
         self._signs: Array | None = None
         self._multipliers: Array | None = None
         self._heading: Array | None = None

@@ -14,6 +14,8 @@ from ...numerics import BALL_SLACK, Array
 
 #: Pairs of a neighbourhood and a node that descend at once. This caps the memory.
 _MOST_PAIRS = 500_000
+#: The depths at which a descent of points looks for those that have arrived.
+_FIRST_LOOK, _LOOK_EVERY = 8, 4
 
 
 def right_of(threshold: Array) -> Array:
@@ -109,17 +111,31 @@ class Descent:
 
     def descend(self, points: Array, node: Array) -> list[Array]:
         """The nodes that each point visits from its own entries of `node`, level by level."""
-        flat, starts = points.ravel(), np.arange(len(points))[:, None] * points.shape[1]
-        children, path = self.children.ravel(), [node]
+        flat, starts, path = points.ravel(), np.arange(len(points))[:, None] * points.shape[1], [node]
         has_blanks = (flat <= BLANK).any()
         for _ in self.levels:
-            values = flat.take(starts + self.column.take(node))
-            goes_right = values > self.threshold.take(node)
-            if has_blanks:
-                goes_right = np.where(values <= BLANK, ~self.blank_left.take(node), goes_right)
-            node = children.take(2 * node + goes_right)
-            path.append(node)
+            path.append(self._step(flat, starts, path[-1], has_blanks))
         return path
+
+    def leaves_at(self, points: Array) -> Array:
+        """The leaf of each point in each tree. Those that have arrived drop out, since few paths are the longest."""
+        flat, leaves = points.ravel(), np.tile(self.roots, len(points))
+        node, moving, has_blanks = leaves, np.arange(len(leaves)), (flat <= BLANK).any()
+        starts = np.repeat(np.arange(len(points)) * points.shape[1], len(self.roots))
+        for depth in range(len(self.levels)):
+            if depth >= _FIRST_LOOK and depth % _LOOK_EVERY == 0:
+                leaves[moving], inner = node, np.flatnonzero(~self.is_leaf.take(node))
+                node, moving, starts = node.take(inner), moving.take(inner), starts.take(inner)
+            node = self._step(flat, starts, node, has_blanks)
+        leaves[moving] = node
+        return leaves.reshape(len(points), len(self.roots))
+
+    def _step(self, flat: Array, starts: Array, node: Array, has_blanks: Any) -> Array:
+        values = flat.take(starts + self.column.take(node))
+        goes_right = values > self.threshold.take(node)
+        if has_blanks:
+            goes_right = np.where(values <= BLANK, ~self.blank_left.take(node), goes_right)
+        return self.children.take(2 * node + goes_right)
 
 
 class Level(NamedTuple):

@@ -18,8 +18,10 @@ from .tracing import traced
 
 #: Point-tree pairs that descend at once: few enough to stay in cache.
 _CHUNK_PAIRS = 40_000
-#: For fewer points, descending is the quicker.
+#: Leaf sets are not made for fewer points than this.
 _FEWEST_FOR_SETS = 64
+#: A column of the sets and a level of a descent have the same overhead: that of this many pairs in a level.
+_PAIRS_PER_CALL = 2000
 #: With leaf sets, bounds cost as much as this many multiplications for each tree, and for each word looked up.
 _TREE_COST, _WORD_COST = 60, 0.3
 #: A guess at a solve's seconds: this many for each leaf, and twice that by `_MANY_LEAVES`.
@@ -125,9 +127,9 @@ class TreeEnsemble(Function):
         return scores
 
     def pattern(self, points: Array) -> Array:
-        if len(points) >= _FEWEST_FOR_SETS and self.sets is not None:
-            return self.sets.leaves_at(points)
-        return self.nodes.descend(points, np.tile(self.roots, (len(points), 1)))[-1]
+        sets = self.sets if len(points) >= _FEWEST_FOR_SETS else vars(self).get("sets")
+        steps = len(self.nodes.levels) * (1 + len(points) * len(self.roots) / _PAIRS_PER_CALL)
+        return sets.leaves_at(points) if sets and len(sets.columns) <= steps else self.nodes.leaves_at(points)
 
     def propose(self, points: Array, rng: np.random.Generator) -> Array:
         nodes, each = self.nodes, np.arange(len(points))

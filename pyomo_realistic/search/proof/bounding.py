@@ -148,7 +148,10 @@ def bound(
     batch.propagate(cutoff)
     batch.drop_lost_ties()
     bounds = _descend(batch, multipliers[batch.kept], cutoff, rounds) if len(batch.where) else None
-    return None if bounds is None else batch.scored(bounds, layout)
+    if bounds is None:
+        return None
+    batch.where = batch.where.exceeding(bounds.slopes, bounds.intercepts, cutoff)
+    return batch.scored(bounds, layout)
 
 
 def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds | None:

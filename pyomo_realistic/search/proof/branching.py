@@ -43,7 +43,9 @@ Task = tuple[Group, Array]
 class BranchAndBound:
     def __init__(self, search: Search) -> None:
         self.search, self.presolved, self.incumbent = search, search.presolved, search.incumbent
-        self._open, self._started, self._rejected = Frontier(Nodes.root(search)), False, 0
+        self._open, self._rejected = Frontier(Nodes.root(search)), 0
+        #: Whether each part of the space is open or settled. It is not before the root, or after a step was cut short.
+        self._is_whole = False
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
         self._dimension = int(self.presolved.splittable.sum())
@@ -54,9 +56,10 @@ class BranchAndBound:
         """Returns early once the guessed seconds of all work reach `pause_at`. Another call goes on from there."""
         search, rule = self.search, StoppingRule(self.search)
         search.begin("prove")
-        if not self._started:
-            self._started = True
-            self._assess(Nodes.root(search))
+        if not self._is_whole:
+            self._open = Frontier(root := Nodes.root(search))
+            self._assess(root)
+            self._is_whole = True
         while self._update() and not self._open.is_full and not search.closed and self._schedule.work < pause_at:
             check_time()
             if (give_up and rule.is_hopeless(self._open.size)) or (until_found and self.incumbent.point is not None):
@@ -68,12 +71,14 @@ class BranchAndBound:
                     return
             elif not best.solved[0] and search.can_solve:
                 tasks = self._affordable(forced)
-            if not tasks:
-                self._wave()
-            elif give_up and forced and rule.is_too_long(_SURE_SHARE * tasks[0][0].effort):
+            if tasks and give_up and forced and rule.is_too_long(_SURE_SHARE * tasks[0][0].effort):
                 return
-            else:
+            self._is_whole = False
+            if tasks:
                 self._solve(tasks, forced, min(rule.left, time_left()) if give_up else time_left())
+            else:
+                self._wave()
+            self._is_whole = True
 
     def _update(self) -> bool:
         """Publish the bound, and say whether any node is still open."""

@@ -7,6 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 from pyomo_realistic import HullRegion
+from pyomo_realistic.clock import OutOfTime
 from pyomo_realistic.search import methods
 from pyomo_realistic.search.incumbent import Incumbent
 from pyomo_realistic.search.proof import branching, schedule
@@ -71,3 +72,25 @@ def test_a_beaten_bound_is_withdrawn(monkeypatch, caplog):
     assert (status(results), results.problem.upper_bound) == ("feasible", math.inf)
     assert results.solver.message == CONTRADICTION == caplog.records[-1].getMessage()
     caplog.clear()
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_a_proof_goes_on_after_a_pause_and_after_a_lost_wave(monkeypatch, cut_short):
+    def out_of_time(*_):
+        raise OutOfTime
+
+    def prove(search):
+        search.incumbent = Incumbent(search.presolved, search.settings.gap, search.solver.family.error, search.note)
+        proof = branching.BranchAndBound(search)
+        proof.run(pause_at=0)
+        assert not search.closed
+        if cut_short:
+            with monkeypatch.context() as patch, pytest.raises(OutOfTime):
+                patch.setattr(branching, "assess", out_of_time)
+                proof.run()
+        proof.run()
+
+    monkeypatch.setitem(methods.METHODS, "exact", prove)
+    monkeypatch.setattr(schedule, "_FIRST_CREDIT", -math.inf)
+    model = MODELS["wavy"]()
+    assert_best(solve(model_over(model, band()), method="exact"), model.predict(grid(band())))
