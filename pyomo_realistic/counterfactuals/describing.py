@@ -17,9 +17,16 @@ _TIMES = "date", "time", "period"
 
 
 def describe(
-    data: pd.DataFrame, known: Mapping[Hashable, tuple[Any, ...]], lists: Mapping[str, Any], maps: Mapping[str, Any]
+    data: pd.DataFrame,
+    known: Mapping[Hashable, tuple[Any, ...]],
+    labels: list[Hashable],
+    lists: Mapping[str, Any],
+    maps: Mapping[str, Any],
 ) -> list[Attribute]:
-    """The attributes of the data's columns. `known` has the categories of those that the model takes as such."""
+    """The attributes of the data's columns. `known` has the categories of those that the model takes as such.
+
+    The model takes the columns in `labels` as categories too, but it does not list theirs.
+    """
     for option, given in maps.items():
         if given is not None and not isinstance(given, Mapping | pd.Series):
             raise InputError(f"{option} must be a mapping from feature name, not {type(given).__name__}.")
@@ -43,7 +50,7 @@ def describe(
         if ranks is None and getattr(column.dtype, "ordered", False) and name not in named["categorical"]:
             ranks = column.dtype.categories
         attribute = _kind(
-            feature, column, known.get(name), ranks, name in named["categorical"], name in named["integer"]
+            feature, column, known.get(name), ranks, name in (*named["categorical"], *labels), name in named["integer"]
         )
         direction = (name in named["increase_only"]) - (name in named["decrease_only"])
         if attribute.levels is not None and attribute.positions is None and direction:

@@ -12,7 +12,7 @@ from ..predictors.stages import Chain, Stack
 from .query import Query
 
 #: Random corners and inner points that are tried first, and those that stand in for a proof that cannot be had.
-_FIRST_SAMPLES, _LAST_SAMPLES = 16, 1024
+_FIRST_SAMPLES, _LAST_SAMPLES = 16, 512
 #: The boxes that are bounded at once, and in all.
 _BATCH, _MOST_BOXES = 256, 50_000
 
@@ -23,6 +23,8 @@ def failing_point(query: Query, lower: Array, upper: Array) -> tuple[Array | Non
         return None, True
     whole = query.by_column("integer")
     lower, upper = np.where(whole, np.ceil(lower), lower), np.where(whole, np.floor(upper), upper)
+    if query.stages.obstacles:
+        return _worst(query, _samples(lower, upper, whole, _LAST_SAMPLES)), False
     if (failure := _worst(query, _samples(lower, upper, whole, _FIRST_SAMPLES))) is not None:
         return failure, True
     boxes, count = np.array([[lower], [upper]]), 0
@@ -49,14 +51,17 @@ def failing_point(query: Query, lower: Array, upper: Array) -> tuple[Array | Non
 def _samples(lower: Array, upper: Array, whole: Array, count: int) -> Array:
     shares = np.random.default_rng(0).random((2 * count, len(lower)))
     inner = lower + shares[:count] * (upper - lower)
-    return np.vstack(
+    points = np.vstack(
         [lower, upper, np.where(shares[count:] < 0.5, lower, upper), np.where(whole, inner.round(), inner)]
     )
+    return np.unique(points, axis=0)
 
 
 def _worst(query: Query, points: Array) -> Array | None:
-    failing = points[~query.meets(points)] if len(points) else points
-    return failing[query.requirement.lead(query.scores(failing)).argmin()] if len(failing) else None
+    if not len(points):
+        return None
+    met, leads = query.judged(points)
+    return None if met.all() else points[~met][leads[~met].argmin()]
 
 
 def _bounded(query: Query, lower: Array, upper: Array, widths: Array) -> tuple[Array, Array, Array, Array]:
@@ -90,7 +95,7 @@ def _bounded(query: Query, lower: Array, upper: Array, widths: Array) -> tuple[A
     shares = (upper - lower) / np.where(widths > 0, widths, 1)
     columns = np.where((lower < upper).any(axis=1), shares.argmax(axis=1), -1)
     places = (lower + upper)[each, columns] / 2
-    if relaxation and stages.body.stepwise:
+    if relaxation and (stages.body.stepwise or stages.body.jumps):
         weights = np.tile(np.arange(1.0, stages.body.n_outputs + 1), (len(lower), 1))
         weights = weights if stages.after else -requirement.weights[(worst.T - requirement.limits).argmin(axis=1)]
         merits, thresholds = relaxation.split_scores(weights)

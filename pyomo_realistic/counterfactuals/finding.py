@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..clock import Clock, time_left
 from ..search import Settings
 from ..solvers import Result, Status
+from .blind import nearest_blindly
 from .causes import why_infeasible
 from .cells import nearest_cell
 from .posing import solve_posed
@@ -34,7 +35,9 @@ def _nearest(query: Query, settings: Settings, least: float = 0.0) -> Result:
     def search(query: Query, bound: float) -> Result:
         if query.is_empty:
             return Result(Status.INFEASIBLE, bound=-math.inf)
-        found = nearest_cell(query, settings.gap, max(least, bound)) if settings.method == "auto" else None
+        if settings.method != "auto":
+            return solve_posed(query, settings)
+        found = nearest_cell(query, settings.gap, max(least, bound)) or nearest_blindly(query)
         return found or solve_posed(query, settings)
 
     return robust(query, search)

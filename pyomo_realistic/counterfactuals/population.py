@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..components.inputs import match
-from ..features import Features
+from ..features import Features, Hashed
 from ..numerics import Array, robust_spans
 from ..predictors.distance import Distance
 from ..predictors.predictor import Original, Predictor
@@ -50,7 +50,11 @@ class Population:
         sources = list(match({name: name for name in names}, predictor.features, "The model", spare=False).values())
         pairs = list(zip(sources, predictor.features, strict=True))
         known = {name: tuple(c for c in f.categories if c is not None) for name, f in pairs if f.categories}
-        self.attributes = describe(data, known, **options)
+        hashed = [name for name, feature in pairs if isinstance(feature, Hashed)]
+        self.attributes = describe(data, known, hashed, **options)
+        if predictor.domain is not None:
+            ends = dict(zip(sources, np.transpose(predictor.domain)[predictor.features.starts[:-1]], strict=True))
+            self.attributes = [a if a.levels else _within(a, *ends[a.name]) for a in self.attributes]
         self.features = Features((a.feature for a in self.attributes), named=names != list(range(len(names))))
         self.view = View.of(self.features, predictor.features, sources)
         self.dummies = dummy_groups(data[[a.name for a in self.attributes if a.levels is None and not a.dated]])
@@ -106,6 +110,11 @@ class Population:
         for dtype, mask in self.narrow_floats.items():
             points[..., mask] = points[..., mask].astype(dtype)
         return points
+
+
+def _within(attribute: Attribute, low: float, high: float) -> Attribute:
+    """The attribute, kept to where the model is defined."""
+    return replace(attribute, low=max(attribute.low, low), high=min(attribute.high, high))
 
 
 def _encoded(attribute: Attribute, column: pd.Series) -> Array:

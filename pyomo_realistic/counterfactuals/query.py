@@ -71,7 +71,7 @@ class Query:
 
     @cached_property
     def stages(self) -> Stages:
-        return Stages.of(self.row.view, self.requirement.predictor.function)
+        return Stages.of(self.row.view, self.requirement.predictor.function, self.point, self.by_column("immutable"))
 
     @property
     def curved(self) -> bool:
@@ -116,8 +116,9 @@ class Query:
     @cached_property
     def unit(self) -> float:
         """The span of the scores."""
-        scores = np.vstack([self.population.scores, self.scores(self.point[None])])
-        return float(np.ptp(scores[np.isfinite(scores).all(axis=1)], axis=0).max()) or 1.0
+        scores = self.population.scores[np.isfinite(self.population.scores).all(axis=1)]
+        span = np.ptp(scores, axis=0).max() if len(scores) else 0
+        return float(span or np.nan_to_num(np.abs(self.scores(self.point[None])).max()) or 1)
 
     @cached_property
     def doubt(self) -> float:
@@ -125,7 +126,10 @@ class Query:
         return self.requirement.least_lead(self.unit)
 
     def meets(self, points: Array, *, clearly: bool = False) -> Array:
-        """For each point, whether it meets the requirement. A tie is up to the model itself.
+        return self.judged(points, clearly=clearly)[0]
+
+    def judged(self, points: Array, *, clearly: bool = False) -> tuple[Array, Array]:
+        """For each point, whether it meets the requirement, and its lead. A tie is up to the model itself.
 
         Trees tie within rounding. Any other model's lead may be that small, unless it is to be met `clearly`.
         """
@@ -138,7 +142,16 @@ class Query:
             _, first, places = np.unique(scores[tied], axis=0, return_index=True, return_inverse=True)
             verdicts = [self._wins_tie(columns[[k]], scores[[k]]) for k in np.flatnonzero(tied)[first]]
             met[tied] = np.array(verdicts)[places.ravel()]
-        return met
+        return met, leads
+
+    def allows(self, points: Array) -> Array:
+        """For each point, whether it is realistic and far enough from the earlier answers."""
+        allowed = np.ones(len(points), dtype=bool)
+        for earlier in self.earlier:
+            allowed &= self.population.distance(earlier).predict(points)[:, 0] >= self.diversity
+        if self.realistic and allowed.any():
+            allowed[allowed] = self.realistic.holds(points[allowed])
+        return allowed
 
     def confirms(self, points: Array) -> bool:
         """Whether the model itself meets the requirement at all the points."""

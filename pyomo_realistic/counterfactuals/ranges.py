@@ -5,26 +5,31 @@ from typing import Any
 import numpy as np
 
 from ..numerics import Array
+from ..predictors.function import Curve
 from .query import Query
 
 #: Without the model's exact curve: the points on each side of the answer, as shares of the way to the bound.
-_SHARES = np.unique(np.append(np.geomspace(1e-5, 1, 24), np.linspace(0, 1, 41)))
-#: An end is narrowed down so many times, by so many points each time.
-_ROUNDS, _POINTS = 3, 32
+_SHARES = np.unique(np.append(np.geomspace(1e-4, 1, 12), np.linspace(0, 1, 21)))
+#: An end is narrowed down so many times, and where each call of the model is dear; by so many points each time.
+_ROUNDS, _DEAR_ROUNDS, _POINTS = 4, 1, 24
 
 
 def ranges_of(query: Query, point: Array) -> dict[Any, tuple[Any, Any]]:
     """For each changed feature with an order, the ends of the stretch around its value on which the target is met."""
-    features, ranges = query.population.features, {}
-    in_groups = {column for columns, _, _ in query.dummies for column in columns}
-    for j in np.unique(features.owners[point != query.point]):
+    features, in_groups = query.population.features, {column for columns, _, _ in query.dummies for column in columns}
+    changed, ends, searched = np.unique(features.owners[point != query.point]).tolist(), {}, {}
+    for j in changed:
         attribute, column = query.attributes[j], int(features.starts[j])
         if attribute.positions is not None:
-            ranges[attribute.name] = _levels(query, point, j)
+            ends[j] = _levels(query, point, j)
         elif attribute.levels is None and column not in in_groups and query.population.dtypes.iloc[j].kind != "b":
-            low, high = map(int if attribute.integer else float, _numbers(query, point, column, attribute.integer))
-            ranges[attribute.name] = low, high
-    return ranges
+            line = _Line(query, point, column)
+            if line.curve is not None and query.stages.body.stepwise:
+                ends[j] = line.exact(line.curve)
+            else:
+                searched[j] = line
+    ends |= zip(searched, _searched(query, list(searched.values())), strict=True)
+    return {features.names[j]: ends[j] for j in changed if j in ends}
 
 
 def _stretch(met: Array, at: int) -> tuple[int, int]:
@@ -42,39 +47,57 @@ def _levels(query: Query, point: Array, j: int) -> tuple[Any, Any]:
     return (attribute.levels or ())[order[first]], (attribute.levels or ())[order[last]]
 
 
-def _numbers(query: Query, point: Array, column: int, whole: bool) -> Array:
-    def meets(values: Array) -> Array:
-        points = np.tile(point, (len(values), 1))
-        points[:, column] = values
-        return query.meets(points, clearly=True)
+class _Line:
+    """The answer, with one number anywhere within its bounds."""
 
-    (low, high), value, stages = query.box[:, column], point[column], query.stages
-    low, high = (np.ceil(low), np.floor(high)) if whole else (min(low, value), max(high, value))
-    line, readers = np.array([point, point]), stages.readers(column)
-    line[:, column] = low, high
-    traceable = len(readers) == 1 and stages.copies[readers[0]] == column
-    line = stages.inputs(line)
-    curve = stages.body.trace(line[:1], line[1:], readers[0]) if traceable else None
-    if curve is not None and stages.body.stepwise:
-        starts = np.ceil(curve.starts) if whole else curve.starts
-        ends = np.append(starts[1:] - 1 if whole else np.nextafter(starts[1:], -np.inf), high)
-        filled, leads = starts <= ends, query.requirement.lead(stages.finish(curve.values))
+    def __init__(self, query: Query, point: Array, column: int) -> None:
+        self._query, self._point, self._column, self.value = query, point, column, point[column]
+        self.whole, (low, high) = query.by_column("integer")[column], query.box[:, column]
+        self.low, self.high = (
+            (np.ceil(low), np.floor(high)) if self.whole else (min(low, self.value), max(high, self.value))
+        )
+        stages, readers = query.stages, query.stages.readers(column)
+        self.curve, ends = None, stages.inputs(self.points(np.array([self.low, self.high])))
+        if len(readers) == 1 and stages.copies[readers[0]] == column:
+            self.curve = stages.body.trace(ends[:1], ends[1:], readers[0])
+
+    def points(self, values: Array) -> Array:
+        points = np.tile(self._point, (len(values), 1))
+        points[:, self._column] = values
+        return points
+
+    def plain(self, low: float, high: float) -> tuple[Any, Any]:
+        return (int(low), int(high)) if self.whole else (float(low), float(high))
+
+    def exact(self, curve: Curve) -> tuple[Any, Any]:
+        query, starts = self._query, np.ceil(curve.starts) if self.whole else curve.starts
+        ends = np.append(starts[1:] - 1 if self.whole else np.nextafter(starts[1:], -np.inf), self.high)
+        filled, leads = starts <= ends, query.requirement.lead(query.stages.finish(curve.values))
         starts, ends, leads = starts[filled], ends[filled], leads[filled]
         met, close = leads > 0, np.abs(leads) <= query.doubt
         if close.any():
-            met[close] = meets(starts[close])
-        first, last = _stretch(met, int(np.searchsorted(starts, value, "right")) - 1)
-        return np.array([starts[first], ends[last]])
+            met[close] = query.meets(self.points(starts[close]))
+        first, last = _stretch(met, int(np.searchsorted(starts, self.value, "right")) - 1)
+        return self.plain(starts[first], ends[last])
 
-    values = np.append(value + _SHARES * (low - value), value + _SHARES * (high - value))
-    values = values if curve is None else np.append(values, curve.starts)
-    for _ in range(_ROUNDS + 1):
-        values = np.clip(values, low, high)
-        values = np.unique(np.append(np.floor(values), np.ceil(values)) if whole else values)
-        first, last = _stretch(meets(values), int(np.searchsorted(values, value)))
-        gaps = values[[max(first - 1, 0), first]], values[[last, min(last + 1, len(values) - 1)]]
-        ends = values[[first, last]]
-        if all(gap[1] - gap[0] <= whole for gap in gaps):
-            break
-        values = np.concatenate([[value], *(np.linspace(gap[0], gap[1], _POINTS) for gap in gaps)])
+    def grid(self, values: Array) -> Array:
+        values = np.clip(np.append(values, self.value), self.low, self.high)
+        return np.unique(np.append(np.floor(values), np.ceil(values)) if self.whole else values)
+
+
+def _searched(query: Query, lines: list[_Line]) -> list[tuple[Any, Any]]:
+    """On a grid, with a curve's kinks if there is one, and then between the last value that holds and the next."""
+    grids, ends = [], []
+    for line in lines:
+        values = line.value + np.outer([line.low - line.value, line.high - line.value], _SHARES).ravel()
+        grids.append(line.grid(values if line.curve is None else np.append(values, line.curve.starts)))
+    for _ in range(1 + (_DEAR_ROUNDS if query.stages.obstacles else _ROUNDS) if lines else 0):
+        met = query.meets(np.vstack([line.points(grid) for line, grid in zip(lines, grids, strict=True)]), clearly=True)
+        ends = []
+        for k, own in enumerate(np.split(met, np.cumsum(list(map(len, grids)))[:-1])):
+            line, grid = lines[k], grids[k]
+            first, last = _stretch(own, int(np.searchsorted(grid, line.value)))
+            ends.append(line.plain(grid[first], grid[last]))
+            outer = grid[[max(first - 1, 0), min(last + 1, len(grid) - 1)]]
+            grids[k] = line.grid(np.linspace(grid[[first, last]], outer, _POINTS).ravel())
     return ends

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, RealisticError
+from ..features import BLANK
 from ..numerics import Array
 from .attributes import Attribute
 from .population import Population
@@ -47,7 +48,13 @@ class Row:
         for attribute, columns in population.parts(point):
             if attribute.integer and columns[0] % 1:
                 raise RowError(f"{attribute.name!r} holds whole numbers, but the row has {columns[0]}.")
-        return cls(population, values, held, population.in_dtypes(point), holding(population.view, held, "model"))
+        view, domain = holding(population.view, held, "model"), population.predictor.domain
+        if domain is not None:
+            (columns,) = view(point[None])
+            outside = (columns > BLANK) & ((columns < domain.lower) | (columns > domain.upper))
+            for name in (view.sources[j] for j in view.features.owners[outside]):
+                raise RowError(f"{name!r} is {values[name]} in the row, where the model is not defined.")
+        return cls(population, values, held, population.in_dtypes(point), view)
 
     @cached_property
     def attributes(self) -> tuple[Attribute, ...]:

@@ -10,7 +10,8 @@ from scipy import sparse
 from ..numerics import Array
 from ..predictors.affine import Affine
 from ..predictors.function import Function
-from ..predictors.stages import Chain
+from ..predictors.opaque import Opaque
+from ..predictors.stages import Chain, Stack
 from .views import View
 
 
@@ -24,13 +25,20 @@ class Stages:
     after: list[Function]
 
     @classmethod
-    def of(cls, view: View, function: Function) -> "Stages":
-        matrix, offset, parts = view.matrix, view.offset, _flattened(function)
-        while len(parts) > 1 and isinstance(first := parts[0], Affine):
-            matrix, offset, parts = matrix @ first.matrix.T, first.predict(offset[None])[0], parts[1:]
+    def of(cls, view: View, function: Function, point: Array, fixed: Array) -> "Stages":
+        """The `fixed` columns keep the point's values, so that any step on them alone is a constant."""
+        matrix = sparse.csr_array(sparse.diags_array(~fixed * 1.0) @ view.matrix)
+        offset, parts = view(point[None] * fixed)[0], _flattened(function)
+        while len(parts) > 1 and (linear := _linear(parts[0], matrix, offset)):
+            (matrix, offset), parts = linear, parts[1:]
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.eliminate_zeros()
         return cls(matrix, offset, parts[0], parts[1:])
+
+    @property
+    def obstacles(self) -> list[str]:
+        """The stages of which only values are known."""
+        return [str(stage.obstacle) for stage in (self.body, *self.after) if isinstance(stage, Opaque)]
 
     def inputs(self, points: Array) -> Array:
         return np.ascontiguousarray(points @ self.matrix + self.offset)
@@ -56,3 +64,18 @@ def _flattened(function: Function) -> list[Function]:
     return (
         [stage for part in function.parts for stage in _flattened(part)] if isinstance(function, Chain) else [function]
     )
+
+
+def _linear(function: Function, matrix: Any, offset: Array) -> tuple[Any, Array] | None:
+    """The function of `points @ matrix + offset` in the same form, if it has that form."""
+    if isinstance(function, Affine):
+        return matrix @ function.matrix.T, function.predict(offset[None])[0]
+    if isinstance(function, Chain):
+        start: tuple[Any, Array] | None = matrix, offset
+        return reduce(lambda linear, stage: linear and _linear(stage, *linear), function.parts, start)
+    if not matrix.count_nonzero():
+        return sparse.csr_array((matrix.shape[0], function.n_outputs)), function.predict(offset[None])[0]
+    if isinstance(function, Stack) and all(parts := [_linear(part, matrix, offset) for part in function.parts]):
+        matrices, offsets = zip(*filter(None, parts), strict=True)
+        return sparse.hstack(matrices, format="csr"), np.concatenate(offsets)
+    return None

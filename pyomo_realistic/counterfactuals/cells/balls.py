@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from ...geometry import norms
 from ...geometry.unions import Pieces
 from ...numerics import BALL_SLACK, SLACK, SOLVER_SLACK, TINY, Array
+from ..axes import Axes
 from ..realism import Realistic
-from .axes import Axes
 
 #: Pairs of a box and a ball that are screened at once.
 _MOST_PAIRS = 500_000

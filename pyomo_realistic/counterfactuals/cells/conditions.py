@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from ...numerics import Array
+from ..axes import Axes
 from ..query import Query
-from .axes import Axes
 from .balls import Balls
 from .nodes import Cuts, Nodes
 from .spacing import Spacing

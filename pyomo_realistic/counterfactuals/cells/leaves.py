@@ -9,9 +9,9 @@ from ...features import BLANK
 from ...numerics import Array
 from ...predictors.affine import Affine
 from ...predictors.trees import TreeEnsemble
+from ..axes import Axes
 from ..query import Query
 from ..scenarios import thresholds_in
-from .axes import Axes
 
 #: Beyond so many numbers in the tables of the leaves, the general search takes over.
 _MOST_ENTRIES = 4e7

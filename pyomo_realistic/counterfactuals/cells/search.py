@@ -6,12 +6,12 @@ from ...clock import OutOfTime, check_time
 from ...numerics import ROUNDING, SLACK, TIE, TINY, Array
 from ...search import unfinished
 from ...solvers import Result, Status
+from ..axes import Axes
+from ..finishing import finished
 from ..query import Query
 from ..scenarios import points_in
-from .axes import Axes
 from .conditions import Conditions
 from .cuts import cuts_among, joined
-from .finishing import finished
 from .leaves import Forest, Leaves, TooLarge
 from .nodes import Assessment, Cuts, Nodes
 

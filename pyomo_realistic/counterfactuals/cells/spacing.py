@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from ...numerics import ROUNDING, SOLVER_SLACK, TINY, Array
+from ..axes import Axes
 from ..query import Query
-from .axes import Axes
 
 #: Beyond so many earlier answers, only single ones and all of them are averaged.
 _MOST_COMBINED = 4

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...numerics import FLOAT32_STEP, SLACK, Array
-from ..query import Query
-from ..scenarios import points_in
+from ..numerics import FLOAT32_STEP, SLACK, Array
+from .query import Query
+from .scenarios import points_in
 
 #: How far a real number keeps from a threshold, in float32 steps, in the order in which they are tried.
 _MARGINS = np.array([1, 0.01, 0, 4, 16])
@@ -29,10 +29,7 @@ def finished(query: Query, point: Array, gap: float) -> Array:
 
 
 def _valid(query: Query, points: Array) -> Array:
-    valid = np.asarray(query.meets(points_in(query, points)).reshape(-1, len(points)).all(axis=0))
-    for earlier in query.earlier:
-        valid &= query.population.distance(earlier).predict(points)[:, 0] >= query.diversity
-    return valid & query.realistic.holds(points) if query.realistic else valid
+    return query.meets(points_in(query, points)).reshape(-1, len(points)).all(axis=0) & query.allows(points)
 
 
 def _tidied(query: Query, point: Array) -> Array:

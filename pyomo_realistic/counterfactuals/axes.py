@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...numerics import Array
-from ..query import Query
+from ..numerics import Array
+from .query import Query
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,152 @@
+"""A near point for a model that is known through its values alone, in a few calls: each call of such a model is dear.
+
+The first batch has moves of one feature, and the way to the nearest valid rows. Each later one has variations of the
+best points so far. A point that is no nearer than the answer is never sent to the model.
+"""
+
+import numpy as np
+
+from ..clock import OutOfTime, check_time
+from ..numerics import SLACK, TINY, Array
+from ..search import unfinished
+from ..solvers import Result, Status
+from .axes import Axes
+from .query import Query
+from .scenarios import points_in
+
+#: Shares of the way to a bound at which one number is tried, and of the way to a real row.
+_RAYS, _WAYS = np.geomspace(0.004, 1, 7), np.array([0.3, 0.55, 0.8, 1])
+#: The real rows that are tried, the points in a later batch, and the valid and the failing points that are varied.
+_ROWS, _BATCH, _ELITE = 20, 128, 6
+#: The least and the most batches. In between, the search ends after two that together gain less than this share.
+_LEAST_ROUNDS, _MOST_ROUNDS, _LEAST_GAIN = 5, 24, 0.03
+#: A space of at most so many points is left to the general search, which can try them all.
+_FEW_POINTS = 50_000
+
+
+def nearest_blindly(query: Query) -> Result | None:
+    """None where the general search does better, or where this one finds nothing."""
+    if (
+        not query.stages.obstacles
+        or query.constraints is not None
+        or (query.realistic and query.realistic.region.n_targets)
+    ):
+        return None
+    with np.errstate(all="ignore"):
+        axes = Axes(query)
+        sizes = (axes.ends[: axes.count] + axes.ends[axes.count :]) / axes.strides[: axes.count] + 1
+        if axes.is_empty or not sizes.prod() > _FEW_POINTS:
+            return None
+        search, ending = _Search(query, axes), Status.STOPPED
+        try:
+            search.run()
+        except OutOfTime:
+            ending = Status.OUT_OF_TIME
+    if not search.valid.any():
+        return None
+    point = axes.points(search.places[search.valid][[search.costs[search.valid].argmin()]])[0]
+    distance = float(query.distance.predict(point[None])[0, 0])
+    if not distance:
+        return Result(Status.OPTIMAL, point, 0.0, value=0.0, message="The row meets the target as it is.")
+    result = unfinished(ending, point, -distance, 0.0)
+    reason = f"No proof is possible, because only the values of {' and '.join(query.stages.obstacles)} are known."
+    return Result(result.status, point, 0.0, value=-distance, message=f"{result.message} {reason}")
+
+
+class _Search:
+    """`places` are all that were tried. Ties in their cost, as under the l0 distance, go by the l1 distance."""
+
+    def __init__(self, query: Query, axes: Axes) -> None:
+        self.query, self.axes, self._rng = query, axes, np.random.default_rng(0)
+        self.places, self.costs = np.empty((0, axes.count)), np.empty(0)
+        self.leads, self.valid = np.empty(0), np.empty(0, dtype=bool)
+        self._lower, self._upper = -axes.ends[axes.count :], axes.ends[: axes.count]
+        self._spans = np.maximum(self._upper - self._lower, TINY)
+        self._is_level = np.arange(axes.count) >= axes.numbers
+
+    @property
+    def best(self) -> float:
+        return float(self.costs.min(where=self.valid, initial=np.inf))
+
+    def run(self) -> None:
+        self._try(np.vstack([self.axes.start, self._rays(), self._towards_rows()]), None)
+        history = [self.best]
+        while len(history) < _MOST_ROUNDS and self.best > 0:
+            if len(history) >= _LEAST_ROUNDS and not history[-1] < history[-3] * (1 - _LEAST_GAIN):
+                return
+            check_time()
+            self._try(self._variations(), _BATCH)
+            history.append(self.best)
+
+    def _try(self, places: Array, most: int | None) -> None:
+        query, axes, each = self.query, self.axes, np.arange(self.axes.count)
+        places = np.clip(places, self._lower, self._upper)
+        signs = np.where(places < axes.start, -1.0, 1.0)
+        places = signs * axes.at_least(each + axes.count * (signs < 0), signs * places)
+        first = np.unique(np.vstack([self.places, places]), axis=0, return_index=True)[1] - len(self.places)
+        places = places[np.sort(first[first >= 0])]
+        sizes = np.where(self._is_level, places != axes.start, np.abs(places - axes.start) / self._spans)
+        costs = axes.total(places) + SLACK * (axes.norm not in (1, 2)) * sizes.sum(axis=1)
+        kept = costs < self.best
+        if query.max_changes is not None:
+            kept &= axes.changes(each, places).sum(axis=1) <= query.max_changes
+        kept[kept] = query.allows(axes.points(places[kept]))
+        places, costs = places[kept][:most], costs[kept][:most]
+        if len(places):
+            met, leads = query.judged(points_in(query, axes.points(places)), clearly=True)
+            met, leads = met.reshape(-1, len(places)).all(axis=0), leads.reshape(-1, len(places)).min(axis=0)
+            self.places, self.costs = np.vstack([self.places, places]), np.append(self.costs, costs)
+            self.leads, self.valid = np.append(self.leads, np.fmax(leads, -np.inf)), np.append(self.valid, met)
+
+    def _rays(self) -> Array:
+        start, moves = self.axes.start, []
+        for axis, (low, high) in enumerate(zip(self._lower, self._upper, strict=True)):
+            ways = np.outer([low - start[axis], high - start[axis]], _RAYS).ravel()
+            values = np.arange(high + 1) if self._is_level[axis] else start[axis] + ways
+            moves.append(np.where(np.arange(len(start)) == axis, values[:, None], start))
+        return np.vstack(moves)
+
+    def _towards_rows(self) -> Array:
+        """Each row with its own categories, and with the query's."""
+        query, axes, population = self.query, self.axes, self.query.population
+        rows = population.rows[query.requirement.lead(population.scores) > 0]
+        rows = np.where(np.isnan(rows), query.point, rows)
+        rows = rows[np.argsort(query.distance.predict(rows)[:, 0], kind="stable")[:_ROWS]]
+        ranks = [(rows[:, levels.columns] @ (2 * levels.values - 1).T).argmax(axis=1) for levels in axes.levels]
+        places = np.column_stack([rows[:, axes.columns], *ranks])
+        ways = [np.where(self._is_level, axes.start, axes.start + way * (places - axes.start)) for way in _WAYS]
+        return np.vstack([places, *ways])
+
+    def _variations(self) -> Array:
+        """Of valid points with different changed features, and of the failing ones that gain most for their cost."""
+        axes, rng, count = self.axes, self._rng, 6 * _BATCH
+        valid = np.flatnonzero(self.valid)[np.argsort(self.costs[self.valid], kind="stable")]
+        first = np.unique(np.sign(self.places[valid] - axes.start), axis=0, return_index=True)[1]
+        valid = valid[np.sort(first)[:_ELITE]]
+        gains = (self.leads - np.median(self.leads[:1])) / (self.costs + min(self.best, 1) / 4 + TINY)
+        gains[self.valid | (self.costs >= self.best) | ~(gains > 0)] = -np.inf
+        failing = np.argsort(-gains, kind="stable")[: min(_ELITE, np.isfinite(gains).sum())]
+        parents = np.concatenate([np.repeat(valid[:1], _ELITE), valid, failing])
+        parents = self.places[parents] if len(parents) else axes.start[None]
+        steps, others = parents[rng.integers(len(parents), size=(2, count))] - axes.start
+        kind, draws = rng.random((count, 1)), rng.random(steps.shape)
+
+        # One changed feature shrinks or goes back. Or another parent's changes, or a new one, join in.
+        one = draws * (steps != 0) == np.maximum((draws * (steps != 0)).max(axis=1, keepdims=True), TINY)
+        kept = np.where(self._is_level, 0, np.maximum(1 - 1.6 * rng.random((count, 1)) ** 2, 0))
+        steps = np.where(one & (kind < 0.45), steps * kept, steps)
+        mixed = np.where(self._is_level, np.where(draws < 0.5, steps, others), steps + draws * others)
+        steps = np.where((kind >= 0.45) & (kind < 0.6), mixed, steps)
+        new = (draws == draws.min(axis=1, keepdims=True)) & (kind >= 0.6) & (kind < 0.85)
+        size = (np.abs(steps) / self._spans * ~self._is_level).sum(axis=1, keepdims=True)
+        jumps = rng.standard_normal((count, 1)) * np.where(size > 0, size / 2, 0.1) * self._spans
+        steps = np.where(new, np.where(self._is_level, rng.random((count, 1)) * self._spans, steps + jumps), steps)
+
+        # Whatever costs too much is pulled in, most often to just below the answer's cost.
+        shares = 1 - 0.6 * rng.random(count) ** 2
+        if axes.norm and self.best < np.inf:
+            fixed = axes.total(axes.start + steps * self._is_level) * (axes.norm != np.inf)
+            numbers = axes.total(np.clip(axes.start + steps * ~self._is_level, self._lower, self._upper))
+            fitting = (np.maximum(self.best - fixed, 0) / (numbers + TINY)) ** (0.5 if axes.norm == 2 else 1)
+            shares = np.where((fitting <= 1) | (kind[:, 0] >= 0.45), np.minimum(fitting, 4) * shares, 1)
+        return axes.start + steps * np.where(self._is_level, 1, shares[:, None])
