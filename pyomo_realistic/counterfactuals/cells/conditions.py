@@ -3,7 +3,7 @@
 Each gives a bound on the cost of meeting it within a box, with only numbers moving, and a guess at where.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,6 +23,17 @@ class Condition(Protocol):
         """A bound on the cost that it adds to each place, and each number's move. `rooms` are for each direction."""
 
     def hold(self, points: Array) -> Array: ...
+
+
+class Projection(NamedTuple):
+    """For each box: a bound on the cost of a place that meets the conditions, and a guess at that place.
+
+    It is `urgent` where the region takes most of the spare cost, so a step towards it tightens the trees' bound too.
+    """
+
+    bounds: Array
+    guesses: Array
+    urgent: Array
 
 
 class Conditions:
@@ -70,32 +81,26 @@ class Conditions:
         added = axes.costs(on, ranks + 1) - axes.costs(on, ranks)
         return (ranks < nodes.ends[chosen][:, on]) & (nodes.costs[chosen, None] + added < limit)
 
-    def project(self, nodes: Nodes, alive: Array, limit: float) -> tuple[Array, Array]:
-        """For each box, a bound on the cost of a place that meets the conditions, and a guess at it."""
-        axes, chosen = self._axes, np.flatnonzero(alive)
-        self._unsettled = np.zeros(len(nodes), dtype=bool)
+    def project(self, nodes: Nodes, alive: Array, limit: float) -> Projection:
+        axes, chosen, urgent = self._axes, np.flatnonzero(alive), np.zeros(len(nodes), dtype=bool)
         if not self._each or not len(chosen):
-            return nodes.costs, nodes.places
+            return Projection(nodes.costs, nodes.places, urgent)
         rooms, spare = self._rooms(nodes, chosen, limit), limit - nodes.costs[chosen]
         added, moves = np.zeros(len(chosen)), np.zeros((len(chosen), axes.numbers))
+        unsettled = self._open_levels(nodes, chosen, limit).any(axis=1)
         for each in self._each:
             own, steps = each.project(nodes.places[chosen], rooms, spare)
             moves[own > added], added = steps[own > added], np.maximum(added, own)
+            if each is self._balls:
+                urgent[chosen] = np.where(unsettled, own > 0, 2 * own > spare)
         bounds, guesses = nodes.costs.copy(), nodes.places.copy()
         # Another level may meet them at less, so such a box has no bound until its level is settled.
-        self._unsettled[chosen] = (added > 0) & self._open_levels(nodes, chosen, limit).any(axis=1)
-        bounds[chosen] += np.where(self._unsettled[chosen], 0, added)
+        bounds[chosen] += np.where(unsettled, 0, added)
         directions, signs = np.arange(axes.numbers) + axes.count * (moves < 0), np.where(moves < 0, -1, 1)
         wanted = signs * (guesses[chosen, : axes.numbers] + moves)
         ends = np.take_along_axis(nodes.ends[chosen], directions, axis=1)
         guesses[chosen, : axes.numbers] = signs * np.minimum(axes.at_least(directions, wanted), ends)
-        return bounds, guesses
-
-    def urgent(self, nodes: Nodes, bounds: Array, limit: float) -> Array:
-        """Where the conditions take most of the spare cost, a step towards them does most for the trees' bound too."""
-        if not self._each:
-            return np.zeros(len(nodes), dtype=bool)
-        return self._unsettled | (2 * (bounds - nodes.costs) > limit - nodes.costs)
+        return Projection(bounds, guesses, urgent)
 
     def cuts(
         self, nodes: Nodes, chosen: Array, guesses: Array, valid: Array, limit: float, gap: float

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics import Array
+from .budgets import Budgets
 from .leaves import Leaves
 
 
@@ -23,7 +24,7 @@ class Nodes:
     shape (boxes, scenarios, inequalities).
 
     A *pair* is a box and a leaf, in the order of both: `sizes` counts each box's. The nearest place that they share
-    costs `totals`, differs from the box's on `misses` axes, and changes `changes` features if those are counted.
+    costs `totals`, differs from the box's on `misses` axes, and has one of `uses` for each budget.
     """
 
     places: Array
@@ -34,14 +35,14 @@ class Nodes:
     leaves: Array
     totals: Array
     misses: Array
-    changes: Array | None
+    uses: list[Array]
 
     @classmethod
-    def root(cls, leaves: Leaves, base: Array, most_changes: int | None) -> "Nodes":
+    def root(cls, leaves: Leaves, base: Array, budgets: Budgets) -> "Nodes":
         axes, each = leaves.axes, np.arange(len(leaves.groups))
         nearest, start = leaves.places(each, np.tile(axes.start, (len(each), 1))), axes.start[None]
-        changes = None if most_changes is None else axes.changes(np.arange(axes.count), nearest).sum(axis=1)
-        pairs = each, axes.total(nearest), (nearest != start).sum(axis=1).astype(np.int16), changes
+        uses = [use.sum(axis=1) for use in budgets.uses(np.arange(axes.count), nearest)]
+        pairs = each, axes.total(nearest), (nearest != start).sum(axis=1).astype(np.int16), uses
         return cls(start, axes.ends[None], axes.total(start), base[None], np.array([len(each)]), *pairs)
 
     def __len__(self) -> int:
@@ -59,15 +60,14 @@ class Nodes:
         boxes = (part[chosen] for part in (self.places, self.ends, self.costs, self.base, self.sizes))
         return Nodes(*boxes, *self._pairs(self.pairs_of(chosen)))  # type: ignore[call-arg]
 
-    def _pairs(self, at: Array) -> tuple[Array, Array, Array, Array | None]:
-        changes = None if self.changes is None else self.changes.take(at)
-        return self.leaves.take(at), self.totals.take(at), self.misses.take(at), changes
+    def _pairs(self, at: Array) -> tuple[Array, Array, Array, list[Array]]:
+        return self.leaves.take(at), self.totals.take(at), self.misses.take(at), [use.take(at) for use in self.uses]
 
-    def within(self, cutoff: float, most_changes: int | None) -> "Nodes":
-        """Without the pairs that cost or change too much, and the boxes whose own place does."""
+    def within(self, cutoff: float, budgets: Budgets) -> "Nodes":
+        """Without the pairs that cost or use too much, and the boxes whose own place does."""
         kept = self.totals < cutoff
-        if self.changes is not None:
-            kept &= self.changes <= most_changes
+        for use, limit in zip(self.uses, budgets.limits(cutoff), strict=True):
+            kept &= use <= limit
         if kept.all() and (self.costs < cutoff).all():
             return self
         owners, alive = self.owners, self.costs < cutoff
@@ -76,7 +76,7 @@ class Nodes:
         boxes = (part[alive] for part in (self.places, self.ends, self.costs, self.base))
         return Nodes(*boxes, np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at))  # type: ignore[call-arg]
 
-    def split(self, cuts: Cuts, leaves: Leaves, base: Array, varies: Array, cutoff: float) -> "Nodes":
+    def split(self, cuts: Cuts, leaves: Leaves, budgets: Budgets, base: Array, varies: Array, cutoff: float) -> "Nodes":
         """Both sides of each cut, the far ones first. They keep the pairs in `varies`: `base` counts the others."""
         axes, (chosen, directions, firsts) = leaves.axes, cuts
         count, each = len(chosen), np.arange(len(chosen))
@@ -104,8 +104,9 @@ class Nodes:
 
         pairs = self._pairs(np.append(far_at.take(kept), at.take(near)))
         pairs[1][: len(kept)], pairs[2][: len(kept)] = totals.take(kept), misses.take(kept)
-        if pairs[3] is not None:
-            pairs[3][: len(kept)] += (axes.changes(on, new) - axes.changes(on, old)).take(kept)
+        on, old, new = on.take(kept), old.take(kept), new.take(kept)
+        for use, before, after in zip(pairs[3], budgets.uses(on, old), budgets.uses(on, new), strict=True):
+            use[: len(kept)] += after - before
         sizes = [np.bincount(owner.take(side), minlength=count) for side in (far.take(kept), near)]
         return Nodes(places, ends, axes.total(places), np.tile(base[chosen], (2, 1, 1)), np.concatenate(sizes), *pairs)
 

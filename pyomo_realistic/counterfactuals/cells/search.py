@@ -10,6 +10,7 @@ from ..axes import Axes
 from ..finishing import finished
 from ..query import Query
 from ..scenarios import points_in
+from .budgets import Budgets
 from .conditions import Conditions
 from .cuts import cuts_among, joined
 from .leaves import Forest, Leaves, TooLarge
@@ -65,7 +66,7 @@ class _Search:
         corners = np.array([axes.ends[: axes.count], -axes.ends[axes.count :]])
         self._farthest = float(axes.combine.reduce(axes.costs(np.arange(axes.count), corners).max(axis=0)))
         self._smallest = max(self._grown(self._farthest, _LEAST_SHARE), TINY**0.5)
-        self._shortfall = self._doubt
+        self._shortfall, self._budgets = self._doubt, Budgets(query, axes)
         self._leaves: Leaves | None = None
 
     def run(self) -> Result:
@@ -106,7 +107,8 @@ class _Search:
             radius = max(self._grown(self.bound, _GROWTH), self._smallest)
             if self.place is not None:
                 rehearsal = self._grown(self.cutoff, _REHEARSAL)
-                radius = rehearsal if self._grown(self.bound, _FIRST_GROWTH) < rehearsal else self.cutoff
+                pays = self._grown(self.bound, _FIRST_GROWTH) < rehearsal and not self.query.earlier
+                radius = rehearsal if pays else self.cutoff
             self._explore(radius, None)
 
     def _root(self, radius: float) -> Nodes:
@@ -116,7 +118,7 @@ class _Search:
                 self._grown(self._farthest, _FIRST_SHARE),
             )
             self._leaves = self.forest.within(limit)
-            self._whole = Nodes.root(self._leaves, self._base, self.query.max_changes)
+            self._whole = Nodes.root(self._leaves, self._base, self._budgets)
             self._least = self._least_cost(self._whole, self._leaves)
         return self._whole
 
@@ -146,7 +148,7 @@ class _Search:
         stack, self._radius = [root], radius
         while stack and self.bound < self.cutoff:
             check_time()
-            nodes = stack.pop().within(self._limit_now, self.query.max_changes)
+            nodes = stack.pop().within(self._limit_now, self._budgets)
             if not len(nodes):
                 continue
             children, whole = self._step(nodes, beam)
@@ -171,7 +173,7 @@ class _Search:
         assert leaves is not None
         seen = Assessment(nodes, leaves)
         alive, valid = self._may_hold(seen.best), self._may_hold(seen.leads)
-        bounds, guesses = conditions.project(nodes, alive, self._limit_now)
+        bounds, guesses, urgent = conditions.project(nodes, alive, self._limit_now)
         alive &= bounds < self._limit_now
         costs, leads, holding = self.axes.total(guesses), seen.leads.copy(), np.empty(0, dtype=int)
         tried = alive & valid & (costs < self._limit_now)
@@ -191,7 +193,7 @@ class _Search:
         elif len(nodes) == 1 and nodes.costs[0] == self._whole.costs[0]:
             self._shortfall = max(float((self._floors - seen.leads).max()), self._doubt)
 
-        spatial = alive & ~refused & (valid | conditions.urgent(nodes, bounds, limit))
+        spatial = alive & ~refused & (valid | urgent)
         parts = [
             cuts_among(nodes, leaves, *seen.best_pairs(alive & ~valid & ~spatial, self._floors - seen.leads), limit)
         ]
@@ -205,7 +207,7 @@ class _Search:
         # A box that rounding leaves without a cut is given up, unless it is one cell that the model turned down.
         alive[cuts.nodes] = False
         self.dropped = bounds[alive & ~refused & ~spatial].min(initial=self.dropped)
-        return nodes.split(cuts, leaves, seen.base, seen.varies, limit), whole
+        return nodes.split(cuts, leaves, self._budgets, seen.base, seen.varies, limit), whole
 
     def _cuts_around(self, nodes: Nodes, seen: Assessment, refused: Array, holding: Array) -> Cuts:
         """Part a refused guess from its box's place, or else that place's cell from another."""
