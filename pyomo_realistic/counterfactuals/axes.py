@@ -94,11 +94,9 @@ class Axes:
         return self._with_levels((values != self.centre.take(axes)) * 1.0, self._changes, axes, values)
 
     def _with_levels(self, results: Array, table: Array, axes: Array, values: Array) -> Array:
-        if self.levels:
-            at = np.nonzero(np.broadcast_to(axes >= self.numbers, values.shape))
-            results[at] = table.take(
-                self.offsets.take(np.broadcast_to(axes, values.shape)[at]) + values[at].astype(int), mode="clip"
-            )
+        if self.levels and (is_level := axes >= self.numbers).any():
+            ranks = (self.offsets.take(axes) + values * is_level).astype(int)
+            return np.where(is_level, table.take(ranks, mode="clip"), results)
         return results
 
     def total(self, places: Array) -> Array:

@@ -94,7 +94,7 @@ class _Search:
         places, costs = places[kept][:most], costs[kept][:most]
         if len(places):
             met, leads = query.judged(points_in(query, axes.points(places)), clearly=True)
-            met, leads = met.reshape(-1, len(places)).all(axis=0), leads.reshape(-1, len(places)).min(axis=0)
+            met, leads = met.reshape(-1, len(places)).min(axis=0), leads.reshape(-1, len(places)).min(axis=0)
             self.places, self.costs = np.vstack([self.places, places]), np.append(self.costs, costs)
             self.leads, self.valid = np.append(self.leads, np.fmax(leads, -np.inf)), np.append(self.valid, met)
 
@@ -141,6 +141,9 @@ class _Search:
         size = (np.abs(steps) / self._spans * ~self._is_level).sum(axis=1, keepdims=True)
         jumps = rng.standard_normal((count, 1)) * np.where(size > 0, size / 2, 0.1) * self._spans
         steps = np.where(new, np.where(self._is_level, rng.random((count, 1)) * self._spans, steps + jumps), steps)
+        if axes.norm == np.inf:  # The best points are the corners of its balls.
+            corners = np.sign(np.where(draws < 0.8, steps, others)) / np.where(axes.rates > 0, axes.rates, np.inf)
+            steps = np.where((kind >= 0.75) & (axes.rates > 0), corners * min(self.best, 1), steps)
 
         # Whatever costs too much is pulled in, most often to just below the answer's cost.
         shares = 1 - 0.6 * rng.random(count) ** 2

@@ -1,7 +1,7 @@
 """Everything that an answer must meet."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,8 @@ class Query:
     diversity: float
     earlier: tuple[Array, ...] = ()
     scenarios: tuple[Array, ...] = ()
+    #: What one search leaves for the next. The variants of a query share it.
+    memory: dict[str, Any] = field(default_factory=dict)
 
     @property
     def point(self) -> Array:
@@ -80,13 +82,11 @@ class Query:
         several = predictor.probability == "logits" and len(predictor.classes or ()) > 2
         return several and isinstance(requirement, IsClass) and requirement.probability is not None
 
-    def by_column(self, field: str) -> Array:
+    def by_column(self, name: str) -> Array:
         """One field of the attributes, for each encoded column."""
-        if field not in self._fields:
-            self._fields[field] = np.array([getattr(a, field) for a in self.attributes])[
-                self.population.features.owners
-            ]
-        return self._fields[field]
+        if name not in self._fields:
+            self._fields[name] = np.array([getattr(a, name) for a in self.attributes])[self.population.features.owners]
+        return self._fields[name]
 
     @cached_property
     def _fields(self) -> dict[str, Array]:

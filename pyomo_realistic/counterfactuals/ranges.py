@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import Array
 from ..predictors.function import Curve
+from ..predictors.trees import TreeEnsemble
+from ..predictors.trees.descent import reach
 from .query import Query
 
 #: Without the model's exact curve: the points on each side of the answer, as shares of the way to the bound.
 _SHARES = np.unique(np.append(np.geomspace(1e-4, 1, 12), np.linspace(0, 1, 21)))
 #: An end is narrowed down so many times, and where each call of the model is dear; by so many points each time.
 _ROUNDS, _DEAR_ROUNDS, _POINTS = 4, 1, 24
+#: Tracing passes over every node, so a larger ensemble is first cut down to what the line reaches.
+_MANY_NODES = 100_000
 
 
 def ranges_of(query: Query, point: Array) -> dict[Any, tuple[Any, Any]]:
@@ -59,7 +64,9 @@ class _Line:
         stages, readers = query.stages, query.stages.readers(column)
         self.curve, ends = None, stages.inputs(self.points(np.array([self.low, self.high])))
         if len(readers) == 1 and stages.copies[readers[0]] == column:
-            self.curve = stages.body.trace(ends[:1], ends[1:], readers[0])
+            body = stages.body
+            body = _pruned(body, ends) if isinstance(body, TreeEnsemble) and len(body.column) > _MANY_NODES else body
+            self.curve = body.trace(ends[:1], ends[1:], readers[0])
 
     def points(self, values: Array) -> Array:
         points = np.tile(self._point, (len(values), 1))
@@ -87,7 +94,8 @@ class _Line:
 
 def _searched(query: Query, lines: list[_Line]) -> list[tuple[Any, Any]]:
     """On a grid, with a curve's kinks if there is one, and then between the last value that holds and the next."""
-    grids, ends = [], []
+    grids: list[Array] = []
+    ends: list[tuple[Any, Any]] = []
     for line in lines:
         values = line.value + np.outer([line.low - line.value, line.high - line.value], _SHARES).ravel()
         grids.append(line.grid(values if line.curve is None else np.append(values, line.curve.starts)))
@@ -101,3 +109,17 @@ def _searched(query: Query, lines: list[_Line]) -> list[tuple[Any, Any]]:
             outer = grid[[max(first - 1, 0), min(last + 1, len(grid) - 1)]]
             grids[k] = line.grid(np.linspace(grid[[first, last]], outer, _POINTS).ravel())
     return ends
+
+
+def _pruned(trees: TreeEnsemble, box: Array) -> TreeEnsemble:
+    """The same function within a box, with only the splits that the box straddles."""
+    levels = list(reach(trees.nodes, Neighbourhoods.box(box[:1], box[1:])))
+    kept = np.concatenate([level.node[level.straddles | trees.nodes.is_leaf[level.node]] for level in levels])
+    places = np.full(len(trees.column), -1)
+    places[kept] = np.arange(len(kept))
+    for level in reversed(levels):
+        passed = level.node[places[level.node] < 0]
+        places[passed] = places[trees.nodes.children[passed]].max(axis=1)
+    own: dict[str, Any] = {name: getattr(trees, name)[kept] for name in ("column", "threshold", "value", "blank_left")}
+    own["left"], own["right"] = places[trees.nodes.children[kept]].T
+    return TreeEnsemble(n_inputs=trees.n_inputs, base=trees.base, roots=places[trees.roots], **own)

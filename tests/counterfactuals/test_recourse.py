@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from pyomo_realistic import CounterfactualExplainer, LOFRegion, RealisticError, plots
-from pyomo_realistic.counterfactuals import failures, finding
+from pyomo_realistic.counterfactuals import failures, finding, ranges
 from pyomo_realistic.counterfactuals.wording import stretch
 from tests.support import cloud, fitted, linear, logistic
 
@@ -66,7 +66,8 @@ def test_a_spike_is_plain_to_see_and_tolerance_passes_it():
 
 
 @pytest.mark.parametrize("kind", ["network", "trees", "tanh"])
-def test_each_range_is_the_whole_stretch_that_holds(kind):
+def test_each_range_is_the_whole_stretch_that_holds(kind, monkeypatch):
+    monkeypatch.setattr(ranges, "_MANY_NODES", 0)
     X, model = np.vstack([cloud()[0], [0, 0], [1, 1]]), fitted(kind)
     e = CounterfactualExplainer(model, X, norm=2).explain([0.7, 0.4], (1.7, 1.95))
     answer = e.counterfactuals.to_numpy()[0]

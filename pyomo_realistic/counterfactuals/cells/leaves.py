@@ -98,6 +98,16 @@ class Forest:
             owners[readers] = axis
         return cls(query, axes, owners) if len(owners) * axes.n_levels <= _MOST_ENTRIES else None
 
+    def covering(self, cost: float, limit: float) -> Leaves:
+        """At least the leaves below `cost`: those of the search for an earlier answer, or else all below `limit`."""
+        query = self._query
+        key = query.attributes, query.requirement, np.array(query.scenarios).tobytes()
+        known, leaves = query.memory.get("leaves", (None, None))
+        if known != key or leaves.beyond < cost:
+            leaves = self.within(limit)
+            query.memory["leaves"] = key, leaves
+        return leaves
+
     def within(self, limit: float) -> Leaves:
         """The leaves that cost less than `limit`. A split with one side out of reach does not bound a leaf."""
         trees, axes, copies = self._trees, self._axes, max(len(self._query.scenarios), 1)

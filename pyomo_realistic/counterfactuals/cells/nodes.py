@@ -57,8 +57,10 @@ class Nodes:
         return np.arange(sizes.sum()) + np.repeat(np.cumsum(self.sizes)[chosen] - np.cumsum(sizes), sizes)
 
     def take(self, chosen: Array) -> "Nodes":
-        boxes = (part[chosen] for part in (self.places, self.ends, self.costs, self.base, self.sizes))
-        return Nodes(*boxes, *self._pairs(self.pairs_of(chosen)))  # type: ignore[call-arg]
+        return Nodes(*self._boxes(chosen), self.sizes[chosen], *self._pairs(self.pairs_of(chosen)))
+
+    def _boxes(self, chosen: Array) -> tuple[Array, Array, Array, Array]:
+        return self.places[chosen], self.ends[chosen], self.costs[chosen], self.base[chosen]
 
     def _pairs(self, at: Array) -> tuple[Array, Array, Array, list[Array]]:
         return self.leaves.take(at), self.totals.take(at), self.misses.take(at), [use.take(at) for use in self.uses]
@@ -73,8 +75,7 @@ class Nodes:
         owners, alive = self.owners, self.costs < cutoff
         alive[owners[~kept & (self.misses == 0)]] = False
         at = np.flatnonzero(kept & alive.take(owners))
-        boxes = (part[alive] for part in (self.places, self.ends, self.costs, self.base))
-        return Nodes(*boxes, np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at))  # type: ignore[call-arg]
+        return Nodes(*self._boxes(alive), np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at))
 
     def split(self, cuts: Cuts, leaves: Leaves, budgets: Budgets, base: Array, varies: Array, cutoff: float) -> "Nodes":
         """Both sides of each cut, the far ones first. They keep the pairs in `varies`: `base` counts the others."""

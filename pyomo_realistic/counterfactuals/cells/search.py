@@ -21,7 +21,7 @@ _CUTOFF_SHARE = 0.5
 #: The boxes in a beam, and the pairs in a batch.
 _BEAM, _BATCH_PAIRS = 12, 40_000
 #: The first distance at which leaves are listed, as a share of the farthest, and how far ahead of the search they are.
-_FIRST_SHARE, _AHEAD = 1e-3, 2.0
+_FIRST_SHARE, _AHEAD = 2e-3, 1.6
 #: The least distance that is searched, as a share of the farthest.
 _LEAST_SHARE = 1e-6
 #: From one search to the next, the distance grows by these factors: in beams, and at most depth first.
@@ -54,7 +54,13 @@ class _Search:
     """No answer costs less than `bound`, but for those in boxes that were given up, which cost at least `dropped`."""
 
     def __init__(self, query: Query, axes: Axes, forest: Forest, conditions: Conditions, gap: float, least: float):
-        self.query, self.axes, self.forest, self.conditions, self.gap = query, axes, forest, conditions, gap
+        self.query, self.axes, self.forest, self.conditions, self.gap = (
+            query,
+            axes,
+            forest,
+            conditions,
+            min(max(gap, SLACK), 1),
+        )
         self.bound, self.dropped = max(float(axes.cost_of(least)), float(axes.total(axes.start))), np.inf
         self.place: Array | None = None
         self.cost = self.cutoff = self._radius = np.inf
@@ -84,7 +90,7 @@ class _Search:
         if point is None:
             return Result(Status.INFEASIBLE, bound=-np.inf) if bound == np.inf else unfinished(ending, bound=-bound)
         distance = float(self.query.distance.predict(point[None])[0, 0])
-        if distance * (1 - max(self.gap, ROUNDING)) > bound:
+        if distance * (1 - self.gap) > bound:
             return unfinished(ending, point, -distance, -bound)
         message = "The answer is verified, and the gap is closed."
         return Result(Status.OPTIMAL, point, -min(bound, distance), value=-distance, message=message)
@@ -113,11 +119,8 @@ class _Search:
 
     def _root(self, radius: float) -> Nodes:
         if self._leaves is None or self._leaves.beyond < min(radius, self.cutoff):
-            limit = max(
-                self._grown(radius, _AHEAD if self._leaves is not None or not self.bound else 1),
-                self._grown(self._farthest, _FIRST_SHARE),
-            )
-            self._leaves = self.forest.within(limit)
+            limit = max(self._grown(radius, _AHEAD), self._grown(self._farthest, _FIRST_SHARE))
+            self._leaves = self.forest.covering(min(radius, self.cutoff), limit)
             self._whole = Nodes.root(self._leaves, self._base, self._budgets)
             self._least = self._least_cost(self._whole, self._leaves)
         return self._whole
@@ -228,5 +231,5 @@ class _Search:
                 refused[k] = not self.query.meets(points_in(self.query, self.axes.points(guesses[[k]]))).all()
             if not refused[k]:
                 self.place, self.cost = guesses[k], float(costs[k])
-                self.cutoff = self._grown(self.cost, 1 - max(_CUTOFF_SHARE * self.gap, ROUNDING / 2))
+                self.cutoff = self._grown(self.cost, 1 - _CUTOFF_SHARE * self.gap)
                 return
