@@ -12,6 +12,7 @@ from scipy.optimize import LinearConstraint, milp
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -69,6 +70,7 @@ def model(kind, decisions):
         "tanh": MLPRegressor(hidden_layer_sizes=(5,), activation="tanh", **network),
         "trees": GradientBoostingRegressor(n_estimators=15, max_depth=3, learning_rate=0.3, random_state=0),
         "linear": LinearRegression(),
+        "neighbours": KNeighborsRegressor(),
     }[kind]
     categories = [name for name in X if name == "channel"]
     return make_pipeline(make_column_transformer((OneHotEncoder(), categories), remainder=StandardScaler()), last).fit(

@@ -14,7 +14,9 @@ from scipy import sparse
 
 from ..clock import on_time
 from ..numerics import ROUNDING, SLACK, Array
+from ..predictors.affine import Affine
 from ..predictors.formula import Formula
+from ..predictors.function import Function
 from ..programs.program import Constraints
 from .family import Family, Inputs, Stage, Within
 from .ordering import Ordering
@@ -68,7 +70,7 @@ class _Builder:
         relations = relations[:, relations[0] >= 0]
         part, source, pattern, position = relations[:, np.lexsort(relations[2::-1])]
         firsts, codes = np.searchsorted(part, np.arange(len(self.starts))), np.column_stack([source, pattern])
-        whole = np.add.reduceat(self.presolved.integer[self.owned] << self.slot[self.owned], self.starts[:-1]).tolist()
+        whole = _codes(np.where(self.presolved.integer, self.slot, -1)[self.owned], self.starts).tolist()
         members = defaultdict(list)
         for k, (start, stop) in enumerate(pairwise(firsts.tolist())):
             members[codes[start:stop].tobytes(), whole[k]].append(k)
@@ -83,8 +85,8 @@ class _Builder:
             slots = self.slot[table]
             moving = pd.DataFrame(slots[:, slots.max(axis=0) >= 0]).assign(never_empty=0)
             yield owner[table].max(axis=1), moving.groupby(list(moving)).ngroup().to_numpy()
-        masks = np.add.reduceat(1 << self.slot[matrix.indices], matrix.indptr[:-1])
-        yield owner[matrix.indices[matrix.indptr[:-1]]], 2 * masks + (lower == upper)
+        codes = _codes(self.slot[matrix.indices], matrix.indptr)
+        yield owner[matrix.indices[matrix.indptr[:-1]]], 2 * codes + (lower == upper)
 
     def family(self, members: Array, sources: Array, positions: Array) -> Family | None:
         root, local, is_local = self.presolved.root, self.parts.local, sources == len(self.tables)
@@ -94,7 +96,7 @@ class _Builder:
         rows, width = local.matrix[numbers.ravel()], variables.shape[1]
         factors = sparse.csr_array((rows.data, self.slot[rows.indices], rows.indptr), (numbers.size, width)).toarray()
         own = Constraints(factors.reshape(*numbers.shape, width), local.lower[numbers], local.upper[numbers])
-        stages, used = self._ordered(stages, variables, *own)
+        stages, used = self._ordered(stages, regions, variables, own)
         is_decision = np.ones(width, dtype=bool)
         for stage in stages:
             is_decision[stage.outputs] = False
@@ -121,15 +123,17 @@ class _Builder:
         return stages, regions
 
     def _ordered(
-        self, stages: list[Stage], variables: Array, factors: Array, lower: Array, upper: Array
+        self, stages: list[Stage], regions: list[Within], variables: Array, local: Constraints
     ) -> tuple[list[Stage], Array]:
         """The stages in order, with one for each equation that defines a variable; and a mask of those equations."""
-        presolved, first = self.presolved, variables[0]
+        presolved, first, (factors, lower, upper) = self.presolved, variables[0], local
         # A fixed input delays no stage, so any slot of that stage can stand for it.
         embeddings = [
             Embedding(f, np.where(slots < 0, slots.max(), slots), outputs) for f, (slots, _), outputs in stages
         ]
-        # Functions' own inputs make the best decisions, unless they are made of integers.
+        # The first inputs become the decisions: a region's, and then a function's, unless they are made of integers.
+        slots = [region.inputs.slots[region.inputs.slots >= 0] for region in regions]
+        embeddings[:0] = [Embedding(Affine(np.empty((0, len(own))), []), own, own[:0]) for own in slots]
         parents = {}
         for j in first.tolist() if presolved.integer[first].any() else ():
             if j in presolved.problem.parents:
@@ -139,7 +143,7 @@ class _Builder:
         own = Constraints(sparse.csr_array(factors[0]), lower[0], upper[0])
         order = Ordering(embeddings, parents, own, widths, first[:0], ranks)
         by_output = {s.outputs[0]: s for s in stages}
-        levels = [(level, by_output[slot]) for level, copies in order.embedded for slot in copies.outputs[:, 0]]
+        levels = [(level, by_output[slot]) for level, copies in order.embedded for slot in copies.outputs[:, :1].flat]
         for level, pairs in order.defined.items():
             levels += [(level, _defining(factors[:, equation], upper[:, equation], slot)) for equation, slot in pairs]
         return [stage for _, stage in sorted(levels, key=lambda pair: pair[0])], order.used
@@ -163,9 +167,9 @@ class _Builder:
         """The constraints `left`, and the bounds of defined variables, as terms. Those that cannot bind are dropped."""
         factors, lower, upper = left
         clearances = self.clearances[self.parts.local_numbers[numbers]]
-        presolved, defined = self.presolved, variables[:, ~is_decision]
-        program, root = presolved.problem.program, presolved.root
-        picks = np.eye(len(is_decision))[~is_decision]
+        presolved, program, root = self.presolved, self.presolved.problem.program, self.presolved.root
+        bounded = ~is_decision & (np.isfinite(program.lower) | np.isfinite(program.upper))[variables].any(axis=0)
+        defined, picks = variables[:, bounded], np.eye(len(bounded))[bounded]
         factors = np.hstack([factors, np.tile(picks, (len(variables), 1, 1))])
         weights = np.hstack([factors, -factors])
         offsets = np.hstack([-lower, -program.lower[defined], upper, program.upper[defined]])
@@ -178,11 +182,21 @@ class _Builder:
         return weights[:, kept], offsets[:, kept], (clearances - ROUNDING * np.abs(offsets))[:, kept]
 
 
+def _codes(slots: Array, starts: Array) -> Array:
+    """A number for each run of slots, the same for runs with the same ones."""
+    bits = np.array([1 << slot for slot in range(slots.max(initial=0) + 1)] + [0], dtype=object)
+    return pd.factorize(np.add.reduceat(bits[slots], starts[:-1]))[0]
+
+
 def _defining(factors: Array, side: Array, slot: int) -> Stage:
-    """`slot = c + sum of a_j x_j`, where each copy's `a` and `c` are inputs too."""
+    """`slot = c + sum of a_j x_j`. Each copy's `c` is an input too, and so is its `a` unless all have the same."""
     others = np.setdiff1d(np.flatnonzero(factors[0]), slot)
-    count = len(others)
-    term = ("sum", ("input", 2 * count), *(("product", ("input", j), ("input", count + j)) for j in range(count)))
-    values = np.column_stack([np.zeros((len(side), count)), -factors[:, others], side]) / factors[:, [slot]]
-    slots = np.append(others, np.full(count + 1, -1))
-    return Stage(Formula(term, len(slots)), Inputs(slots, values), np.array([slot]))
+    count, constants = len(others), np.column_stack([-factors[:, others], side]) / factors[:, [slot]]
+    function: Function = Affine([[*constants[0, :count], 1]], [0])
+    if (constants[:, :count] == constants[0, :count]).all():
+        constants = constants[:, count:]
+    else:
+        products = (("product", ("input", j), ("input", count + j)) for j in range(count))
+        function = Formula(("sum", ("input", 2 * count), *products), 2 * count + 1)
+    inputs = Inputs(np.append(others, np.full(constants.shape[1], -1)), np.pad(constants, ((0, 0), (count, 0))))
+    return Stage(function, inputs, np.array([slot]))

@@ -16,7 +16,7 @@ from .propagation import one_sided
 from .screening import MOST_MOVING
 
 #: A part has at most so many variables, and so many real decisions.
-_MOST_VARIABLES, _MOST_REAL = 60, 4
+_MOST_VARIABLES, _MOST_REAL = 300, 4
 _MOST_SHARED = 5000
 #: In turn until the parts are small: how many groups of functions one constraint may join, and whether it may draw
 #: in variables that no function or region has.
@@ -88,11 +88,11 @@ def _groupings(presolved: Presolved, constraints: Constraints, moving: Array) ->
     links = np.hstack([np.empty((2, 0), dtype=int), *(_links(np.nonzero(moving[t])[0], t[moving[t]]) for t in tables)])
     groups = _components(links, links[0], len(moving))
     of, at = constraints.owners, constraints.matrix.indices
-    count, sizes = len(constraints.lower), np.diff(constraints.matrix.indptr)
+    count = len(constraints.lower)
     joined = np.bincount(np.unique((of * len(moving) + groups[at])[groups[at] >= 0]) // len(moving), minlength=count)
-    has_loose = np.bincount(of, groups[at] < 0, count) > 0
+    loose = np.bincount(of, groups[at] < 0, count)
     for most, draws_in in _JOINS:
-        kept = ((joined <= most) & (sizes <= MOST_MOVING + 1) & (draws_in | ~has_loose))[of]
+        kept = ((joined <= most) & (loose <= draws_in * (MOST_MOVING + 1)))[of]
         yield _components(np.hstack([links, _links(of[kept], at[kept])]), links[0], len(moving))
 
 

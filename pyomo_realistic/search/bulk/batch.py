@@ -1,5 +1,6 @@
 """A branch and bound for each of some parts, all in step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,8 @@ from .template import Template
 from .tightening import region_boxes, tightened, within_constraints
 
 #: A copy's cells stop splitting at so many, or far sooner where its functions have no bounds.
-_MOST_CELLS, _MOST_BLIND_CELLS = 4000, 100
-#: A range is not split below this share of the decision's own.
+_MOST_CELLS, _MOST_BLIND_CELLS = 4000, 400
+#: A range is not split below this share of the decision's own, unless a threshold may lie in it.
 _FINEST = 1e-9
 #: Nor is it split below this share of another range that loosens the bounds too.
 _THINNEST = 1 / 64
@@ -23,6 +24,10 @@ _THINNEST = 1 / 64
 _LAST_CELLS = 2
 #: Halvings before the first prices, where no curve is traced.
 _FIRST_SPLITS = 3
+#: The same without bounds, beyond one for each decision.
+_FIRST_BLIND_SPLITS = 4
+#: A cell is beside a point that is within so many of its widths from its middle.
+_BESIDE = 1.51
 #: After the best cell, each step takes those within this share of the way down from it to the best point.
 _BREADTH = 0.5
 #: Shares of the way to its cell's middle at which a point is tried, until one is allowed.
@@ -48,9 +53,12 @@ class Batch:
         objective = np.eye(1, family.prices.shape[1]).repeat(len(family), axis=0)
         cells, fallbacks = (template.bounded(own, objective) for own in template.first_cells())
         batch = cls(template, cells, cells.take(np.arange(0)), np.full(len(family), np.inf))
-        for _ in range(0 if template.traced else _FIRST_SPLITS):
-            cells = batch._halved(cells, objective, np.zeros(len(cells), dtype=bool))
-        points = batch.verified(fallbacks, fallbacks.lower, objective, np.full(len(fallbacks), -np.inf))[0]
+        splits = _FIRST_BLIND_SPLITS + len(family.decisions) if template.blind else _FIRST_SPLITS
+        for _ in range(0 if template.traced and not template.blind else splits):
+            large = batch._shares(cells).max(axis=1) > 0.5**splits
+            halves = batch._halved(cells.take(large), objective, np.zeros(large.sum(), dtype=bool))
+            cells = Cells.joined([cells.take(~large), halves])
+        points = batch._middles(Cells.joined([cells, fallbacks]) if template.blind else fallbacks, objective)
         return replace(batch, cells=Cells.joined([cells, fallbacks]), points=points)
 
     def __len__(self) -> int:
@@ -63,6 +71,8 @@ class Batch:
     def refined(self, all_prices: Array, tolerance: float, steps: int) -> "Batch":
         """Split towards each copy's best point at these prices, until that is within `tolerance` of its bound."""
         prices, count = all_prices[self.family.prices], len(self.family)
+        if self.template.blind:
+            return self._sampled(prices)
         cells, bounds = self.cells, within_constraints(self.template, self.cells, prices)[0]
         found, best = [self.points], self.points.best_values(prices)
         floors, sizes = -cells.tops(-bounds, count), np.bincount(cells.copies, minlength=count)
@@ -93,6 +103,21 @@ class Batch:
         tops = np.max([own.tops(values, count) for own, values in closed], axis=0)
         return Batch(self.template, Cells.joined([own for own, _ in closed]), Cells.joined(found), tops)
 
+    def _sampled(self, prices: Array) -> "Batch":
+        """Without bounds: split the cells beside each copy's best point, or all if it has none, and try the halves."""
+        cells, points, count = self.cells, self.points, len(self)
+        leaders = points.leaders(points.best(prices)[0], count)
+        best = np.vstack([points.lower, np.full(len(self.family.decisions), np.nan)])[leaders[cells.copies]]
+        far = (np.abs(best - (cells.lower + cells.upper) / 2) > _BESIDE * (cells.upper - cells.lower)).any(axis=1)
+        splits = ~far & self._shares(cells).any(axis=1) & (np.bincount(cells.copies) < _MOST_BLIND_CELLS)[cells.copies]
+        halves = self._halved(cells.take(splits), prices, np.ones(splits.sum(), dtype=bool))
+        points = Cells.joined([points, self._middles(halves, prices)])
+        return replace(self, cells=Cells.joined([cells.take(~splits), halves]), points=points)
+
+    def _middles(self, cells: Cells, prices: Array) -> Cells:
+        """The cells' middles that are allowed."""
+        return self.verified(cells, (cells.lower + cells.upper) / 2, prices, np.full(len(cells), -np.inf), (0,))[0]
+
     def _assessed(self, cells: Cells, prices: Array, best: Array) -> tuple[Array, Cells, Array]:
         """The cells' tightest bounds, their points that beat each copy's `best`, and a mask of the rejected ones."""
         bounds, points = tightened(self.template, cells, prices)
@@ -105,6 +130,8 @@ class Batch:
     def with_leaders(self, all_prices: Array, tolerance: float) -> "Batch":
         """With a point of each copy's best cell at other prices, where that is new."""
         prices, count = all_prices[self.family.prices], len(self.family)
+        if self.template.blind:
+            return self
         leaders = self.cells.leaders(bounds := self.cells.best(prices)[0], count)
         floors = self.points.best_values(prices) + tolerance
         cells = self.cells.take(leaders[(leaders >= 0) & (bounds[leaders] > floors)])
@@ -117,13 +144,33 @@ class Batch:
         box = self.family.lower[cells.copies], self.family.upper[cells.copies]
         sides = np.where(cells.lower > box[0], cells.lower, -np.inf), cells.upper
         lower, upper = inside(*sides, *box, self.template.whole, SLACK, FLOAT32_STEP)
+        if len(self.template.followers) and not self.template.whole.any():
+            margins = SLACK * (box[1] - box[0]) + FLOAT32_STEP * np.abs(cells.lower)
+            thin = np.flatnonzero((cells.upper - cells.lower < margins)[:, 0])
+            lower[thin] = upper[thin] = self._stepped_aside(cells.take(thin), margins[thin])
         return replace(cells, lower=lower, upper=upper)
 
-    def verified(self, cells: Cells, points: Array, prices: Array, floors: Array) -> tuple[Cells, Array]:
+    def _stepped_aside(self, cells: Cells, margins: Array) -> Array:
+        """Rounding decides on which side of a follower's threshold a thin cell lies. Take the side that is like it."""
+        box = self.family.lower[cells.copies], self.family.upper[cells.copies]
+        sides = np.clip([cells.lower - margins, cells.upper + margins], *box)
+        own, below, above = (self.template.values(cells, at)[1] for at in (cells.lower, *sides))
+        points = np.where(
+            np.abs(below - own).sum(axis=1, keepdims=True) <= np.abs(above - own).sum(axis=1, keepdims=True), *sides
+        )
+        for region in self.family.regions:
+            lower, upper = region_boxes(self.template, region, cells)
+            stays = region.cases.meets_fallback(cells.copies, lower, upper)
+            points[stays] = cells.lower[stays]
+        return points
+
+    def verified(
+        self, cells: Cells, points: Array, prices: Array, floors: Array, retreats: Sequence[float] = _RETREATS
+    ) -> tuple[Cells, Array]:
         """An allowed point at or behind each of `points` that beats its floor, and a mask of the rejected ones."""
         template, cells, found = self.template, self.inner(cells), []
         trying, rejected = np.flatnonzero(floors < np.inf), np.zeros(len(cells), dtype=bool)
-        for share in _RETREATS:
+        for share in retreats:
             own = cells.take(trying)
             at = np.clip(points[trying], own.lower, own.upper)
             at += share * ((own.lower + own.upper) / 2 - at)
@@ -156,9 +203,8 @@ class Batch:
     def _shares(self, cells: Cells) -> Array:
         """Each range as a share of its decision's own, or zero where it cannot be split."""
         shares = (cells.upper - cells.lower) / (self.family.upper - self.family.lower)[cells.copies]
-        return np.where(
-            (shares > _FINEST * ~self.template.whole) & (np.nextafter(cells.lower, np.inf) < cells.upper), shares, 0
-        )
+        finest = _FINEST * ~(self.template.whole | self.template.stepwise & (cells.scores > 0))
+        return np.where(shares > finest, shares, 0)
 
     def _halved(self, cells: Cells, prices: Array, by_width: Array) -> Cells:
         """Split where the bounds are loosest, or else the widest range. A cell that cannot be split stays."""
@@ -170,7 +216,8 @@ class Batch:
             by_width, (shares + self.template.whole * (shares > 0)).argmax(axis=1), scores.argmax(axis=1)
         )
         low, high, at = (part[each, columns] for part in (cells.lower, cells.upper, cells.positions))
-        at = np.where(by_width | ~((low <= at) & (at < high)), (low + high) / 2, at)
+        middle = np.minimum((low + high) / 2, np.nextafter(high, -np.inf))
+        at = np.where(by_width | ~((low <= at) & (at < high)), middle, at)
         at = np.where(shares.any(axis=1), np.where(self.template.whole[columns], np.floor(at) + 0.5, at), high)
         below, above = cells.upper.copy(), cells.lower.copy()
         below[each, columns], above[each, columns] = at, np.nextafter(at, np.inf)

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import Array, round_inwards
-from ...predictors.function import HUGE, Curve, Relaxation
+from ...numerics import FLOAT64_STEP, Array, crossed, round_inwards, unit_of_constant
+from ...predictors.function import HUGE, Curve, Function, Relaxation
 from ...problem.family import Family, Stage, Within
 from ...problem.graph import Step
 from ...problem.substitution import substituted
@@ -16,6 +16,8 @@ from .cells import Cells
 #: Cells that are bounded at once: few enough to stay in cache, and to leave costly functions time for the clock.
 _CHUNK_CELLS, _CHUNK_WORK = 16_000, 2e8
 _PROPAGATION_ROUNDS = 3
+#: A secant's split keeps this share of the cell from each end, so that rounding cannot stall it.
+_LEAST_CUT = 1e-6
 
 
 class Template:
@@ -36,7 +38,14 @@ class Template:
                 Step(function, np.where(slots < 0, first + np.cumsum(slots < 0) - 1, slots)[None], outputs[None])
             )
         self._constants = np.hstack(constants)
-        self.stepwise = any(stage.function.stepwise for stage in family.stages)
+        self.stepwise = any(_jumps(stage.function) for stage in family.stages)
+        #: Whether some function has no bounds, so that only points tell anything.
+        self.blind = any(stage.function.obstacle for stage in family.stages)
+        jumping = [step.inputs[0] for step in self.steps if _jumps(step.function)]
+        self._has_thresholds = bool(jumping)
+        #: With one decision, the slots that follow it and have thresholds.
+        followers = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
+        self.followers = np.intersect1d(followers, np.concatenate([followers[:0], *jumping]))
         self._chunk = int(np.clip(_CHUNK_WORK / (sum(step.function.cost for step in self.steps) + 1), 16, _CHUNK_CELLS))
 
     def _can_trace(self, stage: Stage) -> bool:
@@ -123,7 +132,7 @@ class Template:
         integer = np.zeros(ends[0].shape[1], dtype=bool)
         integer[self.family.decisions] = self.whole
         where, relaxations = Neighbourhoods(np.minimum(*ends), np.maximum(*ends), integer), []
-        for step in on_time(self.steps):
+        for step in on_time(self.steps if len(cells) else ()):
             own = where.select(step.inputs)
             if (own.lower == own.upper).all():
                 values = step.function.predict(own.lower)
@@ -143,43 +152,45 @@ class Template:
             shape = 0, self.family.weights.shape[1], len(self.whole)
             return replace(cells, slopes=np.empty(shape), intercepts=np.empty(shape[:2]))
         chunks = np.array_split(np.arange(len(cells)), len(cells) // self._chunk + 1)
-        return Cells.joined([self._propagated(self._bounded(cells.take(chunk), prices)) for chunk in chunks])
+        return Cells.joined([self._propagated(self._bounded(cells.take(chunk), prices), prices) for chunk in chunks])
 
     def _bounded(self, cells: Cells, prices: Array) -> Cells:
-        family = self.family
+        family, count = self.family, len(self.family.integer)
         where, relaxations = self.relaxed(cells)
-        count = len(self.family.integer)
         slopes = np.empty((len(cells), family.weights.shape[1], len(self.whole)))
         intercepts = family.offsets[cells.copies]
-        scores = np.zeros_like(cells.lower)
-        positions = np.array(where.middle)
-        splits = len(self.whole) > 1 or any(s.function.stepwise for s in self.steps)
+        scores, positions = np.zeros_like(where.lower), np.array(where.middle)
         for t, own in enumerate(family.weights.transpose(1, 0, 2)):
-            weights, own_scores = np.zeros_like(where.lower), np.zeros_like(where.lower)
+            weights = np.zeros_like(where.lower)
             weights[:, :count] = own.take(cells.copies, axis=0)
             if np.delete(own, [*family.decisions, *self.curved], axis=1).any():
-                intercepts[:, t] += substituted(
-                    self.steps, relaxations, weights, (own_scores, positions) if splits else None
-                ).intercepts
-                importance = prices[cells.copies, t, None] if t < prices.shape[1] else np.finfo(float).eps
-                scores += importance * own_scores[:, family.decisions]
+                splits = (np.zeros_like(scores), positions) if len(self.whole) > 1 or self._has_thresholds else None
+                intercepts[:, t] += substituted(self.steps, relaxations, weights, splits).intercepts
+                if splits is not None:
+                    scores += splits[0] * (prices[cells.copies, t, None] if t < prices.shape[1] else FLOAT64_STEP)
             slopes[:, t] = weights[:, family.decisions]
             intercepts[:, t] += np.einsum("ij,ij->i", weights[:, count:], where.lower[:, count:])
             if self.traced:
                 values, rates, origins = cells.curves.transpose(1, 0, 2)
                 slopes[:, t, 0] += np.einsum("ij,ij->i", weights[:, self.curved], rates)
                 intercepts[:, t] += np.einsum("ij,ij->i", weights[:, self.curved], values - rates * origins)
-        cells = replace(
-            cells,
-            slopes=slopes,
-            intercepts=np.fmin(intercepts, HUGE),
-            scores=scores,
-            positions=positions[:, family.decisions],
-        )
-        defined = ~(where.lower > where.upper).any(axis=1)
+        if len(self.followers):
+            self._pull_back(cells, scores, positions)
+        scores, positions = scores[:, family.decisions], positions[:, family.decisions]
+        cells = replace(cells, slopes=slopes, intercepts=np.fmin(intercepts, HUGE), scores=scores, positions=positions)
+        defined = ~crossed(where.lower, where.upper, unit_of_constant(where.upper))
         return cells if defined.all() else cells.take(defined)
 
-    def _propagated(self, cells: Cells) -> Cells:
+    def _pull_back(self, cells: Cells, scores: Array, positions: Array) -> None:
+        """Where a follower is to be split, split the decision at the place that the secant gives for it."""
+        (decision,), inherited = self.family.decisions, scores[:, self.followers]
+        chosen = np.flatnonzero(inherited.max(axis=1) > scores[:, decision] - inherited.sum(axis=1))
+        own, slots, each = cells.take(chosen), self.followers[inherited[chosen].argmax(axis=1)], np.arange(len(chosen))
+        first, last = (self.values(own, end)[0][each, slots] for end in (own.lower, own.upper))
+        shares = np.clip((positions[chosen, slots] - first) / (last - first), _LEAST_CUT, 1 - _LEAST_CUT)
+        positions[chosen, decision] = own.lower[:, 0] + shares * (own.upper - own.lower)[:, 0]
+
+    def _propagated(self, cells: Cells, prices: Array) -> Cells:
         """Shrink each box to where the bound on each local term reaches zero."""
         family, first = self.family, self.family.prices.shape[1]
         if not family.clearances.size:
@@ -196,7 +207,14 @@ class Template:
             low, high = np.where(self.whole, round_inwards(low, high), (low, high))
             lower, upper = np.maximum(lower, low), np.minimum(upper, high)
             alive &= (spare >= 0).all(axis=1) & (lower <= upper).all(axis=1)
-        return replace(cells, lower=lower, upper=upper).take(alive)
+        # A cell that has shrunk to a point cannot be split, so it gets its exact terms now.
+        shrunk = alive & (lower == upper).all(axis=1) & (cells.lower < cells.upper).any(axis=1)
+        cells = replace(cells, lower=lower, upper=upper)
+        return Cells.joined([cells.take(alive & ~shrunk), self.bounded(cells.take(shrunk), prices)])
+
+
+def _jumps(function: Function) -> bool:
+    return function.stepwise or function.jumps
 
 
 def _curve(stage: Stage, lower: Array, upper: Array) -> Curve:

@@ -111,7 +111,7 @@ class Decomposition:
 
     def price(self) -> None:
         """Column generation: the parts' best points at each prices give the next prices."""
-        search, idle, gaps = self.search, 0, [np.inf]
+        search, idle, gaps, value = self.search, 0, [np.inf], -np.inf
         if len(self.prices) > 2 and (outer := self._mixture([batch.cells for batch in self.batches])):
             self.prices = outer.prices
             self._best = outer.value if outer.value > -np.inf else np.inf, outer.prices, []
@@ -129,8 +129,12 @@ class Decomposition:
                 self._offer_near(mixture)
             if gap <= (_PARTS_SHARE + 2 * _PRICES_SHARE) * self._tolerance:
                 return
-            # Without a gap to go by, a round gains for as long as the parts' searches go on.
-            gained = gap < (1 - _LEAST_GAIN) * min(gaps) if np.isfinite(gap) else self._size() > before
+            if np.isfinite(gap):
+                gained = gap < (1 - _LEAST_GAIN) * min(gaps)
+            elif mixture is not None and np.isfinite(mixture.value):  # There is no bound.
+                gained, value = mixture.value > value + _PARTS_SHARE * self._tolerance, mixture.value
+            else:
+                gained = self._size() > before
             idle, gaps = 0 if gained else idle + 1, [*gaps, gap]
 
     def _size(self) -> int:

@@ -79,6 +79,12 @@ def two_models(kind):
     return maximising(m, sum(y), sum(block.outputs[0] for block in m.g.values()) <= 1.7 * COUNT)
 
 
+def a_price_and_its_ratio_to_a_rivals(kind):
+    m, x, _ = copies(fitted("linear"))
+    m.g = PredictorBlock(m.I, predictor=fitted(kind), inputs=lambda m, i: [x[i] / (0.7 + CONTEXTS[i]), 1 - x[i]])
+    return maximising(m, sum(block.outputs[0] for block in m.g.values()) - 0.1 * sum(x), sum(x) <= 0.2 * COUNT)
+
+
 def some_are_fixed(kind):
     m, x, y = copies(fitted(kind), pyo.Binary)
     x[0].fix(1)
@@ -106,6 +112,7 @@ SHAPES = [
     a_ladder,
     sales_capped_by_stock,
     two_models,
+    a_price_and_its_ratio_to_a_rivals,
     some_are_fixed,
     a_class_for_each,
     a_committee,
@@ -140,6 +147,13 @@ def test_a_core_too_small_for_the_optimum_proves_nothing_false(seed, monkeypatch
     values = fitted("trees").predict(np.column_stack([np.resize(CONTEXTS, choices.size), choices.ravel()]))
     assert status(results) == "optimal"
     assert results.problem.lower_bound == pytest.approx((values.reshape(-1, COUNT) @ weights[0]).max(), rel=1e-4)
+
+
+def test_a_model_with_values_alone_is_as_good_as_on_a_grid():
+    portfolio = Portfolio(kind="neighbours", count=64)
+    results = solve(m := portfolio.declare(), gap=1e-3)
+    assert status(results) == "feasible"
+    assert portfolio.verified_value(m) >= 0.998 * portfolio.grid_value()
 
 
 @cache
