@@ -1,6 +1,6 @@
 """How good are the decisions in truth? Remedies compared on known functions, and on the diet problem.
 
-`tune` uses four functions and seeds of its own. `objective` and `constraint` use the other six.
+`tune` uses four functions and seeds of its own. `objective`, `constraint` and `blend` use the other six.
 Results are saved in benchmarks/results, so an interrupted run resumes.
 """
 
@@ -10,6 +10,12 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 from scipy.stats import gmean
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from pyomo_realistic import PredictorBlock
 
 from . import problems
 from .common import Ledger, options, show, solve
@@ -22,7 +28,7 @@ KINDS, SHAPES, NOISES, COUNTS = ("network", "trees"), ("uniform", "cloud"), (0.1
 SETTING = ["function", "shape", "model", "noise", "rows"]
 #: Added to each mean regret, in standard deviations, so that one near zero does not decide a geometric mean.
 FLOOR = 0.002
-SECONDS, DIET_SECONDS = 2, 4
+SECONDS, DIET_SECONDS, BLEND_SECONDS = 2, 4, 10
 
 
 def settings(names, *, full):
@@ -40,20 +46,20 @@ def within_box(X):
     return m
 
 
-def answer(m, seconds=SECONDS):
+def answer(m, seconds=SECONDS, method="auto"):
     """The seconds taken, the objective and the decisions, which are NaN without an answer."""
-    seconds, results = solve(m, time_limit=seconds)
+    seconds, results = solve(m, time_limit=seconds, method=method)
     found = np.isfinite(value := results.problem.upper_bound)
     return seconds, value if found else np.nan, np.array([x.value if found else np.nan for x in m.x.values()])
 
 
-def objective_rows(remedies, truth, X, y):
+def objective_rows(remedies, truth, X, y, **settings):
     """Minimise the learned value. Optimism is the truth less the value that was minimised."""
     answers = {"best row": (0.0, y.min(), X[y.argmin()])}
     for title, remedy in remedies.items():
         m = within_box(X)
         m.least = pyo.Objective(expr=remedy(m))
-        answers[title] = answer(m)
+        answers[title] = answer(m, **settings)
     deviation = truth.function(X).std()
     for title, (seconds, value, point) in answers.items():
         optimism = (truth.function(point[None])[0] - value) / deviation
@@ -74,11 +80,15 @@ def constraint_rows(remedies, truth, X, seed):
         yield {"rule": title, "seconds": seconds, "cost": cost, "met": met}
 
 
+def truth_of(name, kind):
+    """Within the trees' best cell, solvers favour zero, so an optimum there is moved."""
+    truth = TRUTHS[name]
+    return truth.moved() if kind == "trees" and not any(truth.best) else truth
+
+
 def trial(seed, name, shape, kind, noise, count):
     """The rows of each study, which share their fitted models."""
-    truth = TRUTHS[name]
-    if kind == "trees" and not any(truth.best):  # Within the trees' best cell, solvers favour zero.
-        truth = truth.moved()
+    truth = truth_of(name, kind)
     X, y = truth.sample(shape, count, seed, noise)
     remedies = Remedies(X, y, kind, seed)
     if name in TUNING:
@@ -127,6 +137,34 @@ def objective(arguments):
     show_regret("objective", runs_of("objective", REPORTED, arguments.seeds, arguments))
 
 
+def blend_trial(seed, name, shape, kind, noise, count):
+    truth = truth_of(name, kind)
+    X, y = truth.sample(shape, count, seed, noise)
+    remedies = Remedies(X, y, kind, seed)
+    process = GaussianProcessRegressor(1.0 * Matern(np.ones(X.shape[1]), nu=2.5) + WhiteKernel(0.1), normalize_y=True)
+    process = make_pipeline(StandardScaler(), process).fit(X, y)
+
+    def blended(m):
+        m.g = PredictorBlock(predictor=process, inputs=m.x)
+        return (remedies.cautious()(m) + m.g.high()) / 2
+
+    rules = {"box": remedies.one_model(None), "committee": remedies.cautious(), "blend": blended}
+    rules["process"] = lambda m: remedies.add(m, process, remedies.region).high()
+    return list(objective_rows(rules, truth, X, y, seconds=BLEND_SECONDS, method="local"))
+
+
+def blend(arguments):
+    """The committee's `high()`, a Gaussian process's, and their mean. On 300 rows, since the process fits slowly."""
+    ledger = Ledger("curse_blends")
+    keys = [(seed, *own[:-1], COUNTS[0]) for seed in arguments.seeds for own in settings(REPORTED, full=False)]
+    rows = (
+        dict(zip(["seed", *SETTING], key, strict=True)) | row
+        for key in keys
+        for row in ledger.get(key, blend_trial, *key)
+    )
+    show_regret("blend", pd.DataFrame(rows))
+
+
 def constraint(arguments):
     runs = runs_of("constraint", REPORTED, arguments.seeds, arguments)
     costs, by_rule = runs.pivot_table("cost", ["seed", *SETTING], "rule"), runs.groupby("rule", sort=False)
@@ -167,7 +205,7 @@ def diet(arguments):
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, parts=("tune", "objective", "constraint", "diet"))
+    parser = options(__doc__, parts=("tune", "objective", "constraint", "diet", "blend"))
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     parser.add_argument("--full", action="store_true", help="every noise and size in each setting: six times as long")
     arguments = parser.parse_args()

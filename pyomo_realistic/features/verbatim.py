@@ -24,6 +24,12 @@ class Vocabulary:
         self.codes: dict[Any, int] = {}
         self.values: list[Any] = [None]
         self.dtype: Any = None
+        self.has_numbers = False
+
+    @property
+    def least_code(self) -> int:
+        """Where labels alone have been seen, a search's point between them stands for a label too."""
+        return int(not self.has_numbers and len(self.codes) > (np.nan in self.codes))
 
     def code(self, value: Any) -> int:
         with _lock:
@@ -50,7 +56,9 @@ class Verbatim(Feature):
     def plain_columns(self, value: Any) -> Any:
         if isinstance(value, Integral) and self.vocabulary.dtype is None:
             self.vocabulary.dtype = np.dtype(type(value))
-        return super().plain_columns(value)
+        columns = super().plain_columns(value)
+        self.vocabulary.has_numbers |= columns is not None
+        return columns
 
     def encode(self, values: pd.Series, *, unknown_as_zeros: bool = False) -> Array:
         refuse_containers(self.name, values)
@@ -68,11 +76,12 @@ class Verbatim(Feature):
 
     def _columns(self, value: Any) -> list[Any]:
         exact = isinstance(value, Real) and math.isfinite(value) and float(value) == value
+        self.vocabulary.has_numbers |= bool(exact)
         return [value, 0] if exact else [0, self.vocabulary.code(value)]
 
     def decode(self, columns: Array) -> Any:
         known, dtype = self.vocabulary.values, self.vocabulary.dtype
-        codes = np.clip(np.round(columns[:, 1]), 0, len(known) - 1).astype(int)
+        codes = np.clip(np.round(columns[:, 1]), self.vocabulary.least_code, len(known) - 1).astype(int)
         values = pd.Series(columns[:, 0])
         if codes.any():
             pairs = zip(codes.tolist(), columns[:, 0].tolist(), strict=True)
@@ -108,5 +117,5 @@ class Hashed(Verbatim):
         return pd.array([round(label) if isinstance(label, float) else label for label in labels], dtype=object)
 
     def _columns(self, value: Any) -> list[Any]:
-        own = self.hash_of(value)
+        own = self.hash_of(value) if self.hashes else None
         return [*super()._columns(value), *(own == known for known in self.hashes)]

@@ -12,6 +12,7 @@ from pyomo_realistic.errors import InputError, UnsupportedError
 from tests.readers.test_pipelines import at_prices, best_price
 from tests.support import solve, status, transformed
 from tests.zoo import graphs
+from tests.zoo.pipelines import catboost
 from tests.zoo.tabular import data, encoded, lgbm, scaled
 
 
@@ -82,6 +83,7 @@ def test_a_blank_that_the_model_refuses_is_named():
     [
         (lambda: encoded(KNeighborsClassifier()), "mixed", "yes"),
         (lambda: FixedThresholdClassifier(GaussianNB(), threshold=0.2), "frame", "yes"),
+        (lambda: catboost("CatBoostClassifier", cat_features=["shop", "grade"], one_hot_max_size=2), "mixed", "yes"),
         (Rule, "frame", "yes"),
         (Flag, "frame", 1),
     ],

@@ -62,9 +62,9 @@ def read(model: Any, table: Table) -> Reading:
         raise refusal(model, "text or embedding features")
     saved = _saved(model)
     info, (scale, bias) = saved["features_info"], saved["scale_and_bias"]
+    table, places = _with_indicators(model, table, info.get("categorical_features", []))
     if info.get("ctrs"):
         raise refusal(model, "target statistics of categories", "Fit it with a `one_hot_max_size` that covers them.")
-    table, places = _with_indicators(model, table, info.get("categorical_features", []))
     numbers = {each["feature_index"]: each for each in info.get("float_features", [])}
     trees = [_oblivious(tree, len(bias)) for tree in saved.get("oblivious_trees", [])] or saved["trees"]
     nodes = join([_nodes(tree, numbers, places, len(bias)) for tree in trees])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError, RealisticError
-from ...features import BLANK, Feature, Features, Verbatim, listing, plain
+from ...features import BLANK, Feature, Features, Hashed, Verbatim, listing, plain
 from ...numerics import FLOAT32_PRECISION, Array
 from ...predictors.opaque import Opaque
 from ...predictors.predictor import Predictor
@@ -143,6 +143,8 @@ def _features(model: Any, schema: Schema, rows: pd.DataFrame | None) -> tuple[Fe
     for j, name in enumerate(named.names):
         if (labels := schema.labels.get(j)) is not None:
             features.append(Feature(name, labels, BLANK))
+        elif isinstance(kind := schema.kinds.get(j), Hashed):
+            features.append(replace(kind, name=name, hashes=()))
         elif example is not None and example.dtypes.iloc[j].kind == "f" and example.iloc[:, j].notna().any():
             features.append(Feature(name, None, BLANK))
         else:
