@@ -1,5 +1,7 @@
 """Hold what a reader made against the original model, on a few seeded points at several scales."""
 
+import re
+
 import numpy as np
 
 from ..errors import RealisticError, UnsupportedError
@@ -18,6 +20,12 @@ _HUGE_INPUT = 2_000
 _SCALES = np.repeat([1e-3, 0.1, 10, 100, 1e3, 1e4, 1e6], 4)
 #: A threshold beyond this only parts missing values from the rest.
 _HUGE_THRESHOLD = 1e30
+
+
+def gist(error: Exception) -> str:
+    """An error's first clause, to stand in brackets within another sentence."""
+    clause = re.split(r"\. |: at a test point", str(error))[0].rstrip(".")
+    return clause[0].lower() + clause[1:]
 
 
 def check(predictor: Predictor, name: str, typical: tuple[Array, Array] | None = None) -> None:

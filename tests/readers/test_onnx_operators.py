@@ -22,6 +22,8 @@ OPERATORS = {
     "matmul_vector_input": ((3,), lambda g: g.MatMul(g.MatMul(g.random(2, 3), g.x), g.random(2))),
     "broadcasts": ((1, 3, 1), lambda g: g.Div(g.Sub(g.random(2), g.Mul(g.random(3, 2), g.x)), 4.0)),
     "sum_mean": ((1, 3), lambda g: g.Mean(g.Sum(g.x, g.Relu(g.Neg(g.x)), g.random(3)), g.Tanh(g.x))),
+    "ramps": ((1, 3), lambda g: g.Sum(g.Softplus(g.x), g.Elu(g.x, alpha=0.4), g.Selu(g.x), g.Celu(g.x, alpha=2.0))),
+    "silu": ((1, 3), lambda g: g.Mul(g.Sigmoid(g.Mul(g.x, np.float32(1.7))), g.x)),
     "mixed_activations": ((1, 3), lambda g: g.Sub(g.Tanh(g.Relu(g.x)), g.Relu(g.Add(g.Sigmoid(g.x), -0.5)))),
     "prelu": ((1, 3), lambda g: g.PRelu(g.x, [0.2, 1.0, 0.0])),
     "prelu_steep": ((1, 3), lambda g: g.PRelu(g.x, [-0.5, 2.0, 0.3])),

@@ -92,7 +92,8 @@ def test_a_counterfactual_lies_just_past_the_models_own_boundary(build, table, t
     (X, y), model = data(table, "words"), build()
     model = model.fit(X, y) if hasattr(model, "fit") else model
     query = X[model.predict(X) != target].iloc[[0]]
-    explanation = CounterfactualExplainer(model, X, immutable=list(X.columns[3:])).explain(query, target)
+    labels = list(X.columns[3:])
+    explanation = CounterfactualExplainer(model, X, immutable=labels, categorical=labels).explain(query, target)
     found = explanation.counterfactuals
     assert explanation.status == "feasible" and model.predict(found)[0] == target
     nearer = found.assign(**{name: 0.95 * found[name] + 0.05 * query[name].item() for name in X.columns[:3]})

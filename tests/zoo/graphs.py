@@ -331,11 +331,30 @@ def omlt_network(activation, bounds=None):
         DenseLayer([3], [5], rng.normal(size=(3, 5)), rng.normal(size=5), activation=activation),
         DenseLayer([5], [1], rng.normal(size=(5, 1)), rng.normal(size=1)),
     ]
+    return chained(network, layers), samples(3)
+
+
+@case
+def omlt_conv_pool():
+    from omlt.neuralnet import NetworkDefinition
+    from omlt.neuralnet.layer import ConvLayer2D, DenseLayer, IndexMapper, InputLayer, PoolingLayer2D
+
+    rng, flat = np.random.default_rng(0), IndexMapper([2, 1, 2], [4])
+    layers = [
+        InputLayer([1, 3, 4]),
+        ConvLayer2D([1, 3, 4], [2, 2, 3], [1, 1], rng.normal(size=(2, 1, 2, 2)), activation="relu"),
+        PoolingLayer2D([2, 2, 3], [2, 1, 2], [1, 1], "max", [2, 2], 2),
+        DenseLayer([4], [1], rng.normal(size=(4, 1)), rng.normal(size=1), input_index_mapper=flat),
+    ]
+    return chained(NetworkDefinition(), layers), samples(1, 3, 4)
+
+
+def chained(network, layers):
     for k, layer in enumerate(layers):
         network.add_layer(layer)
         if k:
             network.add_edge(layers[k - 1], layer)
-    return network, samples(3)
+    return network
 
 
 CASES |= {"omlt_relu": partial(omlt_network, "relu"), "omlt_softplus": partial(omlt_network, "softplus")}

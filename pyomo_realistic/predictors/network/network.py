@@ -11,6 +11,7 @@ from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
 from ..function import Cell, Curve, Form, Function, Pullback
+from .activations import Smooth
 from .bounds import NetworkRelaxation
 from .folding import fold
 from .layers import Layer, dense
@@ -49,8 +50,10 @@ class Network(Function):
         return np.packbits(np.hstack([np.zeros((len(points), 1), dtype=bool), *signs]), axis=1)
 
     def magnitude(self, points: Array) -> Array:
-        hidden = [value for _, value in self._forward(points)[2][-1:]] or [points]
-        return super().magnitude(points) + (np.abs(hidden[0]) @ self.layers[-1].magnitudes).max(axis=1)
+        z, value = self._forward(points)[2][-1] if self.hidden else (points, points)
+        # Far in its tail, a smooth ramp is the small difference of terms as large as its argument.
+        sizes = np.abs(z if self.hidden and isinstance(self.hidden[-1].rule, Smooth) else value)
+        return super().magnitude(points) + (sizes @ self.layers[-1].magnitudes).max(axis=1)
 
     def rebased(self, groups: Sequence[tuple[slice, int]]) -> "Network":
         first = self.layers[0]

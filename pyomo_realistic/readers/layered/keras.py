@@ -14,7 +14,7 @@ from ...predictors.function import Function
 from ...predictors.links import Link
 from ...predictors.opaque import Opaque
 from ...predictors.predictor import Predictor
-from ..check import check
+from ..check import check, gist
 from ..onnx.arithmetic import matmul
 from ..onnx.assembly import assemble
 from ..onnx.reader import before_link
@@ -61,8 +61,7 @@ def read_keras(model: Any) -> Predictor:
         check(predictor := _predictor(model, shapes, assemble(scores), link), "Keras model")
     except UnsupportedError as error:
         call, count = _Original(model, shapes), sum(map(prod, shapes))
-        what = str(error).partition(". ")[0].rstrip(".")
-        function = Opaque(call, count, call(np.zeros((1, count))).shape[1], f"a Keras model ({what})")
+        function = Opaque(call, count, call(np.zeros((1, count))).shape[1], f"a Keras model ({gist(error)})")
         return _predictor(model, shapes, function, "identity")
     return predictor
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..check import check
 from ..onnx.arithmetic import matmul
 from ..onnx.assembly import assemble
 from ..onnx.reader import before_link
-from ..onnx.tensors import Tensor, add
+from ..onnx.tensors import Tensor, add, largest
 from ..onnx.unlabelled import positions, winners
 from .operators import activated, apply, inputs, line
 
@@ -103,11 +104,9 @@ def _layer(layer: Any, x: Tensor) -> Tensor:
         return add(matmul(x, np.asarray(layer.weights, dtype=float)), layer.biases)
     if kind == "ConvLayer2D":
         return apply("Conv", x, np.asarray(layer.kernel, dtype=float), strides=list(layer.strides))
-    if kind == "PoolingLayer2D":
-        ceiling = (
-            np.subtract(layer.input_size[1:], layer.kernel_shape) // layer.strides + 1 < layer.output_size[1:]
-        ).any()
-        return apply(
-            "MaxPool", x, kernel_shape=list(layer.kernel_shape), strides=list(layer.strides), ceil_mode=int(ceiling)
-        )
+    if kind == "PoolingLayer2D":  # OMLT's windows span all the channels, unlike those of ONNX.
+        size = prod(layer.kernel_shape) * layer.kernel_depth
+        windows = [[at for _, at in layer.kernel_index_with_input_indexes(*index)] for index in layer.output_indexes]
+        places = np.array([(window * size)[:size] for window in windows])
+        return largest(x[0][tuple(np.moveaxis(places, 2, 0))])
     raise UnsupportedError(f"The {kind} of the NetworkDefinition cannot be read.")

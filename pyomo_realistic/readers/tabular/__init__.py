@@ -7,6 +7,7 @@ import pandas as pd
 
 from ...errors import InputTypeError, UnsupportedError
 from ...predictors.predictor import Predictor
+from ..check import gist
 from .columns import Schema
 from .estimators import Unwrap
 from .kinds import Obstacle, Unusable
@@ -36,5 +37,5 @@ def read_any(model: Any, name: str, unwrap: Unwrap, rows: pd.DataFrame | None) -
         if isinstance(error, Unusable) or not hasattr(model, "predict"):
             raise
         logger.info("The %s is searched without a proof. %s", name, error)
-        obstacle = error.what if isinstance(error, Obstacle) else f"the {name} ({str(error).partition('. ')[0]})"
+        obstacle = error.what if isinstance(error, Obstacle) else f"the {name} ({gist(error)})"
     return read_searched(model, obstacle, schema, rows)

@@ -15,7 +15,7 @@ import torch
 from ...errors import InputError, RealisticError, UnsupportedError
 from ...features import Features
 from ...predictors.predictor import Predictor
-from ..check import check
+from ..check import check, gist
 from ..onnx import read_onnx
 from ..onnx.shapes import candidate_shapes, checked_shape
 from ..onnx.unlabelled import positions
@@ -42,7 +42,7 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
         return _as_network(function)
     except RealisticError as reason:
         logger.info("The %s is read as a differentiable model. %s", type(module).__name__, reason)
-        function.obstacle = f"the torch module {type(module).__name__} ({_culprit(module, str(reason))})"
+        function.obstacle = f"the torch module {type(module).__name__} ({_culprit(module, reason)})"
     if lipschitz is not None and function.link != "identity":
         raise InputError(
             f"`lipschitz` must bound the scores, but the module ends in {function.link}. Remove that step."
@@ -65,13 +65,13 @@ def read_torch(module: Any, *, input_shape: Sequence[int] | None = None, lipschi
     return predictor
 
 
-def _culprit(module: Any, reason: str) -> str:
+def _culprit(module: Any, reason: Exception) -> str:
     """The layer in whose scope the exporter put the operator that was refused, or else the reason itself."""
-    if found := re.search(r"operator (\w+) \(node '([^']*)/", reason):
+    if found := re.search(r"operator (\w+) \(node '([^']*)/", str(reason)):
         scope = found[2].rpartition("/")[2].removeprefix("module.")
         kinds = {type(layer).__name__ for name, layer in module.named_modules() if f".{name}".endswith(f".{scope}")}
         return f"its {kinds.pop()}" if len(kinds) == 1 else f"its operator {found[1]}"
-    return reason[0].lower() + reason[1:].partition(". ")[0].rstrip(".")
+    return gist(reason)
 
 
 def _probed(module: Any, shape: tuple[int, ...] | None) -> TorchFunction:
