@@ -72,7 +72,9 @@ def test_the_newest_versions(tmp_path):
     install(python, "--no-deps", "xgboost")  # xgboost-cpu lags behind it, and it runs without its CUDA library.
     # Unlike -W, this option takes a pattern for the module that a warning points at.
     errors = "\n".join(f"error::{kind}Warning:pyomo_realistic.*" for kind in ("Deprecation", "Future"))
-    assert passes(python, "tests", "-k", "not mnist", "-o", f"filterwarnings={errors}")
+    # The last two take long, and meet no library that the rest of the harness does not.
+    chosen = "not mnist and not no_farther_than_a_real_row and not rows_for_a_plain_solver"
+    assert passes(python, "tests", "-k", chosen, "-o", f"filterwarnings={errors}")
 
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
