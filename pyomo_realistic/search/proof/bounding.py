@@ -21,8 +21,9 @@ from ...problem.substitution import substituted
 from .multipliers import Multipliers
 from .neurons import Layout, neuron_scores
 
-#: The rate at which relaxations' free slopes move in the first round, and its decay times the root of the rounds.
-_FIRST_RATE, _RATE_DECAY = 0.5, 0.65
+#: The rate at which relaxations' free slopes move in the first round, and its decay, each over the root of
+#: the rounds. Longer steps would undo what a node inherits.
+_FIRST_RATE, _RATE_DECAY = 0.8, 0.65
 #: Closed neighbourhoods leave a batch once the open ones are below this share.
 _COMPACT_BELOW = 0.7
 #: The neighbourhoods of a batch for which stepwise functions guess a point.
@@ -168,6 +169,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
     best = Bounds(
         endless, start.copy(), unset, endless.copy(), np.clip(unset, where.lower, where.upper), np.zeros(len(where))
     )
+    pace = 1 / np.sqrt(rounds)
     for turn in range(rounds):
         check_time()
         slopes, intercepts, follow = batch.linear_bound(multipliers.values)
@@ -182,7 +184,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
         if not alive.any():
             return None
         if turn < rounds - 1:
-            points = follow(points, _FIRST_RATE * (1 - _RATE_DECAY / np.sqrt(rounds)) ** turn)
+            points = follow(points, _FIRST_RATE * pace * (1 - _RATE_DECAY * pace) ** turn)
             if len(graph.limits):
                 multipliers.move(np.nan_to_num(graph.excess(points), posinf=0, neginf=0), found.values, better)
         if turn == rounds - 1 or alive.mean() < _COMPACT_BELOW:

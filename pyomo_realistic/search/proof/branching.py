@@ -19,12 +19,15 @@ from .assessing import assess
 from .bound import prove_bound
 from .frontier import Frontier
 from .groups import Group, group_of, solve_groups
+from .neurons import Layout
 from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Nodes
 from .schedule import SETTLING_ROUNDS, SETTLING_SHARE, Schedule
 from .stopping import StoppingRule
 
 #: With more free inputs than this, halving boxes gains nothing.
 _MOST_SPLIT = 60
+#: Thresholds, and the signs of so few neurons, still do for this many times as many.
+_FEW_NEURONS, _OWN_SPLITS_FACTOR = 128, 5
 #: Nodes that may be spent where the solver's optimum failed verification.
 _MOST_REJECTED = 6000
 #: The best nodes, among which groups are formed; and the ratio between the sizes of the groups that are tried.
@@ -49,8 +52,10 @@ class BranchAndBound:
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
         self._dimension = int(self.presolved.splittable.sum())
-        self._can_split = self._dimension <= _MOST_SPLIT or not search.can_solve
         self._schedule = Schedule(self.presolved, self._dimension)
+        by_neurons = 0 < Layout.of(search.graph).width <= _FEW_NEURONS and self._schedule.splitting_leads
+        most = _MOST_SPLIT * (_OWN_SPLITS_FACTOR if by_neurons or search.graph.stepwise else 1)
+        self._can_split = self._dimension <= most or not search.can_solve
 
     def run(self, *, give_up: bool = False, until_found: bool = False, pause_at: float = math.inf) -> None:
         """Returns early once the guessed seconds of all work reach `pause_at`. Another call goes on from there."""

@@ -14,6 +14,8 @@ _LEAST_KEPT = 1e-3
 _FASTER, _SLOWER, _PACES = 1.2, 0.75, (0.01, 1.5)
 #: Steps aim this share of the span below the goal.
 _OVERSHOOT = 0.02
+#: A rise aims to lower the bound by at most this share of the span.
+_MOST_DROP = 0.3
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Multipliers:
         self.heading = slope - against[:, None] * self.heading
         self.pace = np.clip(self.pace * np.where(better, _FASTER, _SLOWER), *_PACES)
         drop = np.where(np.isfinite(bound - self.goal), np.maximum(bound - self.goal, 0), self.span)
-        stride = self.pace * (drop + _OVERSHOOT * self.span) / ((self.heading**2).sum(axis=1) + _LEAST_SIZE)
+        # A bound far above the ceiling comes from steps that were too long, so it must not lengthen the next rise.
+        drop = np.where(self.heading > 0, np.minimum(drop, _MOST_DROP * self.span)[:, None], drop[:, None])
+        stride = (drop + _OVERSHOOT * span) * (self.pace / ((self.heading**2).sum(axis=1) + _LEAST_SIZE))[:, None]
         least = _LEAST_KEPT * self.values + _LEAST_SIZE * span / self.spreads
-        self.values = np.maximum(self.values + stride[:, None] * self.heading / self.spreads, least)
+        self.values = np.maximum(self.values + stride * self.heading / self.spreads, least)

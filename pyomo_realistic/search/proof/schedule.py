@@ -13,7 +13,10 @@ from .nodes import FEW_DIMENSIONS
 _EXCHANGE, _FIRST_SLICE = {True: 0.3, False: 4.0}, {True: 2.0, False: 8.0}
 #: Without constraints, the batched bounds are as tight as the solver's and far quicker.
 _PLAIN_EXCHANGE = 0.03
-_FEW_CONSTRAINTS = 8
+#: Multipliers on constraints and on neurons together settle slowly, so that either may be the quicker.
+_EVEN_EXCHANGE = 1.0
+#: Splitting leads up to this many constraints, and for trees up to this many free inputs.
+_FEW_CONSTRAINTS, _FEW_TREE_INPUTS = 8, 32
 _FIRST_CREDIT, _SOLVE_OVERHEAD, _POLISH_WORK = 0.03, 0.01, 0.02
 #: Rounds of bounding: with multipliers to move, with slopes alone, and for trees, which have neither.
 _WITH_MULTIPLIERS, _WITH_SLOPES, _PLAIN = 24, 7, 1
@@ -34,17 +37,12 @@ class Schedule:
 
     def __init__(self, presolved: Presolved, dimension: int) -> None:
         graph = presolved.graph
-        # Batched bounds see only the box of a hull or an ellipsoid, so there the solver must do more.
-        # They find few multipliers well, and only a tree's own splits make an integer whole at no cost.
-        simple = len(graph.limits) <= _FEW_CONSTRAINTS and (
-            graph.stepwise or not presolved.integer[presolved.splittable].any()
-        )
-        splitting_leads = (simple or dimension <= FEW_DIMENSIONS) and not presolved.shaped
-        plain = splitting_leads and not len(graph.limits)
-        self._exchange, self.slice = (
-            _PLAIN_EXCHANGE if plain else _EXCHANGE[splitting_leads],
-            _FIRST_SLICE[splitting_leads],
-        )
+        self.splitting_leads = _splitting_leads(presolved, dimension)
+        self._exchange, self.slice = _EXCHANGE[self.splitting_leads], _FIRST_SLICE[self.splitting_leads]
+        if self.splitting_leads and not len(graph.limits):
+            self._exchange = _PLAIN_EXCHANGE
+        elif self.splitting_leads and dimension > FEW_DIMENSIONS and not graph.stepwise:
+            self._exchange = _EVEN_EXCHANGE
         self.credit, self.work, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0, 0.0
         self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
         functions = sum(_relax_seconds(step.function, dimension) * len(step.inputs) for step in graph.steps)
@@ -76,6 +74,16 @@ class Schedule:
 
     def look_later(self) -> None:
         self._next_look = _PATIENCE * self._split_work + _SOLVE_OVERHEAD
+
+
+def _splitting_leads(presolved: Presolved, dimension: int) -> bool:
+    if presolved.shaped:  # Batched bounds see only the box of a hull or an ellipsoid.
+        return False
+    if dimension <= FEW_DIMENSIONS or len(presolved.graph.limits) > _FEW_CONSTRAINTS:
+        return dimension <= FEW_DIMENSIONS
+    if presolved.graph.stepwise:  # Among many inputs, trees conflict in few, and a linear program is nearly exact.
+        return dimension <= _FEW_TREE_INPUTS
+    return not presolved.integer[presolved.splittable].any()
 
 
 def _relax_seconds(function: Function, dimension: int) -> float:
