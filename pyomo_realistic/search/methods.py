@@ -24,8 +24,8 @@ Method = Callable[[Search], None]
 
 #: A problem with at most so many free inputs and multiplications is likely to be proved, so its proof comes first.
 _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
-#: That proof pauses for the local search after these guessed seconds, and at the latest after this share of the time.
-_FIRST_WORK, _FIRST_SHARE = 1.0, 0.2
+#: That proof's pace is judged from these guessed seconds on. It pauses for the local search by this share of the time.
+_FIRST_WORK, _FIRST_SHARE = 0.5, 0.2
 #: A large model goes to the solver whole: at once up to the first guessed effort, and later up to the second.
 _EASY_EFFORT, _HARD_EFFORT = 1.0, 100
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
@@ -88,10 +88,19 @@ def _first_attempt(search: Search) -> BranchAndBound | None:
         with at_most(_FIRST_SHARE * time_left()):
             find_first(search)
             proof = BranchAndBound(search)
-            if not search.closed:
-                proof.run(pause_at=min(_FIRST_WORK, time_left() / 2))
+            _run_while_closing(search, proof)
             return proof
     return None
+
+
+def _run_while_closing(search: Search, proof: BranchAndBound) -> None:
+    """Double the proof's work for as long as that halves the gap, and the time would last."""
+    work, gap, start = min(_FIRST_WORK, time_left() / 4), np.inf, search.clock.elapsed
+    while not search.closed and time_left() > search.clock.elapsed - start:
+        proof.run(pause_at=work)
+        work, before, gap = 2 * work, gap, search.bound - search.incumbent.value
+        if not 0 < gap < before / 2:
+            return
 
 
 def search_blindly(search: Search) -> None:
