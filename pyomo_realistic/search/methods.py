@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..clock import at_most, time_left
-from .local.evolution import BRIEF, Evolution
+from .local.evolution import BRIEF, PATIENT, Evolution
 from .local.guessing import Guesser
 from .local.improving import find_best, find_first, is_mostly_linear
 from .local.sampling import sample
@@ -118,6 +118,8 @@ def search_blindly(search: Search) -> None:
     decompose(search, close=False)
     if search.incumbent.value == before or len(search.presolved.problem.uses) <= _MOST_COPIES:
         find_best(search)
+        if search.settings.method == "exact" and not search.closed:
+            Evolution(search, PATIENT).run()
 
 
 def _explain_blindly(search: Search) -> None:

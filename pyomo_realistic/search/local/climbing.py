@@ -110,11 +110,11 @@ def _hop(
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
     reach = reaches(graph, where)
     top, excess = spreads.merit(graph, graph.evaluate(points), points)
-    moving, has_slopes = max(int(np.count_nonzero(reach[0])), 1), _has_slopes(graph)
+    moving, is_sloped = max(int(np.count_nonzero(reach[0])), 1), has_slopes(graph)
     for stride in on_time(np.repeat(strides, _HOPS)):
         # The rest of the model may be smooth, so random steps lean along its gradient.
         pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.constraints)
-        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if has_slopes else 0 * reach
+        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if is_sloped else 0 * reach
         lean = _direction(lean, lean)
         noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
         kind = rng.random((len(points), 1))
@@ -138,7 +138,7 @@ def _hop(
     return points, top
 
 
-def _has_slopes(graph: Graph) -> bool:
+def has_slopes(graph: Graph) -> bool:
     """Whether the objective or a constraint depends on the free variables other than through stepwise functions."""
     smooth = graph.free.copy()
     for step in graph.steps:

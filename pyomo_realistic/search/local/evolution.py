@@ -35,7 +35,10 @@ class Plan(NamedTuple):
     walks: bool
 
 
-FULL, BRIEF = Plan(256, 6, 30, 6, 3, 20, True), Plan(192, 1, 20, 1, 1, 0, False)
+#: For a counterfactual, for any other answer, and for one that may take all the time.
+BRIEF = Plan(192, 1, 20, 1, patience=1, most_runs=0, walks=False)
+FULL = Plan(256, 6, 30, 6, patience=3, most_runs=20, walks=True)
+PATIENT = Plan(512, 4, 60, 10, patience=12, most_runs=100, walks=True)
 #: The most generations of a run, and the most entries of one generation.
 _MOST_GENERATIONS, _MOST_ENTRIES = 400, 1_000_000
 #: The members left at the end of a run: at least, and for each feature.
@@ -63,7 +66,7 @@ _RETURNING, _WALK_STEPS = 0.3, 4
 class Evolution:
     def __init__(self, search: Search, plan: Plan = FULL) -> None:
         self.search, self.presolved, self.space, self._plan = search, search.presolved, Space(search.presolved), plan
-        self._judge, self._rng = Judge(search), np.random.default_rng([search.settings.seed, 1])
+        self._judge, self._rng = Judge(search), np.random.default_rng([search.settings.seed, plan.patience])
         graph = self.presolved.simulation
         fitting = min(_MOST_ENTRIES / len(graph.free), graph.points_within(_GENERATION_SHARE * time_left()))
         self._count = max(int(min(plan.trials, fitting)), _LAST_SIZE)
@@ -78,13 +81,16 @@ class Evolution:
                 self._walk(self.presolved.samples[0])
             if not self.space.dimension or search.closed:
                 return
-            elite = self._converged(self._first_members(self._breadth, best=True), apart=plan.most_runs > 0)
+            members = self._first_members(self._breadth, best=True)
+            if search.incumbent.point is not None:
+                members = members.joined(self._judge.judged(search.incumbent.point))
+            elite = self._converged(members, apart=plan.most_runs > 0)
             elite = elite if starts is None else elite.joined(self._judge.judged(starts))
             for run in range(plan.most_runs):
                 if search.closed or idle == plan.patience:
                     return
                 breeds, before = idle == plan.patience - 1 or run == plan.most_runs - 1, elite.best
-                members = elite if breeds else self._first_members(self._count, best=False)
+                members = elite if breeds else self._first_members(self._count, best=run == 0)
                 elite = elite.joined(self._converged(members, apart=not breeds and run % 2 == 1))
                 idle = 0 if self._gains(elite.best, before) else idle + 1
 
@@ -105,8 +111,7 @@ class Evolution:
         box = space.box.lower[0, space.columns], space.box.upper[0, space.columns]
         points = np.tile(samples[0] if known is None else known, (count, 1))
         points[:, space.columns] = np.vstack([np.nan_to_num(rows), rng.uniform(*box, (count - len(rows), len(box[0])))])
-        points = space.repaired(points, points, rng)
-        return self._judge.judged(np.vstack([known, points]) if best and known is not None else points)
+        return self._judge.judged(space.repaired(points, points, rng))
 
     def _converged(self, members: Members, *, apart: bool) -> Members:
         """One run, which keeps its members `apart` or not. It hurries where the time would not last."""

@@ -8,6 +8,7 @@ from ...progress import Progress
 from ..state import Search
 from .ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
 from .beam import Beam
+from .climbing import has_slopes
 from .evolution import Evolution
 from .polytopes import pieces_holding, polish, walk
 from .space import MOST_LOOSE
@@ -70,12 +71,13 @@ def find_best(search: Search) -> Starts | None:
 
 
 def _is_rugged(search: Search) -> bool:
-    """Whether the ascent is likely to fall short: on trees under constraints, on integers, or in a chain's regions."""
+    """Whether the ascent is likely to fall short: on trees beside other terms, on integers, or in a chain."""
     presolved, graph = search.presolved, search.presolved.simulation
     if presolved.splittable.sum() > _MOST_EVOLVED or (presolved.loose & graph.free).sum() > MOST_LOOSE:
         return False
-    discrete = (presolved.splittable & presolved.integer).any()
-    return bool(graph.stepwise and len(graph.limits)) or bool(discrete and not graph.stepwise) or presolved.has_feedback
+    if graph.stepwise:
+        return len(graph.limits) > 0 or has_slopes(graph) or presolved.has_feedback
+    return bool((presolved.splittable & presolved.integer).any()) or presolved.has_feedback
 
 
 def _climb_in_block(search: Search) -> None:
