@@ -34,13 +34,6 @@ THOROUGH = (
     Round(4, 1, 60, 0.1, 0.001),
 )
 QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
-#: For many trees, whose proof is slow to improve an answer. Their cells are small, so strides stay long.
-LONG_HOPS = (
-    Round(1000, 1, 0, 0.5, 0.3),
-    Round(64, 1, 8, 0.8, 0.3),
-    Round(16, 3, 25, 0.8, 0.3),
-    Round(4, 8, 30, 0.6, 0.15),
-)
 #: The most regions whose pieces are changed in turn.
 _MOST_SWEPT = 32
 #: Points from which the spreads are measured, that are offered after each round, and that retreat from the true LOF.

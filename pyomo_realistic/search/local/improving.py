@@ -6,7 +6,7 @@ from ...problem.block import priced_block
 from ...problem.presolve import Presolved
 from ...progress import Progress
 from ..state import Search
-from .ascent import LONG_HOPS, QUICK, THOROUGH, Ascent
+from .ascent import QUICK, THOROUGH, Ascent
 from .beam import Beam
 from .climbing import has_slopes
 from .evolution import Evolution
@@ -15,8 +15,6 @@ from .space import MOST_LOOSE
 from .staging import stages_of
 from .starts import Starts
 
-#: The work of about 300 trees of depth 3.
-_MANY_TREES = 2.5e5
 #: With this many stages a beam search pays, and with more than the second number it needs no other search.
 _FEWEST_STAGES, _MOST_CLIMBED_STAGES = 3, 4
 #: The most predictors that are taken as stages although none feeds another.
@@ -38,11 +36,11 @@ def is_mostly_linear(search: Search) -> bool:
 
 
 def find_first(search: Search) -> None:
-    """An answer for a proof to start from."""
+    """An answer for a proof to start from. On trees the proof guesses as well by itself."""
     if search.presolved.has_feedback and len(stages := stages_of(search.presolved)) >= _FEWEST_STAGES:
         Beam(search, stages).begin()
-    else:
-        Ascent(search).run(LONG_HOPS if search.graph.stepwise and search.graph.work > _MANY_TREES else QUICK, walks=1)
+    elif not search.graph.stepwise:
+        Ascent(search).run(QUICK, walks=1)
 
 
 def find_best(search: Search) -> Starts | None:
