@@ -17,6 +17,8 @@ from .screening import MOST_MOVING
 
 #: A part has at most so many variables, and so many real decisions.
 _MOST_VARIABLES, _MOST_REAL = 300, 4
+#: With fewer than `MANY_COPIES`, the general search does better on loose variables and shared equations.
+_FEWEST_PARTS = 4
 _MOST_SHARED = 5000
 #: In turn until the parts are small: how many groups of functions one constraint may join, and whether it may draw
 #: in variables that no function or region has.
@@ -45,7 +47,7 @@ class Parts(NamedTuple):
 def find_parts(presolved: Presolved) -> Parts | None:
     """None unless there are many, each with few decisions."""
     problem, (matrix, lower, upper) = presolved.problem, presolved.constraints
-    if max(len(problem.embeddings), sum(len(each.names) for each in problem.confinements)) < MANY_COPIES:
+    if max(len(problem.uses), sum(len(each.names) for each in problem.confinements)) < _FEWEST_PARTS:
         return None
     moving, values = _moving(presolved)
     if problem.program.ordered_sets or not np.isfinite(values).all():
@@ -65,6 +67,8 @@ def find_parts(presolved: Presolved) -> Parts | None:
             own, tied = (Constraints(*(part[chosen] for part in constraints)) for chosen in (numbers, others))
             loose, has_equations = np.flatnonzero(moving & (owner < 0)), bool((tied.lower == tied.upper).any())
             cost, constant = presolved.graph.cost * moving, float(presolved.graph.objective(values))
+            if owner.max() + 1 < MANY_COPIES and (len(loose) or has_equations):
+                return None
             return Parts(owner, values, loose, cost, constant, *one_sided(tied), has_equations, own, numbers)
     return None
 
@@ -112,7 +116,7 @@ def _components(links: Array, seeds: Array, count: int) -> Array:
 def _are_small(presolved: Presolved, owner: Array, equations: Array) -> bool:
     count = owner.max() + 1
     inputs = (owner >= 0) & ~presolved.is_output
-    if count < MANY_COPIES or np.bincount(owner[owner >= 0]).max() > _MOST_VARIABLES:
+    if count < _FEWEST_PARTS or np.bincount(owner[owner >= 0]).max() > _MOST_VARIABLES:
         return False
     defined, real = np.bincount(equations, minlength=count), inputs & ~presolved.integer
     decisions, reals, endless = (

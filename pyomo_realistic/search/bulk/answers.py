@@ -13,7 +13,7 @@ from .cells import Cells
 from .choosing import Choice, choose, near_mixture
 from .prices import Market, Mixture
 
-#: In turn until the solver finds an answer: how many times the usual number of spare points it gets.
+#: In turn: how many times the usual number of spare points the solver gets.
 _BREADTHS = 1, 8
 #: How often an answer that breaks a shared constraint is sought again, with its terms corrected.
 _REPAIRS = 5
@@ -25,16 +25,18 @@ class Answers:
     market: Market
     batches: Sequence[Batch]
 
-    def offer_near(self, mixture: Mixture, tolerance: float) -> None:
-        """Round the mixture to one point for each copy. Points cannot meet an equation in real decisions."""
-        search, market = self.search, self.market
-        tied = len(mixture.prices) > 2 or search.presolved.integer[market.parts.loose].any()
-        can_meet = not market.parts.has_equations or all(batch.template.whole.all() for batch in self.batches)
+    def offer_near(self, mixture: Mixture, tolerance: float, allowance: float) -> None:
+        """Round the mixture to one point for each copy, until that loses at most `allowance`."""
+        search, market, loose = self.search, self.market, self.search.presolved.integer[self.market.parts.loose]
+        tied = len(mixture.prices) > 2 or loose.any()
+        # Points of real decisions cannot meet an equation by themselves.
+        can_meet = not (market.parts.has_equations and loose.all()) or all(b.template.whole.all() for b in self.batches)
         for breadth in _BREADTHS if tied and can_meet and search.solver.family.integers else ():
             options = near_mixture(self.batches, mixture, tolerance, breadth)
             choice = choose(search, market, self.batches, options)
             if choice.loose is not None:
                 self._offer_choice(list(map(Cells.take, options, choice.options)), choice)
+            if search.closed or search.incumbent.value >= mixture.value - allowance:
                 return
         # The mixture itself meets any shared constraint that is linear in the decisions.
         self._offer(list(map(_mixed, self.batches, mixture.choices, mixture.weights)), mixture.loose)

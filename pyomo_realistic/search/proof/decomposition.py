@@ -155,7 +155,9 @@ class Decomposition:
 
     def _offer_near(self, mixture: Mixture) -> None:
         if mixture.value > max(self.search.incumbent.value, self._offered + _PRICES_SHARE * self._tolerance):
-            Answers(self.search, self.market, self.batches).offer_near(mixture, _PARTS_SHARE * self._tolerance)
+            tolerance = _PARTS_SHARE * self._tolerance
+            allowance = max(tolerance, self._best[0] - mixture.value)
+            Answers(self.search, self.market, self.batches).offer_near(mixture, tolerance, allowance)
             self._offered = mixture.value
 
     def close(self) -> None:

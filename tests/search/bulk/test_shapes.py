@@ -73,6 +73,15 @@ def sales_capped_by_stock(kind):
     return maximising(m, sum(m.sold.values()) - 0.5 * sum(x), sum(x) <= 0.46 * COUNT, *(m.sold[i] <= y[i] for i in m.I))
 
 
+def stock_sent_to_each(kind):
+    m, x, y = copies(fitted(kind))
+    m.sent, m.sold = pyo.Var(m.I, bounds=(0, 5)), pyo.Var(m.I, bounds=(0, 5))
+    rules = [m.sold[i] <= each for i in m.I for each in (y[i], m.sent[i])]
+    return maximising(
+        m, sum(1.1 * m.sold[i] - 0.1 * m.sent[i] - x[i] for i in m.I), sum(m.sent.values()) == 1.5 * COUNT, *rules
+    )
+
+
 def two_models(kind):
     m, x, y = copies(fitted(kind))
     m.g = PredictorBlock(m.I, predictor=fitted("network", seed=1), inputs=lambda m, i: [1 - x[i], y[i] / 4])
@@ -111,6 +120,7 @@ SHAPES = [
     whole_lorries,
     a_ladder,
     sales_capped_by_stock,
+    stock_sent_to_each,
     two_models,
     a_price_and_its_ratio_to_a_rivals,
     some_are_fixed,
