@@ -10,7 +10,7 @@ from pyomo.opt import TerminationCondition
 
 from ..clock import Clock
 from ..components.options import EXPLAIN, SOLVE, configured, settings_of
-from ..errors import InputError, RealisticError
+from ..errors import InputError
 from ..features import Features, converted, plain
 from ..problem.requirements import Cautious
 from ..progress import progress_bar
@@ -161,7 +161,7 @@ class CounterfactualExplainer:
     ) -> Explanations:
         """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row.
 
-        A row that cannot be read, or on which a solver fails, gets the status `error` and the reason as its message.
+        A row that cannot be read, or on which the model or a solver fails, gets the status `error` and the reason as its message.
         """
         frame = self._columns.frame(rows)
         workers = Workers(configured(SOLVE, {"n_jobs": n_jobs}).n_jobs, shared=[self])
@@ -169,14 +169,14 @@ class CounterfactualExplainer:
         tasks = [
             (self, frame.iloc[start : start + size], target, options) for start in range(0, len(frame), max(size, 1))
         ]
-        outcomes: list[Explanation | RealisticError] = []
+        outcomes: list[Explanation | Exception] = []
         with progress_bar(progress, total=len(frame), unit="row") as bar:
             for part in workers.stream(CounterfactualExplainer._explain_each, tasks, processes=True):
                 outcomes += part
                 bar.update(len(part))
         # What fails for every row that can be read is no row's fault.
         readable = [each for each in outcomes if not isinstance(each, RowError)]
-        if readable and all(isinstance(each, RealisticError) for each in readable):
+        if readable and all(isinstance(each, Exception) for each in readable):
             raise readable[0]  # type: ignore[misc]
         explanations = (
             each if isinstance(each, Explanation) else _failed(frame.iloc[[i]], each) for i, each in enumerate(outcomes)
@@ -184,12 +184,12 @@ class CounterfactualExplainer:
         return Explanations(explanations, frame.iloc[:0])
 
     def _explain_each(self, rows: pd.DataFrame, target: Any, options: dict[str, Any]) -> list[Any]:
-        outcomes: list[Explanation | RealisticError] = []
+        outcomes: list[Explanation | Exception] = []
         for i in range(len(rows)):
             try:
                 outcomes.append(self.explain(rows.iloc[[i]], target, **options))
-            except RealisticError as error:
-                outcomes.append(error.with_traceback(None))
+            except Exception as error:  # The user's own model may raise anything.
+                outcomes.append(error)
         return outcomes
 
     def _read(self, row: Any) -> Row:
@@ -203,6 +203,6 @@ def _label_of(row: Any) -> Hashable:
     return plain(row.index[0] if isinstance(row, pd.DataFrame) else row.name if isinstance(row, pd.Series) else None)
 
 
-def _failed(row: pd.DataFrame, error: RealisticError) -> Explanation:
+def _failed(row: pd.DataFrame, error: Exception) -> Explanation:
     query, sizes = row.reset_index(drop=True), pd.DataFrame(columns=row.columns, dtype=float)
     return Explanation(query, query.iloc[:0], (), sizes, 0.0, TerminationCondition.error, str(error), _label_of(row))

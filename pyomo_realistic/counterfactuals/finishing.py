@@ -39,8 +39,8 @@ def _tidied(query: Query, point: Array) -> Array:
         return point
     for columns, _, _ in query.dummies:
         owners[columns] = owners[columns[0]]
-    while len(changed := np.unique(owners[point != query.start])):
-        points = np.where(owners == changed[:, None], query.start, point)
+    while len(changed := np.unique(owners[point != query.point])):
+        points = np.where(owners == changed[:, None], query.point, point)
         points = points[_valid(query, points) & ((lower <= points) & (points <= upper)).all(axis=1)]
         if not len(points):
             break

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..components.inputs import match
+from ..errors import InputError
 from ..features import Features, Hashed
 from ..numerics import Array, robust_spans
 from ..predictors.distance import Distance
@@ -66,9 +67,10 @@ class Population:
         for a in self.attributes:
             sample = sample if a.levels is None else sample[sample[a.name].isin(a.levels) | sample[a.name].isna()]
         self.predictor = predictor.as_read
-        self.rows = np.hstack([_encoded(a, sample[a.name]) for a in self.attributes])
-        self._columns = predictor.features.encode(sample[sources].set_axis(predictor.features.names, axis=1))
-        self.scores = predictor.scores(self._columns)
+        try:
+            self._score(sample)
+        except InputError:  # A model that is known through its values alone shows only now that it takes no blanks.
+            self._score(sample.dropna())
         known_values = (column[~np.isnan(column)] for column in self.rows.T)
         self.spans = np.array([robust_spans(each[:, None])[0] if len(each) else 0.0 for each in known_values])
         check_at(predictor, self._columns[:_CHECKED_ROWS], "model")
@@ -88,6 +90,12 @@ class Population:
             both = predictor.with_spread
             both = both and replace(both, original=replace(original, original=both.original), precision=precision)
             self.predictor = replace(self.predictor, original=original, precision=precision, with_spread=both)
+
+    def _score(self, sample: pd.DataFrame) -> None:
+        features = self.predictor.features
+        self.rows = np.hstack([_encoded(a, sample[a.name]) for a in self.attributes])
+        self._columns = features.encode(sample[self.view.sources].set_axis(features.names, axis=1))
+        self.scores = self.predictor.scores(self._columns)
 
     @cached_property
     def with_spread(self) -> "Population":

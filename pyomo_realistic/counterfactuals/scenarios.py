@@ -44,17 +44,12 @@ def points_in(query: Query, points: Array) -> Array:
 
 def thresholds_in(query: Query, scenarios: Array, columns: Array, thresholds: Array) -> Array:
     """A column is at most the result exactly where, in its scenario, it is at most the threshold."""
-    aim, pivot, tolerance = (
-        np.array(query.scenarios)[scenarios, columns],
-        query.pivot[columns],
-        query.by_column("tolerance")[columns],
-    )
-    whole, stepped = query.by_column("integer")[columns], query.by_column("step")[columns] > 0
+    aim, pivot = np.array(query.scenarios)[scenarios, columns], query.pivot[columns]
+    tolerance, whole, step = (query.by_column(name)[columns] for name in ("tolerance", "integer", "step"))
     thresholds = np.where(whole, np.floor(thresholds), thresholds)
     # The ends of a real number's box are rounded.
-    reach = tolerance + ROUNDING * (tolerance + np.abs(aim) + np.abs(np.clip(thresholds, *query.box[:, columns]))) * (
-        ~whole & ~stepped & (tolerance > 0)
-    )
+    size = tolerance + np.abs(aim) + np.abs(np.clip(thresholds, *query.box[:, columns]))
+    reach = tolerance + ROUNDING * size * (~whole & (step == 0) & (tolerance > 0))
     halfway = (thresholds + pivot) / 2
     above = np.where(thresholds < pivot, np.minimum(thresholds + reach, halfway), thresholds + reach)
     below = np.where(thresholds >= pivot, np.maximum(thresholds - reach, halfway), thresholds - reach)

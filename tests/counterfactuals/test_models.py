@@ -153,3 +153,12 @@ def test_trees_on_dummies_against_the_solver(options):
         e, other = (explainer.explain(row, True, method=method) for method in ("auto", "mip-obj"))
         assert (e.status, e.distance) == (other.status, pytest.approx(other.distance, rel=1e-4))
         assert e.counterfactuals.filter(like="home_town").sum(axis=1)[0] in ((1,) if not options else (0, 1))
+
+
+def test_a_model_that_refuses_a_blank_fails_that_row_alone():
+    X, y = applicants(blanks=True)
+    X = X[["income", "debt"]]
+    model = KNeighborsClassifier().fit(X.dropna(), y[X.debt.notna()])
+    table = CounterfactualExplainer(model, X).explain_many(X.head(2).assign(income=20.0, debt=[np.nan, 9]), True).table
+    assert table.status.tolist() == ["error", "feasible"]
+    assert "'debt' is missing" in table.message.iloc[0]

@@ -64,7 +64,7 @@ class Balls:
         return self._by_levels[key]
 
     def _box(self, places: Array, rooms: Array) -> tuple[Array, Array, Array]:
-        """The nearest point of each box within the region's own box, and its ends."""
+        """Each place, and the ends of its box within the region's own box."""
         axes, (up, down) = self._axes, np.split(rooms, 2, axis=1)
         here = places[:, : axes.numbers]
         lower, upper = np.maximum(here - down, self._lower), np.minimum(here + up, self._upper)

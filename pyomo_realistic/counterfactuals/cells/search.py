@@ -24,7 +24,7 @@ _BEAM, _BATCH_PAIRS = 12, 40_000
 _FIRST_SHARE, _AHEAD = 2e-3, 1.6
 #: The least distance that is searched, as a share of the farthest.
 _LEAST_SHARE = 1e-6
-#: From one search to the next, the distance grows by these factors: in beams, and at most depth first.
+#: From one search to the next, the distance grows by these factors: at first, in beams, and depth first.
 _FIRST_GROWTH, _BEAM_GROWTH, _GROWTH = 1.05, 2.0, 1.5
 #: A search within this share of an answer's distance is far cheaper than its proof, and leaves a bound.
 _REHEARSAL = 0.75
@@ -54,13 +54,8 @@ class _Search:
     """No answer costs less than `bound`, but for those in boxes that were given up, which cost at least `dropped`."""
 
     def __init__(self, query: Query, axes: Axes, forest: Forest, conditions: Conditions, gap: float, least: float):
-        self.query, self.axes, self.forest, self.conditions, self.gap = (
-            query,
-            axes,
-            forest,
-            conditions,
-            min(max(gap, SLACK), 1),
-        )
+        self.query, self.axes, self.forest, self.conditions = query, axes, forest, conditions
+        self.gap = min(max(gap, SLACK), 1)
         self.bound, self.dropped = max(float(axes.cost_of(least)), float(axes.total(axes.start))), np.inf
         self.place: Array | None = None
         self.cost = self.cutoff = self._radius = np.inf
@@ -72,7 +67,9 @@ class _Search:
         corners = np.array([axes.ends[: axes.count], -axes.ends[axes.count :]])
         self._farthest = float(axes.combine.reduce(axes.costs(np.arange(axes.count), corners).max(axis=0)))
         self._smallest = max(self._grown(self._farthest, _LEAST_SHARE), TINY**0.5)
-        self._shortfall, self._budgets = self._doubt, Budgets(query, axes)
+        self._budgets = Budgets(query, axes)
+        #: By how much the query itself misses.
+        self._shortfall = 0.0
         self._leaves: Leaves | None = None
 
     def run(self) -> Result:
@@ -187,19 +184,16 @@ class _Search:
         limit = self._limit_now
         alive &= bounds < limit
 
+        shortfalls = self._floors - seen.leads
+        self._shortfall = self._shortfall or max(float(shortfalls.max()), self._doubt)
         whole = beam is None or alive.sum() <= beam
         if not whole:
-            # How far ahead of its spending each box is.
-            shortfalls = (self._floors - seen.leads).max(axis=(1, 2))
-            merits = -shortfalls - self._shortfall * bounds / limit / 2
-            alive[np.argsort(np.where(alive, -merits, np.inf), kind="stable")[beam:]] = False
-        elif len(nodes) == 1 and nodes.costs[0] == self._whole.costs[0]:
-            self._shortfall = max(float((self._floors - seen.leads).max()), self._doubt)
+            # A beam keeps the boxes that have come farthest for what they spent.
+            lags = shortfalls.max(axis=(1, 2)) + self._shortfall * bounds / limit / 2
+            alive[np.argsort(np.where(alive, lags, np.inf), kind="stable")[beam:]] = False
 
         spatial = alive & ~refused & (valid | urgent)
-        parts = [
-            cuts_among(nodes, leaves, *seen.best_pairs(alive & ~valid & ~spatial, self._floors - seen.leads), limit)
-        ]
+        parts = [cuts_among(nodes, leaves, *seen.best_pairs(alive & ~valid & ~spatial, shortfalls), limit)]
         if (alive & refused).any():
             parts.append(self._cuts_around(nodes, seen, alive & refused, holding))
         if spatial.any():
