@@ -300,3 +300,10 @@ def test_no_time_is_no_answer(kind):
     for tolerance in None, {"income": 1}:
         e = CounterfactualExplainer(model, X, tolerance=tolerance).explain(rejected.iloc[0], True, time_limit=0)
         assert (e.status, e.lower_bound) == ("maxTimeLimit", 0)
+
+
+def test_diverse_answers_pass_the_earlier_ones():
+    e = CounterfactualExplainer(*spiked()).explain({"gain": 5}, True, count=9, diversity=0.095)
+    assert e.counterfactuals.gain.tolist() == [30, 60, 70, 80, 90, 100]
+    e = CounterfactualExplainer(*spiked()).explain({"gain": 65}, True, count=4, diversity=0.095)
+    assert e.counterfactuals.gain.tolist() == [65, 75, 85, 95]
