@@ -93,7 +93,7 @@ def dice(arguments):
         words = list(rows.X.select_dtypes(exclude="number"))
         count, explainer = 1 if title["model"] == "neighbours" else 4, CounterfactualExplainer(model, rows.X)
         ours, peer = (
-            run(explainer, model, queries, count=count),
+            run(explainer, model, queries, count=count, time_limit=10),
             Dice(Task(rows.X, rows.y, words, {}, 1), model, "random"),
         )
         seconds, found = zip(*(timed(peer.explain, row, count) for _, row in queries.iterrows()), strict=True)
