@@ -161,7 +161,7 @@ class CounterfactualExplainer:
     ) -> Explanations:
         """`explain` for each row, in order. `options` are those of `explain`, and the time limit is for each row.
 
-        A row that cannot be read, or on which the model or a solver fails, gets the status `error` and the reason as its message.
+        A row that cannot be read, or on which the model or a solver fails, gets the status `error` and the reason.
         """
         frame = self._columns.frame(rows)
         workers = Workers(configured(SOLVE, {"n_jobs": n_jobs}).n_jobs, shared=[self])
