@@ -22,7 +22,7 @@ _MOST_WORK = 2e9
 #: The share of the time left that it may take in all. A limit beyond `_LONG` seconds counts as that.
 _TIME_SHARE, _LONG = 0.2, 1e6
 #: Float32 serves while its errors stay below this share of the ranges, for all but this share of a layer.
-_MOST_ERROR, _MOST_BLURRED = 3e-3, 0.2
+_MOST_ERROR, _MOST_BLURRED = 0.02, 0.2
 #: No product below this overflows, and all that underflows adds up to less than this share of the largest product.
 _LARGEST, _UNDERFLOW = 1e30, 1e-35
 #: A layer rounds once for each term of a sum, and at most this many times besides.

@@ -27,7 +27,7 @@ _NODE_WORK, _MULTIPLICATION_WORK, _COEFFICIENT_WORK, _ROUND_WORK = 1.5e-5, 3e-9,
 #: Back-substitution doubles a node's work at this many neurons times free inputs, counting up to `_WIDEST` neurons.
 _DOUBLING_SIZE, _WIDEST = 2000, 1000
 #: The seconds, entries and nodes of one batch.
-_BATCH_SECONDS, _BATCH_ENTRIES, _BATCH_NODES = 0.05, 1_000_000, 1024
+_BATCH_SECONDS, _BATCH_ENTRIES, _BATCH_NODES = 0.1, 1_000_000, 1024
 #: After a look that found nothing affordable, splitting goes on until its work has grown by this factor.
 _PATIENCE = 1.3
 
