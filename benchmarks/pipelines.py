@@ -175,8 +175,7 @@ def by_scip(model, X, limit):
 
     m = pyscipopt.Model()
     m.hideOutput()
-    # The Ipopt in SCIP's wheels corrupts the heap, as it does for us.
-    m.setParams({"limits/time": limit, "limits/gap": GAP, "nlp/disable": True})
+    m.setParams({"limits/time": limit, "limits/gap": GAP})
     x = np.array([[m.addVar(lb=low, ub=high) for low, high in zip(X.min(axis=0), X.max(axis=0), strict=True)]])
     m.setObjective(add_predictor_constr(m, model, x).output[0][0], "maximize")
     m.optimize()

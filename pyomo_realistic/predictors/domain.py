@@ -26,5 +26,7 @@ class Domain(NamedTuple):
                 f"The input {features.names[features.owners[j]]!r} of {names[k]} is outside the range in which the "
                 f"model is defined: {low} up to {self.upper[j]:.6g}."
             )
-        np.maximum.at(program.lower, columns[known], np.broadcast_to(self.lower, columns.shape)[known])
-        np.minimum.at(program.upper, columns[known], np.broadcast_to(self.upper, columns.shape)[known])
+        # Integers are rounded with a tolerance later, which would let a zero through to a logarithm.
+        whole = program.integer[columns]
+        np.maximum.at(program.lower, columns[known], np.where(whole, np.ceil(self.lower), self.lower)[known])
+        np.minimum.at(program.upper, columns[known], np.where(whole, np.floor(self.upper), self.upper)[known])

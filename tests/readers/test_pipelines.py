@@ -74,6 +74,13 @@ def test_a_variable_stays_where_a_logarithm_is_defined(name):
         solve(m)
 
 
+def test_an_integer_before_a_logarithm_starts_at_one():
+    model, X = CASES["log_forest"]()
+    m = best_price(model, X.iloc[0], (0, 120))
+    m.price.domain, m.best.expr = pyo.Integers, -m.price
+    assert status(solve(m)) == "optimal" and m.price.value == 1
+
+
 @pytest.mark.parametrize("extrapolation", ["constant", "linear", "continue"])
 def test_splines_beyond_their_knots(extrapolation):
     X, y = data()
