@@ -21,7 +21,7 @@ from ..workers import Workers
 from .answering import explanation_of, requirements_of
 from .explanation import Explanation
 from .explanations import Explanations
-from .finding import answers, cause
+from .finding import answers_giving_way, cause
 from .population import Population
 from .query import Query
 from .realism import Realism
@@ -145,10 +145,7 @@ class CounterfactualExplainer:
         limits = realistic, max_changes, constraints, diversity
         queries = [Query(population, subject, subject.attributes, each, *limits) for each in requirements]
         with clock.running():
-            results = answers(queries, count, settings)
-            if results[0].status is Status.INFEASIBLE and realistic and realistic.optional:
-                queries = [replace(query, realistic=None) for query in queries]
-                results = answers(queries, count, settings)
+            queries, results = answers_giving_way(queries, count, settings)
             if results[0].status is Status.INFEASIBLE:
                 lenient = bool(self._realism and self._realism.lenient)
                 results = [replace(results[0], message=cause(queries, settings, clock.elapsed, lenient=lenient))]

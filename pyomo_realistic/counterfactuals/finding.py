@@ -18,6 +18,21 @@ from .tolerance import robust
 _CAUSE_SECONDS, _CAUSE_GAP = 3, 0.9
 
 
+def answers_giving_way(queries: list[Query], count: int, settings: Settings) -> tuple[list[Query], list[Result]]:
+    """The answers, and the queries that they meet. A region that is `optional` neither refuses a row, nor moves one
+    that meets the target already.
+    """
+    first = queries[0]
+    if first.realistic is None or not first.realistic.optional:
+        return queries, answers(queries, count, settings)
+    if not any(query.meets(query.point[None])[0] for query in queries):
+        results = answers(queries, count, settings)
+        if results[0].status is not Status.INFEASIBLE:
+            return queries, results
+    queries = [replace(query, realistic=None) for query in queries]
+    return queries, answers(queries, count, settings)
+
+
 def answers(queries: list[Query], count: int, settings: Settings) -> list[Result]:
     """A result for each search, until one has no answer. An answer meets any one of the `queries`."""
     results: list[Result] = []

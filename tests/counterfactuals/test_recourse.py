@@ -307,3 +307,11 @@ def test_diverse_answers_pass_the_earlier_ones():
     assert e.counterfactuals.gain.tolist() == [30, 60, 70, 80, 90, 100]
     e = CounterfactualExplainer(*spiked()).explain({"gain": 65}, True, count=4, diversity=0.095)
     assert e.counterfactuals.gain.tolist() == [65, 75, 85, 95]
+
+
+def test_an_unusual_row_that_meets_the_target_is_its_own_answer():
+    X = cloud()[0]
+    explainer = CounterfactualExplainer(linear([1, 1]), X, region=True)
+    rows = np.random.default_rng(0).uniform(-1, 2, (12, 2))
+    assert explainer.region.contains(rows).mean() < 0.5
+    assert [e.distance for e in explainer.explain_many(rows, (-5, None))] == [0] * 12
