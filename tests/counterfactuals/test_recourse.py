@@ -310,8 +310,7 @@ def test_diverse_answers_pass_the_earlier_ones():
 
 
 def test_an_unusual_row_that_meets_the_target_is_its_own_answer():
-    X = cloud()[0]
+    X, rows = np.random.default_rng(0).lognormal(size=(200, 2)), [[2.4, 10.7], [11.7, 19.3], [2.7, 5.2]]
     explainer = CounterfactualExplainer(linear([1, 1]), X, region=True)
-    rows = np.random.default_rng(0).uniform(-1, 2, (12, 2))
-    assert explainer.region.contains(rows).mean() < 0.5
-    assert [e.distance for e in explainer.explain_many(rows, (-5, None))] == [0] * 12
+    assert not explainer.region.contains(rows).any()
+    assert [e.distance for e in explainer.explain_many(rows, (0, None))] == [0, 0, 0]
