@@ -171,7 +171,7 @@ def planning():
     X, rows = np.random.default_rng(0).normal(size=(200, 3)), []
     network = MLPRegressor(hidden_layer_sizes=(8,), solver="lbfgs", random_state=0).fit(X, np.sin(X).sum(axis=1))
     for count in 1000, 10_000, 100_000:
-        for region in None, LOFRegion(X):
+        for region in (None, LOFRegion(X)) if count < 100_000 else (None,):  # That would take minutes.
             row = {"variables": f"{count:,}", "region": region is not None}
             row["ours"], results = solve(plan(count, network, region))
             row["transformation"] = timed(transformed_solve, m := plan(count, network, region))[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...geometry import norms
 from ...numerics import Array
+from ..blocks import blocks
 from .index import TIE, Index, break_ties, lengths
 
 
@@ -46,18 +47,22 @@ class CodedIndex(Index):
     def among_themselves(self, k: int) -> tuple[Array, Array]:
         return self._completed(self.rows, *self._view(0).among_themselves(k))
 
-    def query(self, points: Array, k: int) -> tuple[Array, Array]:
+    def _query(self, points: Array, k: int) -> tuple[Array, Array]:
         return self._completed(points, *self._view(0).query(self._seen(points, 0), k))
 
     def _completed(self, points: Array, distances: Array, positions: Array) -> tuple[Array, Array]:
         """Neighbours in the first view are the true ones, if they are all nearer than any change of category."""
         unsure = np.flatnonzero(distances[:, -1] * (1 + TIE) >= self._steps.min())
-        distances[unsure], positions[unsure] = super().query(points[unsure], positions.shape[1])
+        for block in blocks(len(unsure), self._block_size):
+            own = unsure[block]
+            distances[own], positions[own] = self._merged(points[own], positions[own])
         return distances, positions
 
-    def _query(self, points: Array, k: int) -> tuple[Array, Array]:
-        found = [self._view(view).query(self._seen(points, view), k)[1] for view in range(len(self._shared))]
-        positions = np.sort(np.hstack(found), axis=1)
+    def _merged(self, points: Array, first: Array) -> tuple[Array, Array]:
+        """The nearest among the neighbours in all views, given those in the first."""
+        k = first.shape[1]
+        others = [self._view(view).query(self._seen(points, view), k)[1] for view in range(1, len(self._shared))]
+        positions = np.sort(np.hstack([first, *others]), axis=1)
         distances = lengths(self.gaps(points, positions), self.norm)
         distances[:, 1:][positions[:, 1:] == positions[:, :-1]] = np.finfo(float).max / 2
         order = np.arange(len(points))[:, None], distances.argsort(axis=1, kind="stable")
