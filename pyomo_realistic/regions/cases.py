@@ -118,8 +118,9 @@ class Cases:
         return (excluded | ~self.may_hold(which, lower, upper)) & ~self.meets_fallback(which, lower, upper)
 
     def snapped(self, which: Array, points: Array) -> Array:
-        """The points, with each that a solver has left beside its fallback put on it."""
+        """The points, with each that a solver has left beside its fallback put on it, unless it is allowed as it is."""
         beside = self.meets_fallback(which, points, points, 10 * SOLVER_SLACK)
+        beside[beside] = ~self.holds(which[beside], points[beside]) | self.meets_fallback(which, points, points)[beside]
         return points if self.fallbacks is None else np.where(beside[:, None], self.fallbacks[which], points)
 
 

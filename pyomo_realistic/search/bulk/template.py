@@ -159,6 +159,8 @@ class Template:
         where, relaxations = self.relaxed(cells)
         slopes = np.empty((len(cells), family.weights.shape[1], len(self.whole)))
         intercepts = family.offsets[cells.copies]
+        # Without this room, rounding in a local term that is zero would rule out its cell.
+        intercepts[:, prices.shape[1] :] += np.abs(family.clearances[cells.copies])
         scores, positions = np.zeros_like(where.lower), np.array(where.middle)
         for t, own in enumerate(family.weights.transpose(1, 0, 2)):
             weights = np.zeros_like(where.lower)
@@ -196,7 +198,7 @@ class Template:
         if not family.clearances.size:
             return cells
         slopes = cells.slopes[:, first:]
-        room = cells.intercepts[:, first:] + np.abs(family.clearances[cells.copies])
+        room = cells.intercepts[:, first:]
         lower, upper, alive = cells.lower, cells.upper, np.ones(len(cells), dtype=bool)
         for _ in range(_PROPAGATION_ROUNDS if len(self.whole) > 1 else 1):
             corners = np.where(slopes > 0, upper[:, None], lower[:, None])

@@ -67,7 +67,7 @@ def _along_constraint(template: Template, cells: Cells, slopes: Array, t: int) -
         own, corners = cells.maximise(slopes + multipliers[:, None] * factors)
         better = (own := own + multipliers * side) < bounds
         bounds[better], points[better], pivots[better] = own[better], corners[better], j
-    lack = np.maximum(clearances, 0) - np.einsum("ij,ij->i", factors, points) - side
+    lack = np.maximum(clearances, 0) + np.abs(clearances) - np.einsum("ij,ij->i", factors, points) - side
     binds = (lack > 0) | (bounds < cells.maximise(slopes)[0])
     points[each, pivots] += np.nan_to_num(binds * lack / factors[each, pivots], posinf=0, neginf=0)
     return bounds, points

@@ -11,12 +11,12 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from pyomo_realistic import Committee, PredictorBlock
+from pyomo_realistic import Committee, LOFRegion, PredictorBlock, RealisticConstraint
 from pyomo_realistic.search.bulk.answers import Answers
 from pyomo_realistic.search.bulk.batch import Batch
 from pyomo_realistic.search.proof import decomposition
 from tests.portfolios import Portfolio
-from tests.support import fitted, solve, status, transformed
+from tests.support import fitted, solve, status, stump, transformed
 
 COUNT = 13
 CONTEXTS = np.linspace(0.2, 0.8, COUNT)
@@ -157,6 +157,28 @@ def test_a_core_too_small_for_the_optimum_proves_nothing_false(seed, monkeypatch
     values = fitted("trees").predict(np.column_stack([np.resize(CONTEXTS, choices.size), choices.ravel()]))
     assert status(results) == "optimal"
     assert results.problem.lower_bound == pytest.approx((values.reshape(-1, COUNT) @ weights[0]).max(), rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_in_a_constraint_that_always_binds_rules_out_no_cell(seed, monkeypatch):
+    monkeypatch.setattr(Answers, "offer_near", lambda *arguments: None)
+    found = []
+    for with_identities in False, True:
+        (m, x, y), factors = copies(fitted("trees")), np.random.default_rng(seed).uniform(0.1, 1, COUNT)
+        pairs = zip(factors, y, strict=True) if with_identities else ()
+        identities = [pyo.log(pyo.exp(factor * each)) == factor * each for factor, each in pairs]
+        found.append(solve(maximising(m, sum(y), sum(x) <= 0.4 * COUNT, *identities), time_limit=5).problem)
+    assert found[1].upper_bound >= found[0].lower_bound - 1e-7
+
+
+def test_an_answer_beside_its_fallback_stays_on_its_side_of_a_threshold():
+    m, rows = pyo.ConcreteModel(), np.linspace(0, 1, 50)[:, None]
+    m.x = pyo.Var(range(COUNT), bounds=(0, 1))
+    m.f = PredictorBlock(range(COUNT), predictor=stump(0.25, 0.75), inputs=lambda m, i: [m.x[i]])
+    m.real = RealisticConstraint(range(COUNT), inputs=lambda m, i: [m.x[i]], region=LOFRegion(rows), otherwise={0: 0.5})
+    m.obj = pyo.Objective(expr=sum(m.f[i].outputs[0] - m.x[i] for i in m.x), sense=pyo.maximize)
+    results = solve(m, time_limit=5)
+    assert (status(results), results.problem.lower_bound) == ("optimal", pytest.approx(9.5 * COUNT))
 
 
 def test_a_model_with_values_alone_is_as_good_as_on_a_grid():
