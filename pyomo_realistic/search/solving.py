@@ -43,7 +43,8 @@ def _cause(problem: Problem, settings: Settings, clock: Clock) -> str:
     try:
         result = _solve(plain, settings, progress)
     except InputError:  # Only the regions bounded some input.
-        diagnosis.bound_loosely(plain, problem.confinements)
+        with np.errstate(all="ignore"):
+            diagnosis.bound_loosely(plain, problem.confinements)
         result, caveat = _solve(plain, settings, progress), f", within {diagnosis.LOOSE_SPANS} spans of the data"
     if result.point is not None:
         return diagnosis.BY_REGION
