@@ -23,7 +23,9 @@ from .neurons import Layout, neuron_scores
 
 #: The rate at which relaxations' free slopes move in the first round, and its decay, each over the root of
 #: the rounds. Longer steps would undo what a node inherits.
-_FIRST_RATE, _RATE_DECAY = 0.8, 0.65
+_FIRST_RATE, _RATE_DECAY = 1.3, 0.65
+#: The first rate where multipliers on constraints move too.
+_CONSTRAINED_RATE = 0.8
 #: Closed neighbourhoods leave a batch once the open ones are below this share.
 _COMPACT_BELOW = 0.7
 #: The neighbourhoods of a batch for which stepwise functions guess a point.
@@ -169,7 +171,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
     best = Bounds(
         endless, start.copy(), unset, endless.copy(), np.clip(unset, where.lower, where.upper), np.zeros(len(where))
     )
-    pace = 1 / np.sqrt(rounds)
+    rate, pace = _CONSTRAINED_RATE if len(graph.limits) else _FIRST_RATE, 1 / np.sqrt(rounds)
     for turn in range(rounds):
         check_time()
         slopes, intercepts, follow = batch.linear_bound(multipliers.values)
@@ -184,7 +186,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
         if not alive.any():
             return None
         if turn < rounds - 1:
-            points = follow(points, _FIRST_RATE * pace * (1 - _RATE_DECAY * pace) ** turn)
+            points = follow(points, rate * pace * (1 - _RATE_DECAY * pace) ** turn)
             if len(graph.limits):
                 multipliers.move(np.nan_to_num(graph.excess(points), posinf=0, neginf=0), found.values, better)
         if turn == rounds - 1 or alive.mean() < _COMPACT_BELOW:
