@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyomo.environ as pyo
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -171,6 +170,7 @@ def test_a_context_that_can_move_is_refused():
 
 
 def as_polars(frame):
+    pl = pytest.importorskip("polars")
     return pl.DataFrame(
         [pl.Series(name, list(each), pl.Object if name == "price" else None) for name, each in frame.items()]
     )
@@ -269,6 +269,7 @@ def test_a_frontier_over_a_param():
 
 
 def test_plots_show_the_users_units():
+    pytest.importorskip("matplotlib")
     m = solved(3)[0]
     ax = plots.plot_region(m.real["c0"])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("age", "price")
