@@ -86,7 +86,8 @@ def robust_spans(values: Array) -> Array:
     The percentiles are rounded inwards to a row, so that one outlier stretches nothing in a small table either.
     A tiny table has no row to spare.
     """
-    ordered, skipped = np.sort(values, axis=0), math.ceil((len(values) - 1) / 100) * (len(values) >= _FEW_ROWS)
+    ordered = np.sort(values, axis=0)
+    skipped = math.ceil((len(values) - 1) / 100) * (len(values) >= _FEW_ROWS)
     spans = ordered[-1 - skipped] - ordered[skipped]
     return np.where(spans > 0, spans, ordered[-1] - ordered[0])
 

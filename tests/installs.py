@@ -12,6 +12,8 @@ import pytest
 
 from tests.test_docs import ROOT, examples
 
+SLOW = "mnist", "distance_equals_enumeration"
+
 
 def run(*command, **settings):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **settings)
@@ -42,6 +44,10 @@ def passes(python, *arguments):
     return "passed" in run(*command, cwd=ROOT, env=variables).stdout
 
 
+def without(*names):
+    return f"not ({' or '.join(names)})"
+
+
 def built(kind, folder):
     run("git", "clone", "-q", ROOT, folder / "source")
     run(sys.executable, "-m", "build", f"--{kind}", "--outdir", folder / "dist", folder / "source")
@@ -62,7 +68,7 @@ def test_the_oldest_declared_versions(tmp_path):
         "tests/regions",
         "tests/test_features.py",
     ]
-    assert passes(python, *tests, "-k", "not mnist")
+    assert passes(python, *tests, "-k", without(*SLOW))
 
 
 def test_the_newest_versions(tmp_path):
@@ -72,9 +78,9 @@ def test_the_newest_versions(tmp_path):
     install(python, "--no-deps", "xgboost")  # xgboost-cpu lags behind it, and it runs without its CUDA library.
     # Unlike -W, this option takes a pattern for the module that a warning points at.
     errors = "\n".join(f"error::{kind}Warning:pyomo_realistic.*" for kind in ("Deprecation", "Future"))
-    # The last two take long, and meet no library that the rest of the harness does not.
-    chosen = "not mnist and not no_farther_than_a_real_row and not rows_for_a_plain_solver"
-    assert passes(python, "tests", "-k", chosen, "-o", f"filterwarnings={errors}")
+    # These take long, and meet no library that the other tests do not.
+    slow = ["no_farther_than_a_real_row", "rows_for_a_plain_solver", "test_docs", "test_limits", "proof", "migrations"]
+    assert passes(python, "tests", "-k", without(*SLOW, *slow), "-o", f"filterwarnings={errors}")
 
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])

@@ -44,7 +44,9 @@ def frontier(
     else:
         _check_sweep(model, over, values, thresholds)
         name = over.name
-    copy, solver, rows = model.clone(), RealisticSolver({"warmstart": True} | options | {"load_solutions": True}), []
+    copy = model.clone()
+    solver = RealisticSolver({"warmstart": True} | options | {"load_solutions": True})
+    rows = []
     blocks = list(filter(is_pending, active_blocks(copy)))
     groups = [(group, group[0].region) for group in grouped(_lof_constraints(blocks), lambda block: id(block.region))]
     for value in values:  # type: ignore[union-attr]

@@ -68,7 +68,8 @@ def read_committee(committee: Committee) -> Predictor:
     totals = block_diag(np.eye(count), np.tile(np.eye(count), (len(members), 1)) * 2 / len(members))
     summary = Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
 
-    original, precision = _Members(members, sources, classes), max(member.precision for member in members)
+    original = _Members(members, sources, classes)
+    precision = max(member.precision for member in members)
     both = Predictor(
         features, chained(values, summary), replace(original, with_spread=True), precision=precision, domain=domain
     )

@@ -180,4 +180,5 @@ class IndexedRealisticConstraint(RealisticConstraint):
         return overview_of(self, rows, targets)
 
 
-RealisticConstraint.scalar, RealisticConstraint.indexed = (ScalarRealisticConstraint, IndexedRealisticConstraint)
+RealisticConstraint.scalar = ScalarRealisticConstraint
+RealisticConstraint.indexed = IndexedRealisticConstraint

@@ -33,7 +33,8 @@ def entries_of(inputs: Any) -> dict[Hashable, Any]:
     kind: type = dict
     if _is_mapping(inputs):
         keys = _ordered_keys(inputs)
-        kind, pairs = _Unordered if keys is None else dict, [(plain(key), inputs[key]) for key in keys or inputs.keys()]
+        kind = _Unordered if keys is None else dict
+        pairs = [(plain(key), inputs[key]) for key in keys or inputs.keys()]
     elif is_symbolic(inputs):
         pairs = [(0, inputs)]
     elif isinstance(inputs, Iterable) and not isinstance(inputs, str | set | frozenset):

@@ -99,7 +99,8 @@ class PredictorBlockData(DeclarativeData):
 
     def probability(self, label: Any) -> Any:
         """The model's probability of `label`, as an expression. It is nonlinear under a sigmoid or softmax."""
-        term, scores = self.predictor.probability_term(self.predictor.class_index(label)), variables_of(self.scores)
+        term = self.predictor.probability_term(self.predictor.class_index(label))
+        scores = variables_of(self.scores)
         return expression(term, [0, *scores] if self.predictor.single_score else scores)
 
     def predicts(self, label: Any, probability: float | None = None) -> Any:

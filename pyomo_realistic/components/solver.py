@@ -95,7 +95,8 @@ class RealisticSolver:
                 result = unfinished(Status.OUT_OF_TIME if isinstance(error, OutOfTime) else Status.INTERRUPTED)
             else:
                 result = solve(translation.problem, settings_of(config), progress)
-        values, results = _values(translation, result), _results(result, translation.sense, model.name, progress)
+        values = _values(translation, result)
+        results = _results(result, translation.sense, model.name, progress)
         if config.load_solutions:
             _load(translation, result, values)
         elif result.point is not None:

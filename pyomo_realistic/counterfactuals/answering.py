@@ -45,7 +45,8 @@ def requirements_of(row: Row, target: Any, probability: float | None) -> list[Re
 
 def explanation_of(queries: list[Query], targets: list[Requirement], results: list[Result], name: Any) -> Explanation:
     """`targets` are the queries' requirements on the plain predictor."""
-    row, found = queries[0].row, sorted((each for each in results if each.point is not None), key=lambda r: -r.value)
+    row = queries[0].row
+    found = sorted((each for each in results if each.point is not None), key=lambda r: -r.value)
     told = results[-1] if results[-1].status is Status.OUT_OF_TIME else results[0]
     if told.status is Status.OPTIMAL and any(each.status is Status.STOPPED for each in results):
         told = replace(told, message=f"{told.message} A later answer is not proved nearest.")

@@ -68,7 +68,8 @@ class Axes:
         values = values[(least <= ones) & (ones <= most) & ((lower <= values) & (values <= upper)).all(axis=1)]
         points = np.tile(query.point, (len(values), 1))
         points[:, columns] = values
-        costs, changes = self.cost_of(self._distance.predict(points)[:, 0]), (self._distance.steps(points) != 0).sum(1)
+        costs = self.cost_of(self._distance.predict(points)[:, 0])
+        changes = (self._distance.steps(points) != 0).sum(1)
         order = np.lexsort((changes, costs))
         return Levels(columns, values[order], costs[order], changes[order])
 

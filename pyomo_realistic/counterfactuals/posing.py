@@ -46,11 +46,9 @@ class _Posed:
 
     def __init__(self, query: Query) -> None:
         self.query, steps = query, query.by_column("step")
-        self.stepped, self.origin, self.stride = (
-            steps > 0,
-            np.where(steps > 0, query.point, 0),
-            np.where(steps, steps, 1.0),
-        )
+        self.stepped = steps > 0
+        self.origin = np.where(steps > 0, query.point, 0)
+        self.stride = np.where(steps, steps, 1.0)
         #: The columns in which a scenario differs from the answer.
         self.shifted = np.flatnonzero((query.by_column("tolerance") > 0) & ~query.by_column("immutable"))
         self.scenarios = query.scenarios if len(self.shifted) else ()

@@ -21,7 +21,8 @@ _MANY_NODES = 100_000
 
 def ranges_of(query: Query, point: Array) -> dict[Any, tuple[Any, Any]]:
     """For each changed feature with an order, the ends of the stretch around its value on which the target is met."""
-    features, in_groups = query.population.features, {column for columns, _, _ in query.dummies for column in columns}
+    features = query.population.features
+    in_groups = {column for columns, _, _ in query.dummies for column in columns}
     changed, ends, searched = np.unique(features.owners[point != query.point]).tolist(), {}, {}
     for j in changed:
         attribute, column = query.attributes[j], int(features.starts[j])

@@ -25,7 +25,8 @@ class View:
     @classmethod
     def of(cls, ours: Features, features: Features, sources: Sequence[Hashable]) -> "View":
         """A level that `features` lack is all zeros."""
-        matrix, places = sparse.lil_array((ours.width, features.width)), {name: j for j, name in enumerate(ours.names)}
+        matrix = sparse.lil_array((ours.width, features.width))
+        places = {name: j for j, name in enumerate(ours.names)}
         for k, (feature, source) in enumerate(zip(features, sources, strict=True)):
             j = places[source]
             if (levels := ours[j].categories) is None:

@@ -79,7 +79,8 @@ def _clamped(form: Clamped, program: Program, inputs: Array, outputs: Array, sty
         (1.0, form.upper - form.stop, form.start),
         (-1.0, form.start - form.lower, form.stop),
     ):
-        excess, beyond = (program.variables(count, 0, room), program.variables(count, 0, room > 0, integer=True))
+        excess = program.variables(count, 0, room)
+        beyond = program.variables(count, 0, room > 0, integer=True)
         program.constrain((1.0, excess), (-room, beyond), upper=0)
         program.constrain((sign, core), (-span, beyond), lower=sign * other_end)
         excesses.append((sign, excess))

@@ -36,13 +36,15 @@ def linear_leaf_constraints(
     z, locate = _chosen_leaves(program, trees, inputs, form.margin)
     constants, slopes = constants_and_slopes(trees.value, form.n_outputs)
     (base,), (base_slopes,) = constants_and_slopes(trees.base[None], form.n_outputs)
-    tree, widths = np.repeat(np.arange(len(trees.starts) - 1), np.diff(trees.starts)), trees.upper - trees.lower
+    tree = np.repeat(np.arange(len(trees.starts) - 1), np.diff(trees.starts))
+    widths = trees.upper - trees.lower
     # The copies measure each input from its lower bound, as a share of its range.
     terms = [((constants + slopes @ trees.lower).T, z), (base_slopes, inputs), (-1.0, outputs)]
     for j in np.flatnonzero((widths > 0) & slopes.any(axis=(0, 1))).tolist():
         leaves = np.flatnonzero(np.isin(tree, tree[slopes[:, :, j].any(axis=1)]))
         low, high = (np.clip((ends[leaves] - trees.lower[j]) / widths[j], 0, 1) for ends in _leaf_ranges(trees, j))
-        shares, owner = program.variables(len(leaves), 0, 1), np.unique(tree[leaves], return_inverse=True)[1]
+        shares = program.variables(len(leaves), 0, 1)
+        owner = np.unique(tree[leaves], return_inverse=True)[1]
         program.constrain((1.0, shares), (-low, z[leaves]), lower=0)
         program.constrain((1.0, shares), (-high, z[leaves]), upper=0)
         sums = sparse.coo_array((np.full(len(leaves), widths[j]), (owner, np.arange(len(leaves)))))
@@ -83,7 +85,8 @@ def _chosen_leaves(
     box = trees.lower[column], trees.upper[column], trees.integer[column]
     previous = np.append(-np.inf, np.where(same, right_of(threshold[:-1]), -np.inf))
     following = np.append(np.where(same, threshold[1:], np.inf), np.inf)
-    left, right = _cell(previous, threshold, *box, margin), _cell(right_of(threshold), following, *box, margin)
+    left = _cell(previous, threshold, *box, margin)
+    right = _cell(right_of(threshold), following, *box, margin)
     # Each end of the chosen cell is that of the last cell, less a step for each threshold that it is left of.
     used, owner = np.unique(column, return_inverse=True)
     last = np.append(~same, True)

@@ -95,7 +95,9 @@ class Neighbourhoods:
 
     def around(self, point: Array, columns: Array, reach: Array | float) -> "Neighbourhoods":
         """One neighbourhood, cut to within `reach` of a point in some columns."""
-        lower, upper, box = self.lower.copy(), self.upper.copy(), (self.lower[0, columns], self.upper[0, columns])
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        box = self.lower[0, columns], self.upper[0, columns]
         lower[0, columns], upper[0, columns] = np.clip([point[columns] - reach, point[columns] + reach], *box)
         return replace(self, lower=lower, upper=upper)
 

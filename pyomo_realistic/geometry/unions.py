@@ -61,7 +61,8 @@ class Union:
     def joined(cls, unions: Sequence["Union"]) -> "Union":
         """The pieces of unions over the same variables."""
         first, balls = unions[0], [union.balls for union in unions]
-        centres, radii = np.concatenate([b.centres for b in balls]), np.concatenate([b.radii for b in balls])
+        centres = np.concatenate([b.centres for b in balls])
+        radii = np.concatenate([b.radii for b in balls])
         values = np.concatenate([union.held_values for union in unions])
         return cls(replace(first.balls, centres=centres, radii=radii), first.held, values, first.tolerances)
 
@@ -149,7 +150,8 @@ class Union:
         else:
             reach = balls.radii[:, None] / balls.weights
             lower, upper = (balls.centres - reach).min(axis=0), (balls.centres + reach).max(axis=0)
-        lower, upper = (np.append(lower, self.held_values.min(axis=0)), np.append(upper, self.held_values.max(axis=0)))
+        lower = np.append(lower, self.held_values.min(axis=0))
+        upper = np.append(upper, self.held_values.max(axis=0))
         return np.append(balls.columns, self.held), lower, upper
 
     def depth(self, point: Array) -> Array:

@@ -66,7 +66,9 @@ class Spline(Univariate):
     """
 
     def __init__(self, knots: Array, coefficients: Array, domain: tuple[float, float]) -> None:
-        self.coefficients, origins, linear = coefficients, np.append(knots[0], knots), len(coefficients) <= 2
+        self.coefficients = coefficients
+        origins = np.append(knots[0], knots)
+        linear = len(coefficients) <= 2
         values = PPoly(coefficients[::-1], np.append(origins, knots[-1]))
         pieces = [] if linear else list(zip(origins, coefficients.transpose(1, 2, 0), strict=True))
         turns = [

@@ -101,10 +101,8 @@ def generalised(formulas: list[Formula], fewest: int) -> Iterator[tuple[Formula,
             )
             continue
         members = [k for term, _ in variants for k in by_term[term]]
-        table, first = (
-            np.array([constants for term, constants in variants for _ in by_term[term]]),
-            formulas[members[0]],
-        )
+        table = np.array([constants for term, constants in variants for _ in by_term[term]])
+        first = formulas[members[0]]
         varies = (table != table[0]).any(axis=0)
         places = first.n_inputs + np.cumsum(varies) - 1
         stand_ins = iter(

@@ -218,7 +218,9 @@ class PosteriorDeviation(_Radial):
     ) -> None:
         super().__init__(kernel, centres, scales)
         self.cholesky, self.amplitude, self.constant = cholesky, amplitude, constant
-        self.variance, self.least, self.cost = amplitude + constant + noise, np.sqrt(noise), len(centres) ** 2
+        self.variance = amplitude + constant + noise
+        self.least = np.sqrt(noise)
+        self.cost = len(centres) ** 2
 
     def _whitened(self, rows: Array, trans: int = 0) -> Array:
         return solve_triangular(self.cholesky, rows.T, trans, lower=True, check_finite=False).T

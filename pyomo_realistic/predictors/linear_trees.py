@@ -84,7 +84,8 @@ class LinearTrees(Function):
             np.maximum.at(merits, both, merit)
             best = merit == merits[both]
             positions[both[0][best], both[1][best]] = threshold[left & right][best]
-            taken, goes_left = np.append(each[left], each[right]), np.arange(left.sum() + right.sum()) < left.sum()
+            taken = np.append(each[left], each[right])
+            goes_left = np.arange(left.sum() + right.sum()) < left.sum()
             box, tree, node, lower, upper = (each[taken] for each in (box, tree, node, lower, upper))
             cut, edge = (np.arange(len(node)), column[taken]), threshold[taken]
             upper[cut] = np.where(goes_left, np.minimum(upper[cut], edge), upper[cut])

@@ -125,7 +125,8 @@ def _networks(networks: list[Any]) -> Network:
         else:
             weights = block_diag(*matrices) if level else np.hstack(matrices)
             blocks = len(parts) if level and len({matrix.shape for matrix in matrices}) == 1 else 1
-        bias, leak = np.concatenate([part.bias for part in parts]), np.concatenate([part.leak for part in parts])
+        bias = np.concatenate([part.bias for part in parts])
+        leak = np.concatenate([part.leak for part in parts])
         layers.append(Layer(weights, bias, leak, activation, blocks))
     return Network(layers[:-1], layers[-1].weights, layers[-1].bias)
 
@@ -153,7 +154,8 @@ def _ensembles(functions: Sequence[Function], weights: Sequence[Array] = (), bia
         value = np.vstack([each.value @ own for each, own in zip(ensembles, weights, strict=True)])
         base = bias + np.sum([each.base @ own for each, own in zip(ensembles, weights, strict=True)], axis=0)
     else:
-        value, base = block_diag(*(each.value for each in ensembles)), np.concatenate([each.base for each in ensembles])
+        value = block_diag(*(each.value for each in ensembles))
+        base = np.concatenate([each.base for each in ensembles])
     ensemble = TreeEnsemble(
         n_inputs=count,
         roots=renumbered("roots"),

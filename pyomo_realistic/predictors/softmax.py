@@ -30,11 +30,10 @@ class Softmax(Function):
         def share(mine: Array, others: Array) -> Array:
             return expit(mine - logsumexp(np.where(own, -np.inf, others[:, None]), axis=2))
 
-        values, middle = (
-            Interval(share(where.lower, where.upper), share(where.upper, where.lower)),
-            self.predict(where.middle),
-        )
-        steepest, span = np.clip(0.5, *values), np.sort(where.half, axis=1)[:, -2:].sum(axis=1, keepdims=True)
+        values = Interval(share(where.lower, where.upper), share(where.upper, where.lower))
+        middle = self.predict(where.middle)
+        steepest = np.clip(0.5, *values)
+        span = np.sort(where.half, axis=1)[:, -2:].sum(axis=1, keepdims=True)
         error = steepest * (1 - steepest) * span**2 / 2
         slopes = middle[:, :, None] * (own - middle[:, None, :])
         return Band(where, values, slopes, Interval(middle - error, middle + error), where.half)

@@ -56,7 +56,8 @@ class Stack(Composite):
         super().__init__(*parts)
         if any(part.n_inputs != self.n_inputs for part in parts):
             raise InputError("Functions side by side must take the same number of inputs.")
-        self.n_outputs, self.stepwise = sum(part.n_outputs for part in parts), all(part.stepwise for part in parts)
+        self.n_outputs = sum(part.n_outputs for part in parts)
+        self.stepwise = all(part.stepwise for part in parts)
 
     def predict(self, points: Array) -> Array:
         return np.hstack([part.predict(points) for part in self.parts])

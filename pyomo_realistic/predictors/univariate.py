@@ -45,7 +45,11 @@ class Univariate(Function):
         direction: int = 0,
         domain: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
-        self.name, self.values, self.terms, self.direction, self.domain = name, values, terms, direction, domain
+        self.name = name
+        self.values = values
+        self.terms = terms
+        self.direction = direction
+        self.domain = domain
         self.knots, self.degree = np.unique(np.asarray(knots, dtype=float)), 1 if linear else None
         self.linear, self._cuts = linear, np.union1d(self.knots, turns)
         self.n_outputs = self(np.ones(1)).size
@@ -164,7 +168,9 @@ class Segments(Form):
         if self.terms is not None or not jumps.any():
             return self
         shares = np.minimum(margin * (self.stop[-1] - self.start[0]) / (widths + TINY), 1 / 3)
-        lead, trail, rises = shares * np.append(False, jumps), shares * np.append(jumps, False), self.last - self.first
+        lead = shares * np.append(False, jumps)
+        trail = shares * np.append(jumps, False)
+        rises = self.last - self.first
         ends = self.first + lead[:, None] * rises, self.last - trail[:, None] * rises
         return Segments(self.start + lead * widths, self.stop - trail * widths, *ends, None)
 

@@ -58,7 +58,10 @@ class Assembly:
         integers: bool = True,
     ) -> None:
         """`base` replaces the problem's program. The last two say what the solver takes."""
-        self._presolved, self.subproblem, self._quadratic, self._integers = presolved, subproblem, quadratic, integers
+        self._presolved = presolved
+        self.subproblem = subproblem
+        self._quadratic = quadratic
+        self._integers = integers
         problem, graph, where = presolved.problem, presolved.graph, subproblem.where
         self.program = program = (problem.program if base is None else base).copy()
         own = np.arange(len(program))

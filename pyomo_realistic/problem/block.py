@@ -45,6 +45,7 @@ def _worth(presolved: Presolved, constraints: Constraints, inside: Array, point:
     sizes = maxima(scaled.row, np.abs(scaled.data), len(limits))
     sizes[sizes == 0] = 1
     bounds = np.where(inside, 0, [program.lower - point, program.upper - point]) / units
-    room, options = (limits - matrix @ point) / sizes, {"time_limit": float(np.clip(time_left(), 0, 1e6))}
+    room = (limits - matrix @ point) / sizes
+    options = {"time_limit": float(np.clip(time_left(), 0, 1e6))}
     result = linprog(-cost * units / unit, scaled / sizes[:, None], room, bounds=bounds.T, options=options)
     return cost + (result.ineqlin.marginals * unit / sizes) @ matrix if result.success else cost

@@ -69,7 +69,8 @@ class _Builder:
         relations = np.hstack(list(map(np.array, tables)))
         relations = relations[:, relations[0] >= 0]
         part, source, pattern, position = relations[:, np.lexsort(relations[2::-1])]
-        firsts, codes = np.searchsorted(part, np.arange(len(self.starts))), np.column_stack([source, pattern])
+        firsts = np.searchsorted(part, np.arange(len(self.starts)))
+        codes = np.column_stack([source, pattern])
         whole = _codes(np.where(self.presolved.integer, self.slot, -1)[self.owned], self.starts).tolist()
         members = defaultdict(list)
         for k, (start, stop) in enumerate(pairwise(firsts.tolist())):

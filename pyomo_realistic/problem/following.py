@@ -31,7 +31,8 @@ class Extreme(Function):
     def __init__(self, matrix: Any, limits: Array, starts: Array, signs: Array, box: Neighbourhoods) -> None:
         self._matrix, self._limits, self._starts, self._signs = matrix, limits, starts, signs
         self._least, self._most = np.sort([signs * box.lower[0], signs * box.upper[0]], axis=0)
-        self._owner, self._whole = np.repeat(np.arange(len(starts)), np.diff([*starts, len(limits)])), box.integer
+        self._owner = np.repeat(np.arange(len(starts)), np.diff([*starts, len(limits)]))
+        self._whole = box.integer
         self.n_inputs, self.n_outputs, self.cost = matrix.shape[1], len(starts), 10 * matrix.nnz
 
     def predict(self, points: Array) -> Array:

@@ -203,7 +203,9 @@ class Problem:
         copies, positions = np.nonzero(tied)
         terms, count, aliases = matrix[positions].tocoo(), len(copies), outputs[tied]
         kept = moves[copies[terms.row], terms.col]
-        owners, variables, factors = terms.row[kept], inputs[copies[terms.row], terms.col][kept], terms.data[kept]
+        owners = terms.row[kept]
+        variables = inputs[copies[terms.row], terms.col][kept]
+        factors = terms.data[kept]
         if is_new:
             fractional = np.bincount(owners, ~program.integer[variables] | (factors % 1 != 0), count)
             program.integer[aliases] = (fractional == 0) & (constants[tied] % 1 == 0)

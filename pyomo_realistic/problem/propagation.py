@@ -32,9 +32,12 @@ class Propagator:
     def __init__(self, constraints: Constraints, cost: Array, integer: Array) -> None:
         matrix, limits = one_sided(constraints)
         counts, priced = np.diff(matrix.indptr), np.flatnonzero(cost)
-        self._variable, self._factor = (np.append(matrix.indices, priced), np.append(matrix.data, -cost[priced]))
+        self._variable = np.append(matrix.indices, priced)
+        self._factor = np.append(matrix.data, -cost[priced])
         counts = np.append(counts, [len(priced)])
-        self._limits, self._integer, self._priced = (np.append(limits, np.inf)[counts > 0], integer, len(priced) > 0)
+        self._limits = np.append(limits, np.inf)[counts > 0]
+        self._integer = integer
+        self._priced = len(priced) > 0
         counts = counts[counts > 0]
         self._owner, self._starts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
         self._rounding = ROUNDING * np.sqrt(counts)

@@ -114,7 +114,8 @@ class IsClass(Requirement):
         classes = predictor.class_scores(np.eye(predictor.function.n_outputs)).T
         self._over_others = weights = np.delete(classes[self.index] - classes, self.index, axis=0)
         # The earlier class wins a tie.
-        limits, strict = np.zeros(len(weights)), (np.arange(len(weights)) < self.index) ^ predictor.second_wins_ties
+        limits = np.zeros(len(weights))
+        strict = (np.arange(len(weights)) < self.index) ^ predictor.second_wins_ties
         limits += predictor.threshold * (1 if self.index else -1)
         self._log_odds = None
         if self.probability is not None:
@@ -148,7 +149,8 @@ class IsClass(Requirement):
             return
         # Tangents to exp at evenly spaced square roots miss it by at most the tolerance.
         touch = np.linspace(0, 1, math.ceil(math.sqrt(0.5 / ODDS_TOLERANCE)) + 1)[1:] ** 2
-        odds, sides = program.variables(len(self._over_others), 0, 1), touch * (1 + self._log_odds - np.log(touch))
+        odds = program.variables(len(self._over_others), 0, 1)
+        sides = touch * (1 + self._log_odds - np.log(touch))
         for weights, odd in zip(self._over_others, odds, strict=True):
             program.constrain((np.outer(touch, weights), scores), (1.0, odd), lower=sides)
         spare = 0 if margin is None else np.max(margin) + len(odds) * ODDS_TOLERANCE

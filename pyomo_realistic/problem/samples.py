@@ -21,7 +21,10 @@ _DECADES = 9
 
 def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
     """Points with their defined variables filled in, and those among them that are typical."""
-    problem, root, graph, rng = presolved.problem, presolved.root, presolved.graph, np.random.default_rng(0)
+    problem = presolved.problem
+    root = presolved.root
+    graph = presolved.graph
+    rng = np.random.default_rng(0)
     tables = list(problem.examples)
     tables += [table for screen in presolved.screens for table in screen.examples(root.lower[0])]
     fitting = graph.points_within(_TIME_SHARE * time_left())

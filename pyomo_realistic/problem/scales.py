@@ -51,7 +51,8 @@ class Scales:
         sampled = presolved.feeds | presolved.is_output
         values = samples[:, sampled]
         values = np.where(np.isfinite(values), values, np.nan_to_num(np.fmax.reduce(values), posinf=0, neginf=0))
-        spans, self.centres[sampled] = np.full(len(widths), np.nan), np.sort(values, axis=0)[len(values) // 2]
+        spans = np.full(len(widths), np.nan)
+        self.centres[sampled] = np.sort(values, axis=0)[len(values) // 2]
         spans[sampled] = robust_spans(values)
         spans = np.where(spans > 0, np.minimum(spans, widths), np.nan)
         inputs = presolved.feeds & graph.free & np.isfinite(widths)
@@ -107,8 +108,11 @@ class Scales:
         if not np.isnan(units).any():
             return
         matrix, lower, upper = constraints = presolved.constraints
-        integer, priced, count = presolved.root.integer, np.flatnonzero(presolved.graph.cost), len(lower) + 1
-        owner, at = np.append(constraints.owners, np.full(len(priced), count - 1)), np.append(matrix.indices, priced)
+        integer = presolved.root.integer
+        priced = np.flatnonzero(presolved.graph.cost)
+        count = len(lower) + 1
+        owner = np.append(constraints.owners, np.full(len(priced), count - 1))
+        at = np.append(matrix.indices, priced)
         factors = np.append(matrix.data, presolved.graph.cost[priced])
         # An output that was the same at all samples is bounded by its function, not by the user.
         flat = np.isnan(units) & presolved.is_output & np.isfinite(widths)

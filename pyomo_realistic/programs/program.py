@@ -109,7 +109,9 @@ class Program:
         parts = []
         for coefficients, numbers in terms:
             if np.ndim(coefficients) < 2:
-                owner, number, value = (np.arange(count), np.full(count, numbers), np.full(count, coefficients, float))
+                owner = np.arange(count)
+                number = np.full(count, numbers)
+                value = np.full(count, coefficients, float)
             elif sparse.issparse(coefficients):
                 matrix = coefficients.tocoo()
                 owner, number, value = matrix.row, numbers[matrix.col], matrix.data

@@ -165,7 +165,8 @@ class ScaledProgram:
     def _constraint_units(self, owner: Array, at: Array, sizes: Array, count: int) -> Array:
         """The largest real term, of a described variable if there is one. An integer's factor may be a big-M."""
         real = sizes * ~self._integer[at]
-        described, largest = maxima(owner, real * (at < self._described), count), maxima(owner, sizes, count)
+        described = maxima(owner, real * (at < self._described), count)
+        largest = maxima(owner, sizes, count)
         unit = np.where(described > 0, described / _CONSTRAINT_SIZE, maxima(owner, real, count))
         unit = np.where(unit > 0, unit, minima(owner, sizes, count))
         return np.maximum(unit, largest / _MOST_COEFFICIENT)

@@ -124,7 +124,8 @@ def _with_categories(points: Array, features: Features, rng: np.random.Generator
 
 def _among_thresholds(function: Function, centre: Array, spread: Array) -> tuple[Array, Array]:
     """Move each column that trees split as it is to where their thresholds are."""
-    stages, source = function.parts if isinstance(function, Chain) else (function,), np.arange(len(centre))
+    stages = function.parts if isinstance(function, Chain) else (function,)
+    source = np.arange(len(centre))
     if isinstance(first := stages[0], Affine) and len(stages) > 1:
         matrix, stages = first.matrix, stages[1:]
         copies = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=1) == 1) & (first.offset == 0)

@@ -23,7 +23,9 @@ def trimmed(region: Region, point: Array, column: int, starts: Array, ends: Arra
     for _ in range(_LEVELS):
         cuts = np.linspace(starts, ends, parts + 1, axis=1)
         holds = region.holds(along(cuts)).reshape(cuts.shape)
-        sure, starts, ends = (holds[:, :-1] & holds[:, 1:]).ravel(), cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
+        sure = (holds[:, :-1] & holds[:, 1:]).ravel()
+        starts = cuts[:, :-1].ravel()
+        ends = cuts[:, 1:].ravel()
         kept.append((starts[sure], ends[sure]))
         doubtful = np.flatnonzero(~sure)
         if len(doubtful):

@@ -37,7 +37,8 @@ class Metric:
     ) -> None:
         """The scales are measured on `rows`, which are `compact`, or else on the points."""
         rows, self._norm = compact(features, points) if rows is None else rows, norm
-        categorical, numbers = np.array([feature.categories is not None for feature in features]), ~features.one_hot
+        categorical = np.array([feature.categories is not None for feature in features])
+        numbers = ~features.one_hot
         #: For each compact column, its feature.
         self.owners = np.append(features.owners[numbers], np.flatnonzero(categorical))
         if isinstance(scale, str):

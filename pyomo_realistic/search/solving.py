@@ -45,7 +45,8 @@ def _cause(problem: Problem, settings: Settings, clock: Clock) -> str:
     except InputError:  # Only the regions bounded some input.
         with np.errstate(all="ignore"):
             diagnosis.bound_loosely(plain, problem.confinements)
-        result, caveat = _solve(plain, settings, progress), f", within {diagnosis.LOOSE_SPANS} spans of the data"
+        result = _solve(plain, settings, progress)
+        caveat = f", within {diagnosis.LOOSE_SPANS} spans of the data"
     if result.point is not None:
         return diagnosis.BY_REGION
     return (

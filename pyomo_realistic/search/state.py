@@ -32,7 +32,10 @@ class Settings:
 
 class Search:
     def __init__(self, presolved: Presolved, solver: Solver, settings: Settings, progress: Progress) -> None:
-        self.presolved, self.graph, self.solver, self.settings = presolved, presolved.graph, solver, settings
+        self.presolved = presolved
+        self.graph = presolved.graph
+        self.solver = solver
+        self.settings = settings
         self.clock, self._progress, self._step = progress.clock, progress, "presolve"
         self.incumbent = Incumbent(presolved, settings.gap, solver.family.error, self.note)
         self.rng = np.random.default_rng(settings.seed)

@@ -25,7 +25,8 @@ def solve_subproblems(
     solver: Solver | None = None,
 ) -> list[Result]:
     """Solve each, in parallel where the solver allows. The points are in the problem's own variables."""
-    solver, programs = solver or search.solver, [(assembly.scaled(objective),) for assembly in assemblies]
+    solver = solver or search.solver
+    programs = [(assembly.scaled(objective),) for assembly in assemblies]
     check_time()
     with Clock(min(seconds, time_left())).running():
         if solver.concurrent and not (solver.needs_processes and any(each.has_cuts for (each,) in programs)):

@@ -148,7 +148,7 @@ def test_a_spread_that_was_not_written_cannot_be_used():
 
 
 def date_parts(frame):
-    return np.column_stack([frame["day"].dt.month, frame["day"].dt.dayofweek])
+    return np.column_stack([frame["day"].dt.month, frame["day"].dt.day_of_week])
 
 
 def notes(last):

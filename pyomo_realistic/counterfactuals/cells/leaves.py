@@ -62,13 +62,11 @@ class Forest:
 
     def __init__(self, query: Query, axes: Axes, owners: Array) -> None:
         """`owners` has the axis on which each of the trees' inputs depends, or -1."""
-        stages, requirement, self._query, self._axes, self._owners = (
-            query.stages,
-            query.requirement,
-            query,
-            axes,
-            owners,
-        )
+        stages = query.stages
+        requirement = query.requirement
+        self._query = query
+        self._axes = axes
+        self._owners = owners
         assert isinstance(stages.body, TreeEnsemble)
         self._trees, weights = stages.body, requirement.weights
         self.base = requirement.weights @ stages.finish(self._trees.base[None])[0] - requirement.limits
@@ -113,7 +111,8 @@ class Forest:
         trees, axes, copies = self._trees, self._axes, max(len(self._query.scenarios), 1)
         group = np.arange(copies * len(trees.roots))
         node, cost = np.tile(trees.roots, copies), np.full(len(group), axes.total(axes.start))
-        ends, allowed = np.tile(axes.ends, (len(group), 1)), np.ones((len(group), axes.n_levels), dtype=bool)
+        ends = np.tile(axes.ends, (len(group), 1))
+        allowed = np.ones((len(group), axes.n_levels), dtype=bool)
         found, beyond, count = [], np.inf, 0
         while len(node):
             check_time()
@@ -145,7 +144,9 @@ class Forest:
         node, group, cost, ends, allowed = map(np.concatenate, zip(*found, strict=True))
         values = self._weights @ trees.value[node].T
         order = np.lexsort((cost, -values[0], group))
-        group, values, following = group[order], np.ascontiguousarray(values[:, order]), self._following(allowed[order])
+        group = group[order]
+        values = np.ascontiguousarray(values[:, order])
+        following = self._following(allowed[order])
         return Leaves(axes, group, group // len(trees.roots), values, ends[order], following, float(beyond))
 
     def _past_constants(self, node: Array) -> tuple[Array, Array]:

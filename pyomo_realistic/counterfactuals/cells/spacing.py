@@ -18,7 +18,9 @@ class Spacing:
     """
 
     def __init__(self, query: Query, axes: Axes) -> None:
-        self._axes, self._diversity, self._spacing = axes, query.diversity, query.diversity * (1 + SOLVER_SLACK)
+        self._axes = axes
+        self._diversity = query.diversity
+        self._spacing = query.diversity * (1 + SOLVER_SLACK)
         self._distances = [query.population.distance(point) for point in query.earlier]
         self._rates = np.tile(axes.rates[: axes.numbers], 2)
         self._earlier = axes.signed(np.array(query.earlier)[:, axes.columns])

@@ -59,7 +59,8 @@ def fold(layers: Sequence[Layer], relaxation: NetworkRelaxation) -> Form:
         return sparse.csr_array(sparse.csr_array(matrix) * factors) if is_sparse else matrix * factors
 
     first = layers[0]
-    weights, bias = (scaled(first.weights.T, moving).T, np.where(moving, 0, box[0]) @ first.weights + first.bias)
+    weights = scaled(first.weights.T, moving).T
+    bias = np.where(moving, 0, box[0]) @ first.weights + first.bias
     folded = []
     for layer, following, (lower, upper) in on_time(zip(layers, layers[1:], relaxation.ranges, strict=False)):
         lower, upper = lower[0], upper[0]

@@ -68,7 +68,8 @@ class Refiner:
 
     def refine(self, lower: Array, upper: Array, wanted: Array) -> None:
         """Tighten the wanted neurons' bounds, in place."""
-        entries, products = np.flatnonzero(wanted), sum(each.weights.size for each in self._layers[: len(self._bands)])
+        entries = np.flatnonzero(wanted)
+        products = sum(each.weights.size for each in self._layers[: len(self._bands)])
         if not len(entries) or len(entries) * products > _MOST_WORK * len(lower):
             return
         owners, neurons = np.divmod(entries, lower.shape[1])
@@ -91,7 +92,8 @@ class Refiner:
         if kind is np.float32:
             layers = [layer.single for layer in layers]
             bands = [_Band(*(part.astype(kind) for part in band)) for band in bands]
-        reach, step = np.full((2, len(owners)), np.inf), max(64, _SLOPE_ENTRIES // len(self._where.integer) // 2)
+        reach = np.full((2, len(owners)), np.inf)
+        step = max(64, _SLOPE_ENTRIES // len(self._where.integer) // 2)
         for start in range(0, len(owners), step):
             if time_left() <= self._spare_seconds:  # The bounds so far hold.
                 break
@@ -103,7 +105,8 @@ class Refiner:
 
 def _substituted(layers: Sequence[Layer], bands: list[_Band], owners: Array, neurons: Array) -> tuple[Array, Array]:
     """Slopes on the inputs and intercepts that bound the last layer's neurons, and then their negatives."""
-    slopes, intercepts = np.empty((layers[0].weights.shape[0], 2, len(owners))), np.zeros((2, len(owners)))
+    slopes = np.empty((layers[0].weights.shape[0], 2, len(owners)))
+    intercepts = np.zeros((2, len(owners)))
     step = max(32, _CHUNK_ENTRIES // max(layer.weights.shape[0] for layer in layers) // 2)
     for start in range(0, len(owners), step):
         part = slice(start, start + step)

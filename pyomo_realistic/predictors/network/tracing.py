@@ -31,7 +31,8 @@ def _traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) ->
         crossings = np.flatnonzero(positive[1:] != positive[:-1])
         crossings = crossings[(lines[1:] == lines[:-1])[crossings // width]]
         # Each new point lies a share of the way from an old one to the next.
-        before, shares = crossings // width, z.take(crossings) / (z.take(crossings) - z.take(crossings + width))
+        before = crossings // width
+        shares = z.take(crossings) / (z.take(crossings) - z.take(crossings + width))
         order = np.argsort(np.append(2 * np.arange(len(z)), 2 * before + shares), kind="stable")
         between = np.minimum(places[before] + shares * (places[before + 1] - places[before]), places[before + 1])
         lines, places = np.append(lines, lines[before])[order], np.append(places, between)[order]

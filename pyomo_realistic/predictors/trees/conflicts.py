@@ -27,7 +27,8 @@ class Conflicts:
         which = keys & (2**shift - 1)
         self._owner, self._loss = owners.take(which), losses.take(which)
         needed = (keys >> shift) - self._owner * count
-        self._column, self._threshold = conditions.column.take(needed >> 1), conditions.threshold.take(needed >> 1)
+        self._column = conditions.column.take(needed >> 1)
+        self._threshold = conditions.threshold.take(needed >> 1)
         self._wants_right, self._entries = needed & 1, self._owner * len(where.integer) + self._column
         self._starts = np.flatnonzero(np.diff(self._entries, prepend=-1))
         self._sizes = np.diff(self._starts, append=len(keys))
@@ -45,7 +46,9 @@ class Conflicts:
             extra = _BALL_LOSS * self._totals.take(self._owner) * self._shares(ball)
             on_right, on_left = on_right + extra[0], on_left + extra[1]
         merits = np.sqrt(np.abs(on_left)) * np.sqrt(np.abs(on_right)) + _ONE_SIDED * (on_left + on_right)
-        chosen, scores, positions = self._best(merits), np.zeros_like(self._where.lower), self._where.middle.copy()
+        chosen = self._best(merits)
+        scores = np.zeros_like(self._where.lower)
+        positions = self._where.middle.copy()
         scores.put(self._entries[chosen], merits[chosen])
         positions.put(self._entries[chosen], self._threshold[chosen])
         return scores, positions

@@ -185,7 +185,8 @@ def reach(nodes: Descent, where: Neighbourhoods) -> Iterator[Level]:
         if has_blanks:
             blank, to_left = inner & (where.upper.take(entry) <= BLANK), nodes.blank_left[node]
             left, right = np.where(blank, to_left, left), np.where(blank, ~to_left, right)
-            left_budget, right_budget = np.where(blank, budget, left_budget), np.where(blank, budget, right_budget)
+            left_budget = np.where(blank, budget, left_budget)
+            right_budget = np.where(blank, budget, right_budget)
         yield Level(depth, owner, node, left & right)
         owner = np.concatenate([owner[left], owner[right]])
         budget = np.concatenate([left_budget[left], right_budget[right]])

@@ -78,7 +78,8 @@ def _shapes(model: Any) -> list[tuple[int, ...]]:
 
 def _predictor(model: Any, shapes: list[tuple[int, ...]], function: Function, link: Link) -> Predictor:
     last = model.layers[-1].get_config().get("activation") if function.obstacle else None
-    shares, chance = last == "softmax" or (last and type(model.layers[-1]).__name__ == "Softmax"), last == "sigmoid"
+    shares = last == "softmax" or (last and type(model.layers[-1]).__name__ == "Softmax")
+    chance = last == "sigmoid"
     return Predictor(
         Features.positional(function.n_inputs),
         function,
@@ -135,7 +136,8 @@ def _batch_normalization(layer: Any, config: dict[str, Any], x: Tensor) -> Tenso
 
 
 def _normalization(layer: Any, config: dict[str, Any], x: Tensor) -> Tensor:
-    mean, deviation = _numbers(layer.mean), np.maximum(np.sqrt(_numbers(layer.variance)), _LEAST_DEVIATION)
+    mean = _numbers(layer.mean)
+    deviation = np.maximum(np.sqrt(_numbers(layer.variance)), _LEAST_DEVIATION)
     return line(x, deviation, mean) if config["invert"] else line(x, 1 / deviation, -mean / deviation)
 
 

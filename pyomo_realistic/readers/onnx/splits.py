@@ -33,7 +33,9 @@ class Splits(NamedTuple):
 def on_inputs(splits: Splits, features: Tensor) -> NodeTable:
     """The trees over the graph's inputs, of which each of `features` must be one, possibly scaled."""
     nodes = _thresholds(splits, _dtype(features.vector))
-    column, threshold, flipped = nodes.column.copy(), nodes.threshold.copy(), np.zeros(len(nodes), dtype=bool)
+    column = nodes.column.copy()
+    threshold = nodes.threshold.copy()
+    flipped = np.zeros(len(nodes), dtype=bool)
     for feature in np.unique(column[column >= 0]):
         at = np.flatnonzero(nodes.column == feature)
         column[at], scalers = _origin(features.vector, features.index.item(feature))

@@ -83,7 +83,8 @@ def _thresholded(model: Any, table: Table, inner: Inner) -> Reading:
     if hasattr(model, "best_threshold_"):
         level, positive = model.best_threshold_, model._curve_scorer._get_pos_label()  # It has no public name.
     else:
-        level, positive = (0.5 * by_probability if model.threshold == "auto" else model.threshold), model.pos_label
+        level = 0.5 * by_probability if model.threshold == "auto" else model.threshold
+        positive = model.pos_label
     if not by_probability:
         if reading.decisions is not None:
             reading = Reading.of(reading.decisions, [reading], classes=reading.classes)

@@ -157,7 +157,8 @@ class Schema:
                 self.dtypes[j] = categories.dtype
         else:
             rows = _positions(labels, column.values)
-            labels, values = (tuple(column.labels[k] for k in np.flatnonzero(rows >= 0)), values[rows[rows >= 0]])
+            labels = tuple(column.labels[k] for k in np.flatnonzero(rows >= 0))
+            values = values[rows[rows >= 0]]
         known = set(labels)
         self.labels[j] = tuple(label for label in self.labels.get(j, labels) if label in known)
         if not self.labels[j]:

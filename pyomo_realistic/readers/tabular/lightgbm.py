@@ -75,7 +75,8 @@ def read(model: Any, table: Table) -> Reading:
     n_outputs, link = int(header["num_tree_per_iteration"]), _LINKS[objective]
     reading = Reading(table, _forest(trees, n_outputs, len(names)), link)
     steepness = float(dict(option.split(":") for option in options).get("sigmoid", 1))
-    raw, reading = reading, reading.scaled(steepness * (n_outputs / len(trees) if "average_output" in header else 1))
+    raw = reading
+    reading = reading.scaled(steepness * (n_outputs / len(trees) if "average_output" in header else 1))
 
     classes = classes_of(model)
     if is_booster and objective in ("binary", "multiclass"):
@@ -102,7 +103,8 @@ def _forest(trees: list[dict[str, str]], n_outputs: int, n_columns: int) -> Fore
 
 def _nodes(trees: list[dict[str, str]], n_outputs: int, n_slopes: int) -> NodeTable:
     parts = [_tree(tree, t % n_outputs, n_outputs, n_slopes) for t, tree in enumerate(trees)]
-    nodes, zero_is_missing = join([part for part, _ in parts]), np.concatenate([mask for _, mask in parts])
+    nodes = join([part for part, _ in parts])
+    zero_is_missing = np.concatenate([mask for _, mask in parts])
     threshold = np.select(
         [nodes.threshold >= _INFINITY, nodes.threshold <= -_INFINITY, np.abs(nodes.threshold) <= _ZERO],
         [np.inf, -np.inf, np.where(nodes.threshold < 0, _BELOW_ZERO, _ZERO)],

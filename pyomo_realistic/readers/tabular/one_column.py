@@ -129,7 +129,9 @@ _NORMAL_SCORES = curves.rising(
 def _quantile(step: Any, table: Table, *, inverse: bool = False) -> Table:
     if table.sparse or np.isnan(step.quantiles_).any():
         raise refusal(step, "sparse input or a column that is always missing")
-    normal, references, functions = step.output_distribution == "normal", step.references_.astype(float), []
+    normal = step.output_distribution == "normal"
+    references = step.references_.astype(float)
+    functions = []
     for quantiles in step.quantiles_.T.astype(float):
         inputs = references if inverse else quantiles
         ends = np.array([inputs[0], np.nextafter(inputs[-1], -np.inf)])
@@ -161,7 +163,8 @@ def _bins(step: Any, table: Table) -> Table:
 
 
 def _binarizer(step: Any, table: Table) -> Table:
-    stump, table = staircase(np.array([float(step.threshold)]), np.eye(2)[:, 1:]), _refusing_blanks(table)
+    stump = staircase(np.array([float(step.threshold)]), np.eye(2)[:, 1:])
+    table = _refusing_blanks(table)
     return joined([table.take([k]).through(stump) for k in range(len(table.columns))], sparse=table.sparse)
 
 

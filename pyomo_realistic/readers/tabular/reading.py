@@ -53,7 +53,8 @@ class Reading:
     @classmethod
     def of(cls, scores: Table, members: Sequence["Reading"] = (), **meaning: Any) -> "Reading":
         """The reading whose scores are these columns, which are made of those of the `members`."""
-        count, precision = len(scores.columns), max((each.precision for each in members), default=FLOAT64_STEP)
+        count = len(scores.columns)
+        precision = max((each.precision for each in members), default=FLOAT64_STEP)
         return cls(scores, Network([], np.eye(count), np.zeros(count)), precision=precision, **meaning)
 
     @property

@@ -93,7 +93,8 @@ def read_searched(model: Any, obstacle: str, schema: Schema, rows: pd.DataFrame 
     if labelled and classes is not None:
         count = len(classes)
         if hasattr(model, "predict_proba"):
-            original, voted = replace(original, method="predict_proba"), None if _takes_the_largest(model) else classes
+            original = replace(original, method="predict_proba")
+            voted = None if _takes_the_largest(model) else classes
             meaning |= {"probability": "shares", "shows_probabilities": True, "votes": voted is not None}
         else:
             original = replace(original, method=partial(_predicted_class, classes))
@@ -137,7 +138,8 @@ def _features(model: Any, schema: Schema, rows: pd.DataFrame | None) -> tuple[Fe
     if not (told := bool(count)):
         if rows is None:
             raise InputError(f"The {type(model).__name__} does not tell its features. Pass some as `rows`.")
-        count, names = rows.shape[1], rows.columns if all(isinstance(name, str) for name in rows.columns) else None
+        count = rows.shape[1]
+        names = rows.columns if all(isinstance(name, str) for name in rows.columns) else None
     named = Features(map(Feature, range(count) if names is None else list(names)), named=names is not None)
     example, features = aligned(rows, named), []
     for j, name in enumerate(named.names):

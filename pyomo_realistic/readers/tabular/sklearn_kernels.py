@@ -124,7 +124,9 @@ def _gaussian_process(model: Any, table: Table) -> Reading:
     weights = model.alpha_.reshape(len(centres), -1) * scale
     constant = sum(each.factor for each in summands if each.kind is None)
     noise = sum(each.factor * each.kernel.noise_level for each in summands if each.kind == "WhiteKernel")
-    varying, parts, spread = [each for each in summands if each.kind not in (None, "WhiteKernel")], [], None
+    varying = [each for each in summands if each.kind not in (None, "WhiteKernel")]
+    parts = []
+    spread = None
     for factor, kernel in varying:
         if type(kernel).__name__ == "DotProduct":
             parts.append(table.mixed(factor * centres.T @ weights, factor * kernel.sigma_0**2 * weights.sum(axis=0)))

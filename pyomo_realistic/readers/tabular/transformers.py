@@ -180,7 +180,8 @@ def _column_transformer(step: Any, table: Table) -> Table:
             part = _branch(inner, table.take(positions))
         except Obstacle as obstacle:
             names = step.feature_names_in_[positions].tolist() if hasattr(step, "feature_names_in_") else None
-            unread, span = UnreadStep(inner, obstacle.what, names, np.isscalar(selection)), step.output_indices_[name]
+            unread = UnreadStep(inner, obstacle.what, names, np.isscalar(selection))
+            span = step.output_indices_[name]
             part = _run_as_it_is(unread, table.take(positions), span.stop - span.start)
         parts.append(_weighted(step, name, part))
     return joined(parts, sparse=step.sparse_output_)

@@ -62,7 +62,8 @@ def _trees(forest: Forest, columns: Columns, layout: Layout, *, extend: bool = F
     else:
         if extend:
             matrix = sparse.hstack([sparse.eye_array(layout.width), matrix], format="csc")
-            offset, identity = np.append(np.zeros(layout.width), offset), np.append(np.arange(layout.width), identity)
+            offset = np.append(np.zeros(layout.width), offset)
+            identity = np.append(np.arange(layout.width), identity)
         _, first, places = np.unique(identity, return_index=True, return_inverse=True)
         place[used], before = places[-len(used) :], Affine(matrix[:, first].T, offset[first])
     needed = np.isin(nodes.column, used)
@@ -84,7 +85,9 @@ def _routing_fills(nodes: NodeTable, columns: Columns) -> NodeTable:
 
 def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
     """Point each split on a categorical feature at a new column, one for each distinct set."""
-    column, threshold, swap = nodes.column.copy(), nodes.threshold.copy(), np.zeros(len(nodes), dtype=bool)
+    column = nodes.column.copy()
+    threshold = nodes.threshold.copy()
+    swap = np.zeros(len(nodes), dtype=bool)
     order = np.argsort(column, kind="stable")
     starts = np.searchsorted(column[order], np.arange(len(columns) + 1))
     sets: dict[tuple[int, bytes], int] = {}

@@ -60,6 +60,7 @@ def _tournament(pairs: list[tuple[int, int]], count: int, threshold: float) -> F
     states = [*pairs, *((best, count) for best in range(count))]
     children = [(states.index((best, new + 1)), states.index((new, new + 1))) for best, new in pairs]
     left, right = np.vstack([children, np.zeros((count, 2), dtype=int)]).T
-    column, value = np.append(np.arange(len(pairs)), [-1] * count), np.eye(len(states), count, -len(pairs))
+    column = np.append(np.arange(len(pairs)), [-1] * count)
+    value = np.eye(len(states), count, -len(pairs))
     nodes = NodeTable(np.zeros(1, dtype=int), column, np.full(len(states), threshold), left, right, value)
     return Forest(nodes, np.zeros(count))

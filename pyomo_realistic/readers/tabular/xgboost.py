@@ -79,7 +79,8 @@ def read(model: Any, table: Table) -> Reading:
     document = json.loads(saved)
     learner, version = document["learner"], document["version"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
-    link, n_outputs = _LINKS.get(objective, "identity"), max(int(sizes["num_class"]), int(sizes["num_target"]))
+    link = _LINKS.get(objective, "identity")
+    n_outputs = max(int(sizes["num_class"]), int(sizes["num_target"]))
     # The base score is stored after the link, except before a softmax.
     base = np.zeros(n_outputs) + np.array(json.loads(sizes["base_score"]), dtype=np.float32)
     base = (LINKS[link].inverse or np.asarray)(base)

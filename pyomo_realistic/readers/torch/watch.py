@@ -52,7 +52,8 @@ class Survey(LinkWatch):
         self._masks: dict[int, Any] = {}  # Held, so that no other tensor takes the id.
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = super().__torch_function__(function, types, args, kwargs), getattr(function, "__name__", "")
+        result = super().__torch_function__(function, types, args, kwargs)
+        name = getattr(function, "__name__", "")
         given = list(_tensors((args, kwargs)))
         if isinstance(result, torch.Tensor):
             self.activations += result.numel()

@@ -27,7 +27,9 @@ class Answers:
 
     def offer_near(self, mixture: Mixture, tolerance: float, allowance: float) -> None:
         """Round the mixture to one point for each copy, until that loses at most `allowance`."""
-        search, market, loose = self.search, self.market, self.search.presolved.integer[self.market.parts.loose]
+        search = self.search
+        market = self.market
+        loose = self.search.presolved.integer[self.market.parts.loose]
         tied = len(mixture.prices) > 2 or loose.any()
         # Points of real decisions cannot meet an equation by themselves.
         can_meet = not (market.parts.has_equations and loose.all()) or all(b.template.whole.all() for b in self.batches)

@@ -187,7 +187,9 @@ class Template:
         """Where a follower is to be split, split the decision at the place that the secant gives for it."""
         (decision,), inherited = self.family.decisions, scores[:, self.followers]
         chosen = np.flatnonzero(inherited.max(axis=1) > scores[:, decision] - inherited.sum(axis=1))
-        own, slots, each = cells.take(chosen), self.followers[inherited[chosen].argmax(axis=1)], np.arange(len(chosen))
+        own = cells.take(chosen)
+        slots = self.followers[inherited[chosen].argmax(axis=1)]
+        each = np.arange(len(chosen))
         first, last = (self.values(own, end)[0][each, slots] for end in (own.lower, own.upper))
         shares = np.clip((positions[chosen, slots] - first) / (last - first), _LEAST_CUT, 1 - _LEAST_CUT)
         positions[chosen, decision] = own.lower[:, 0] + shares * (own.upper - own.lower)[:, 0]

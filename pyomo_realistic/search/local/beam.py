@@ -125,7 +125,8 @@ class Beam:
         if not own.any():
             return decisions
         lengths = np.linalg.norm(normals[:, own], axis=0)
-        room, directions = stage.limits[own] - sums[:, stage.bounded[own]], (normals[:, own] / lengths).T * units
+        room = stage.limits[own] - sums[:, stage.bounded[own]]
+        directions = (normals[:, own] / lengths).T * units
         for _ in range(_PROJECTIONS):
             excess = np.maximum(decisions @ effects[:, own] - room, 0) / lengths
             decisions = decisions - excess.max(axis=1, keepdims=True) * directions[excess.argmax(axis=1)]

@@ -65,7 +65,10 @@ _RETURNING, _WALK_STEPS = 0.3, 4
 
 class Evolution:
     def __init__(self, search: Search, plan: Plan = FULL) -> None:
-        self.search, self.presolved, self.space, self._plan = search, search.presolved, Space(search.presolved), plan
+        self.search = search
+        self.presolved = search.presolved
+        self.space = Space(search.presolved)
+        self._plan = plan
         self._judge, self._rng = Judge(search), np.random.default_rng([search.settings.seed, plan.patience])
         graph = self.presolved.simulation
         fitting = min(_MOST_ENTRIES / len(graph.free), graph.points_within(_GENERATION_SHARE * time_left()))
@@ -104,7 +107,10 @@ class Evolution:
 
     def _first_members(self, count: int, *, best: bool) -> Members:
         """Real rows and random points. Without `best` any rows will do, so that a run looks elsewhere."""
-        space, rng, known, samples = self.space, self._rng, self.search.incumbent.point, self.presolved.samples
+        space = self.space
+        rng = self._rng
+        known = self.search.incumbent.point
+        samples = self.presolved.samples
         values = self.presolved.graph.objective(samples) if best else rng.random(len(samples))
         rows = samples[np.argsort(-np.fmax(values, -np.inf), kind="stable")[: count // 4]]
         rows = np.vstack([rows, space.centres(samples[0], count * 5 // 8, rng)])[:, space.columns]

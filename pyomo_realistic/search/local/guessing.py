@@ -113,7 +113,8 @@ class Guesser:
         shares = _RETURNS[:1] if resets_only else _RETURNS
         for _ in range(len(point) + _SPARE_STEPS):
             back = self.query - point
-            scalars, levels = (np.flatnonzero(~self.one_hot & (back != 0)), np.flatnonzero(self.one_hot & (back > 0)))
+            scalars = np.flatnonzero(~self.one_hot & (back != 0))
+            levels = np.flatnonzero(self.one_hot & (back > 0))
             values = point[scalars] + shares[:, None] * back[scalars]
             values[0] = self.query[scalars]
             values = np.where(self.integer[scalars], np.round(values), values)

@@ -27,6 +27,8 @@ _MOST_CLIMBED = 300
 _PRICINGS, _PRICED_WALKS = 3, 2
 #: The walks from an ascent's best points, and the steps of any other walk.
 _WALKS, _WALK_STEPS = 6, 3
+#: The proof's own guesses ignore the constraints, so they serve under at most so many.
+_FEW_CONSTRAINTS = 8
 
 
 def is_mostly_linear(search: Search) -> bool:
@@ -36,10 +38,10 @@ def is_mostly_linear(search: Search) -> bool:
 
 
 def find_first(search: Search) -> None:
-    """An answer for a proof to start from. On trees the proof guesses as well by itself."""
+    """An answer for a proof to start from. On trees under few constraints, the proof guesses as well by itself."""
     if search.presolved.has_feedback and len(stages := stages_of(search.presolved)) >= _FEWEST_STAGES:
         Beam(search, stages).begin()
-    elif not search.graph.stepwise:
+    elif not search.graph.stepwise or len(search.graph.limits) > _FEW_CONSTRAINTS:
         Ascent(search).run(QUICK, walks=1)
 
 

@@ -52,7 +52,10 @@ class Space:
     """
 
     def __init__(self, presolved: Presolved) -> None:
-        self._presolved, graph, root, scales = presolved, presolved.simulation, presolved.root, presolved.scales
+        self._presolved = presolved
+        graph = presolved.simulation
+        root = presolved.root
+        scales = presolved.scales
         moving = root.half[0] > 0
         decided = moving & graph.free
         if (decided & presolved.loose).sum() > MOST_LOOSE:
@@ -142,7 +145,8 @@ class Space:
         kept[union.held] = False
         boxes = Neighbourhoods(np.where(kept, points, root.lower), np.where(kept, points, root.upper), root.integer)
         reached = union.meets(boxes.lower, boxes.upper)[:, None]
-        lower, upper = np.where(reached, boxes.lower, root.lower), np.where(reached, boxes.upper, root.upper)
+        lower = np.where(reached, boxes.lower, root.lower)
+        upper = np.where(reached, boxes.upper, root.upper)
         return union.cut(Neighbourhoods(lower, upper, root.integer)).project(points)
 
     def _project(self, points: Array, movable: Array) -> None:

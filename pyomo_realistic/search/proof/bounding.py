@@ -73,7 +73,10 @@ class _Batch:
     """The neighbourhoods still open, with their relaxations."""
 
     def __init__(self, presolved: Presolved, where: Neighbourhoods) -> None:
-        self.presolved, self.graph, self.where, self.kept = presolved, presolved.graph, where, np.arange(len(where))
+        self.presolved = presolved
+        self.graph = presolved.graph
+        self.where = where
+        self.kept = np.arange(len(where))
         self.relaxations: list[Relaxation] = []
 
     def keep(self, mask: Array) -> None:
@@ -114,7 +117,9 @@ class _Batch:
         return bound._replace(intercepts=bound.intercepts + graph.constant + multipliers @ graph.limits)
 
     def scored(self, bounds: Bounds, layout: Layout) -> Bounded:
-        scores, positions, count = np.zeros_like(self.where.lower), self.where.middle.copy(), len(self.where)
+        scores = np.zeros_like(self.where.lower)
+        positions = self.where.middle.copy()
+        count = len(self.where)
         of_neurons, neurons = np.zeros((count, layout.width)), Neurons.unknown(count, layout.width)
 
         guesses = bounds.points[: _GUESSES * self.graph.stepwise].copy()
@@ -160,7 +165,9 @@ def bound(
 def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds | None:
     """Lower the bounds, by steps on the multipliers and on the relaxations' free slopes."""
     graph, scales, where = batch.graph, batch.presolved.scales, batch.where
-    box, costs, unit = replace(where, balls=()), np.tile(graph.cost, (len(where), 1)), scales.objective or 1.0
+    box = replace(where, balls=())
+    costs = np.tile(graph.cost, (len(where), 1))
+    unit = scales.objective or 1.0
     ceiling, floor = graph.constant + box.maximise(costs)[0], graph.constant - box.maximise(-costs)[0]
     # A bound below the objective's least value proves that the constraints cannot be met.
     noise = np.abs(graph.cost) @ (scales.noise + ROUNDING * np.abs(scales.centres))

@@ -13,7 +13,9 @@ class Frontier:
     """A free slot has the bound minus infinity. Of nodes with equal bounds, the newer comes first."""
 
     def __init__(self, like: Nodes) -> None:
-        self.nodes, self._serials, self._added = like.take(np.zeros(0, dtype=int)), np.zeros(0, dtype=int), 0
+        self.nodes = like.take(np.zeros(0, dtype=int))
+        self._serials = np.zeros(0, dtype=int)
+        self._added = 0
         self._most = _MOST_BYTES / (sum(part[:1].nbytes for part in like) + _LIST_BYTES * like.pieces.shape[1])
         self.size = 0
 

@@ -38,7 +38,8 @@ class Group(NamedTuple):
 def group_of(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> Group:
     """The program for the points of the nodes that beat both the incumbent and `least`."""
     presolved, cutoff = search.presolved, max(search.incumbent.cutoff, least)
-    lower, upper = np.min([node.lower for node in nodes], axis=0), np.max([node.upper for node in nodes], axis=0)
+    lower = np.min([node.lower for node in nodes], axis=0)
+    upper = np.max([node.upper for node in nodes], axis=0)
     pieces = (np.unique(np.concatenate(lists)) for lists in zip(*(node.pieces for node in nodes), strict=True))
     unions = [union.take(own) for union, own in zip(presolved.unions, pieces, strict=True)]
     where = confined(presolved.within(cutoff, lower[None], upper[None]), unions)
@@ -63,7 +64,8 @@ def _is_resolved(search: Search, where: Neighbourhoods) -> bool:
 
 def solve_groups(search: Search, groups: Sequence[Group], seconds: float) -> list[Result]:
     """Offer each group's best point. A group's bound is on its points above the cut-off."""
-    empty, untried = Result(Status.INFEASIBLE, bound=-np.inf, work=0.0), Result(Status.STOPPED, work=1.0)
+    empty = Result(Status.INFEASIBLE, bound=-np.inf, work=0.0)
+    untried = Result(Status.STOPPED, work=1.0)
     results = [empty if group.subproblem is None else untried for group in groups]
     solved = {k: current(search, g.subproblem) for k, g in enumerate(groups) if g.subproblem and g.effort < np.inf}
     found = solve_subproblems(search, [assemble(search, subproblem) for subproblem in solved.values()], seconds)

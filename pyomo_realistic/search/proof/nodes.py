@@ -90,7 +90,9 @@ class Nodes(NamedTuple):
         """Each node, split at its variable."""
         halves, width = self.take(np.arange(self.size).repeat(2)), self.lower.shape[1]
         boxed, signed = np.flatnonzero(self.variable < width), np.flatnonzero(self.variable >= width)
-        columns, positions, neurons = self.variable[boxed], self.position[boxed], self.variable[signed] - width
+        columns = self.variable[boxed]
+        positions = self.position[boxed]
+        neurons = self.variable[signed] - width
         halves.upper[2 * boxed, columns] = positions
         halves.lower[2 * boxed + 1, columns] = np.maximum(np.nextafter(positions, np.inf), positions + TINY)
         for side, sign in enumerate((-CHOSEN, CHOSEN)):

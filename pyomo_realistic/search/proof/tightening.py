@@ -42,7 +42,8 @@ def tightened(search: Search, shell: Subproblem) -> Subproblem | None:
             upper[j] = min(upper[j], most(cost, span)) if lower[j] < 0 else upper[j]
         slope, _, above = layer.rule.lines(lower, upper)
         size = np.maximum(-lower, upper) * (np.abs(layer.leak) + np.abs(1 - layer.leak))
-        active, earlier = program.variables(len(z), 0, np.maximum(upper, 0)), program.variables(len(z), -size, size)
+        active = program.variables(len(z), 0, np.maximum(upper, 0))
+        earlier = program.variables(len(z), -size, size)
         program.constrain((1.0, active), (-1.0, z), lower=0)
         program.constrain((1.0, active), (-slope, z), upper=above)
         program.equal((layer.leak, z), (1 - layer.leak, active), (-1.0, earlier))
