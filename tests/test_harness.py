@@ -10,6 +10,7 @@ from pyomo_realistic.errors import UnsupportedError
 from pyomo_realistic.features import Hashed
 from pyomo_realistic.predictors.differentiable import Differentiable
 from pyomo_realistic.predictors.trees import TreeEnsemble
+from pyomo_realistic.readers.tabular.calibration import _PREFERS_PROBABILITIES
 from tests.support import solve, status
 from tests.zoo import graphs, pipelines, tabular
 
@@ -120,7 +121,7 @@ def test_nonlinear_rows_for_a_plain_solver(name):
     if case.predictor.function.degree == 1:
         pytest.skip("its rows are linear")
     m = case.pyomo()
-    if name in NO_FORMULA or name.endswith("_gelu"):
+    if (name in NO_FORMULA and not (_PREFERS_PROBABILITIES and "temperature" in name)) or name.endswith("_gelu"):
         with pytest.raises(UnsupportedError, match="no formula"):
             pyo.TransformationFactory("realistic.mip").apply_to(m)
         return

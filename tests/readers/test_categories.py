@@ -37,8 +37,7 @@ def test_trees_with_many_categories_between_numbers_and_some_missing(kind, count
 
 def test_a_tree_taken_from_a_forest_with_categories():
     forest = with_categories(ensemble.RandomForestRegressor, n_estimators=1).fit(*data("categories"))
-    with pytest.raises(UnsupportedError, match="Give the forest"):
-        read_predictor(forest.estimators_[0])
+    assert "only its forest" in read_predictor(forest.estimators_[0]).function.obstacle
 
 
 def shops(**columns):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.special import logit
 
 from ...numerics import FLOAT64_STEP, TINY, Array
@@ -17,6 +18,8 @@ from .ensembles import weighted
 from .kinds import refusal
 from .reading import Inner, Reading, both_classes, classes_of
 
+#: From 1.10 on, scikit-learn calibrates probabilities where there are any, and clips them before it takes their logits.
+_PREFERS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 #: scikit-learn adds this to a probability before it takes the logarithm.
 _LOG_FLOOR = 1e-12
 #: Added to each isotonic share, so that shares which are all zero come out equal, as scikit-learn has it.
@@ -36,14 +39,9 @@ def _calibrated(model: Any, table: Table, inner: Inner) -> Reading:
 
 
 def _fold(fold: Any, member: Reading, model: Any) -> Reading:
-    decides, binary = hasattr(fold.estimator, "decision_function"), len(fold.classes) == 2
-    responses = member.response("decision_function" if decides else "predict_proba")
+    responses, binary = _responses(fold, member), len(fold.classes) == 2
     if fold.method == "temperature":
-        logits = responses if decides else _logarithms(responses, _LOG_FLOOR)
-        if binary:
-            logits = logits.mixed(np.array([[2]] if decides else [[-1], [1]]), np.zeros(1))
-        return Reading.of(logits, [member], probability="logits").scaled(float(fold.calibrators[0].beta_))
-    responses = responses.take([-1]) if binary else responses
+        return Reading.of(responses, [member], probability="logits").scaled(float(fold.calibrators[0].beta_))
     if fold.method == "sigmoid":
         slopes, intercepts = -np.array([(each.a_, each.b_) for each in fold.calibrators], dtype=float).T
         logits = responses.scaled(Scaler(multiply=slopes, add=intercepts))
@@ -57,6 +55,25 @@ def _fold(fold: Any, member: Reading, model: Any) -> Reading:
     if binary:
         return Reading.of(both_classes(shares), [member], probability="shares")
     return _normalised(_logarithms(shares, _SHARE_FLOOR), member)
+
+
+def _responses(fold: Any, member: Reading) -> Table:
+    """What the calibrators take: one column for two classes, and else one for each."""
+    binary, estimator, heats = len(fold.classes) == 2, fold.estimator, fold.method == "temperature"
+    if hasattr(estimator, "decision_function") and not (_PREFERS_PROBABILITIES and hasattr(estimator, "predict_proba")):
+        decisions = member.response("decision_function")
+        return decisions.mixed(np.array([[2]]), np.zeros(1)) if binary and heats else decisions
+    shares = member.response("predict_proba")
+    if _PREFERS_PROBABILITIES and fold.method != "isotonic":
+        least = member.precision
+        if binary and member.probability == "logits" and member.n_outputs == 1:
+            return member.scores().bent(curves.clip(logit(least), -logit(least)))
+        clipped = (shares.take([-1]) if binary else shares).bent(curves.clip(least, 1 - least))
+        return clipped.bent(curves.LOG if heats and not binary else curves.NAMED["logit"])
+    if heats:
+        logs = _logarithms(shares, _LOG_FLOOR)
+        return logs.mixed(np.array([[-1], [1]]), np.zeros(1)) if binary else logs
+    return shares.take([-1]) if binary else shares
 
 
 def _normalised(logs: Table, member: Reading) -> Reading:
