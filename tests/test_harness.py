@@ -121,7 +121,9 @@ def test_nonlinear_rows_for_a_plain_solver(name):
     if case.predictor.function.degree == 1:
         pytest.skip("its rows are linear")
     m = case.pyomo()
-    if (name in NO_FORMULA and not (_PREFERS_PROBABILITIES and "temperature" in name)) or name.endswith("_gelu"):
+    if (name in NO_FORMULA and not (_PREFERS_PROBABILITIES and name == "temperature_forest_folds")) or name.endswith(
+        "_gelu"
+    ):
         with pytest.raises(UnsupportedError, match="no formula"):
             pyo.TransformationFactory("realistic.mip").apply_to(m)
         return

@@ -69,7 +69,7 @@ def _responses(fold: Any, member: Reading) -> Table:
         if binary and member.probability == "logits" and member.n_outputs == 1:
             return member.scores().bent(curves.clip(logit(least), -logit(least)))
         clipped = (shares.take([-1]) if binary else shares).bent(curves.clip(least, 1 - least))
-        return clipped.bent(curves.LOG if heats and not binary else curves.NAMED["logit"])
+        return _logarithms(clipped, 0.0) if heats and not binary else clipped.bent(curves.NAMED["logit"])
     if heats:
         logs = _logarithms(shares, _LOG_FLOOR)
         return logs.mixed(np.array([[-1], [1]]), np.zeros(1)) if binary else logs
