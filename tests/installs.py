@@ -80,6 +80,7 @@ def test_the_newest_versions(tmp_path):
     errors = "\n".join(f"error::{kind}Warning:pyomo_realistic.*" for kind in ("Deprecation", "Future"))
     # These take long, and meet no library that the other tests do not.
     slow = ["no_farther_than_a_real_row", "rows_for_a_plain_solver", "test_docs", "test_limits", "proof", "migrations"]
+    slow += ["test_units", "test_properties", "test_portfolios", "test_opaque", "test_enumeration", "test_methods"]
     assert passes(python, "tests", "-k", without(*SLOW, *slow), "-o", f"filterwarnings={errors}")
 
 
