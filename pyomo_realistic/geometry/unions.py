@@ -66,6 +66,18 @@ class Union:
         values = np.concatenate([union.held_values for union in unions])
         return cls(replace(first.balls, centres=centres, radii=radii), first.held, values, first.tolerances)
 
+    @property
+    def columns(self) -> Array:
+        """The variables that the pieces bear on: the balls', and then the held ones."""
+        return np.append(self.balls.columns, self.held)
+
+    def renumbered(self) -> "Union":
+        """The same pieces over points that have only `columns`."""
+        count = len(self.balls.columns)
+        return replace(
+            self, balls=replace(self.balls, columns=np.arange(count)), held=count + np.arange(len(self.held))
+        )
+
     def __len__(self) -> int:
         return len(self.balls.radii)
 
@@ -152,7 +164,7 @@ class Union:
             lower, upper = (balls.centres - reach).min(axis=0), (balls.centres + reach).max(axis=0)
         lower = np.append(lower, self.held_values.min(axis=0))
         upper = np.append(upper, self.held_values.max(axis=0))
-        return np.append(balls.columns, self.held), lower, upper
+        return self.columns, lower, upper
 
     def depth(self, point: Array) -> Array:
         """For each piece, the point's distance from the centre in radii; infinite where held values differ."""

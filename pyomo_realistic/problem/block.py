@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.optimize import linprog
 
-from ..clock import time_left
 from ..numerics import Array
 from ..programs.program import Constraints
 from ..programs.scaling import maxima
+from ..solvers.base import seconds_allowed
 from .presolve import Presolved
 from .problem import Problem
 from .propagation import one_sided
@@ -46,6 +46,6 @@ def _worth(presolved: Presolved, constraints: Constraints, inside: Array, point:
     sizes[sizes == 0] = 1
     bounds = np.where(inside, 0, [program.lower - point, program.upper - point]) / units
     room = (limits - matrix @ point) / sizes
-    options = {"time_limit": float(np.clip(time_left(), 0, 1e6))}
+    options = {"time_limit": seconds_allowed()}
     result = linprog(-cost * units / unit, scaled / sizes[:, None], room, bounds=bounds.T, options=options)
     return cost + (result.ineqlin.marginals * unit / sizes) @ matrix if result.success else cost

@@ -39,7 +39,7 @@ _NO_PROOF_TRIED = "method='local' stops when it finds nothing better. method='au
 
 def _local(search: Search) -> None:
     search.advice = _NO_PROOF_TRIED
-    if decompose(search, close=False) and (search.closed or search.incumbent.point is not None):
+    if decompose(search, close=False):
         return
     starts = find_best(search)
     if search.incumbent.point is not None or not search.can_solve:
@@ -56,7 +56,7 @@ def _local(search: Search) -> None:
 
 def _prove(search: Search, *, give_up: bool) -> None:
     """Unless a proof comes first, this runs the very search of `_local`, so its answer is no worse."""
-    decomposed = decompose(search) and search.incumbent.point is not None
+    decomposed = decompose(search)
     if search.closed:
         return
     if decomposed and give_up:

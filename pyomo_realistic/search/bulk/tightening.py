@@ -1,7 +1,5 @@
 """Bounds on cells at given prices that also count the regions' balls and the local constraints."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ...clock import on_time
@@ -115,9 +113,8 @@ def _in_pieces(
 ) -> None:
     """Fill in `bounds` and `found` at `places`, from the best piece that meets each box."""
     assert region.slices is not None
-    union, (cell, piece) = region.slices.union, members(region.slices.starts, copies)
-    columns, count = np.append(union.balls.columns, union.held), len(union.balls.columns)
-    union = replace(union, balls=replace(union.balls, columns=np.arange(count)), held=np.arange(count, len(columns)))
+    columns, union = region.slices.union.columns, region.slices.union.renumbered()
+    cell, piece = members(region.slices.starts, copies)
     boxes = Neighbourhoods.box(lower[:, columns], upper[:, columns])
     slopes = weights[np.ix_(places, columns)]
     meets = union.take(piece).meets(boxes.lower.take(cell, axis=0), boxes.upper.take(cell, axis=0))
@@ -127,7 +124,7 @@ def _in_pieces(
     # A ball's own bound is cheap. The exact one is needed only where that beats the exact one of the best ball.
     balls, own = pieces.balls, slopes[cell]
     values = np.einsum("ij,ij->i", own, np.hstack([balls.centres, pieces.held_values]))
-    values += balls.radii * norms.length(own[:, :count] / balls.weights, norms.dual(balls.norm))
+    values += balls.radii * norms.length(own[:, balls.columns] / balls.weights, norms.dual(balls.norm))
     best = np.full(len(copies), -np.inf)
     points = boxes.lower.copy()
     corner = boxes.maximise(slopes)[0]

@@ -31,7 +31,7 @@ class PieceFinder:
 
     def __init__(self, union: Union, units: Array) -> None:
         balls = union.balls
-        self.union, self.columns = union, np.append(balls.columns, union.held)
+        self.union, self.columns = union, union.columns
         held_weights = _HELD_WEIGHT * max(balls.radii.max(), 1) / np.where(units > 0, units, 1)[union.held]
         self.centres = centres = np.hstack([balls.centres, union.held_values])
         self._weights, self._origin = np.append(balls.weights, held_weights), centres[0]
@@ -84,7 +84,7 @@ class Space:
     @cached_property
     def _finders(self) -> list[PieceFinder]:
         """A piece can only draw in the variables that nothing else defines."""
-        unions = [union for union in self._presolved.unions if len(union.balls.columns) + len(union.held)]
+        unions = [union for union in self._presolved.unions if len(union.columns)]
         units = self._presolved.scales.units
         return [PieceFinder(union, units) for union in unions if self._undefined[union.balls.columns].all()]
 

@@ -22,12 +22,11 @@ def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cut
 
     Updates, in place, the bounds, the boxes (to hold just those pieces) and the points (to lie in the best).
     """
-    columns = np.append(union.balls.columns, union.held)
+    columns = union.columns
     # One box says little about very many wide balls. They are bounded one by one instead.
     if not len(columns) or (len(columns) > _WIDE and max(map(len, pieces)) * len(columns) > _WIDE * _PAIR_ENTRIES):
         return pieces
-    count = len(union.balls.columns)
-    local = replace(union, balls=replace(union.balls, columns=np.arange(count)), held=np.arange(count, len(columns)))
+    local = union.renumbered()
     where, slopes = bounded.where, bounded.bounds.slopes[:, columns]
     boxes = Neighbourhoods(where.lower[:, columns], where.upper[:, columns], where.integer[columns])
     others = bounded.bounds.slopes.copy()
@@ -59,7 +58,8 @@ def sift(union: Union, pieces: list[Array], bounded: Bounded, bounds: Array, cut
             # One ball that holds the whole box makes the others needless.
             balls, slot = local.take(piece).balls, np.searchsorted(found, owner)
             farthest = np.maximum(np.abs(balls.offsets(lower[slot])), np.abs(balls.offsets(upper[slot])))
-            holds = (norms.length(farthest, balls.norm) <= balls.radii) & (lower == upper)[slot, count:].all(axis=1)
+            pinned = (lower == upper)[:, local.held].all(axis=1)
+            holds = (norms.length(farthest, balls.norm) <= balls.radii) & pinned[slot]
             covered, first = np.unique(owner[holds], return_index=True)
             for i, only in zip(covered - nodes[0], piece[holds][first], strict=True):
                 lists[i] = np.array([only])
