@@ -14,7 +14,8 @@ import numpy as np
 
 from ..numerics import BALL_SLACK, Array
 from .blocks import CACHE_CELLS, blocks
-from .neighbours import Index, TreeIndex, lengths
+from .neighbours import Index, TreeIndex
+from .neighbours.boxes import candidates
 
 # scikit-learn adds this to each mean reachability distance.
 REACH_FLOOR = 1e-10
@@ -91,22 +92,10 @@ class Density:
         return np.concatenate([self._least_scores(lower[p], upper[p], count) for p in parts])
 
     def _least_scores(self, lower: Array, upper: Array, count: int) -> Array:
-        k, norm = self.k, self.index.norm
-        middle, half = (lower + upper) / 2, (upper - lower) / 2
-        distances, positions = self.index.query(middle, count)
-        gaps = self.index.gaps(middle, positions)
-        near, far = lengths(np.maximum(gaps - half[:, None], 0), norm), lengths(gaps + half[:, None], norm)
-        lrd, k_distances = self._lrd[positions], self._k_distances[positions]
-        if count < len(self._lrd):
-            # The rows not looked at are no nearer than the last one. k rows at their worst stand in for them.
-            beyond = np.maximum(distances[:, -1:] - lengths(half, norm)[:, None], 0)
-            worst = (near, beyond), (far, np.inf), (lrd, self._lrd.min()), (k_distances, 0.0)
-            near, far, lrd, k_distances = (
-                np.hstack([known, np.broadcast_to(rest, (len(lower), k))]) for known, rest in worst
-            )
-        # A row is a possible neighbour unless k rows are always nearer, and sure unless k others may be.
-        possible = near <= np.partition(far, k - 1, axis=1)[:, k - 1, None] * TOLERANCE
-        sure = far * TOLERANCE < np.partition(near, k, axis=1)[:, k, None]
+        k = self.k
+        positions, near, possible, sure = candidates(self.index, lower, upper, k, count)
+        lrd = np.where(positions < 0, self._lrd.min(), self._lrd[positions])
+        k_distances = np.where(positions < 0, 0, self._k_distances[positions])
 
         def least_mean(values: Array) -> Array:
             order = np.argpartition(np.where(sure, -1.0, np.where(possible, values, np.inf)), k - 1, axis=1)

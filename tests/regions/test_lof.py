@@ -211,3 +211,20 @@ def test_bad_data_is_named(data, message):
 def test_mnist_has_the_anchors_of_the_paper(shared_data):
     images = np.load(shared_data / "images" / "mnist_train.npz")["images"].reshape(60_000, -1) / 255
     assert len(LOFRegion(images, 1, 1, scale=None).anchors) == 22_160
+
+
+@pytest.mark.parametrize("norm", [1, 2, math.inf])
+@pytest.mark.parametrize("seed", range(3))
+def test_excludes_decides_small_boxes_over_which_neighbours_tie(norm, seed):
+    """Rows on a grid are equally far from whole stretches of a line."""
+    rng = np.random.default_rng(seed)
+    region = LOFRegion(np.round(rng.normal(size=(150, 3)) * 3), n_neighbors=8, threshold=1.1, norm=norm, scale=None)
+    middles, moves = np.round(rng.normal(size=(300, 3)) * 3), np.array([1, seed % 2, 0])
+    middles += rng.uniform(size=middles.shape) * moves
+    small = region.excludes(middles - 1e-7 * moves, middles + 1e-7 * moves)
+    assert small.tolist() == (region.score(middles) > 1.1).tolist()
+    halves = 10 ** rng.uniform(-2, 0, size=(300, 1)) * moves
+    excluded = region.excludes(middles - halves, middles + halves)
+    points = (middles + rng.uniform(-1, 1, size=(40, 300, 3)) * halves)[:, excluded].reshape(-1, 3)
+    assert len(points)
+    assert region.score(points).min() > 1.1
