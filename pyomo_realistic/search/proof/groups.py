@@ -26,6 +26,8 @@ MOST_COEFFICIENTS = 2_000_000
 _LEAST_EFFORT, _BALL_COEFFICIENTS = 0.01, 50
 #: How closely an l2 ball is written, in radii: a tenth of the gap within these limits, or finest on a second try.
 _FINEST, _FINE, _COARSEST = 1e-8, 1e-7, 1e-3
+#: Each fold of a lifted ball slows every node of the solver. From this effort on, a rough ball is tried first.
+_ROUGH, _ROUGH_EFFORT = 2e-3, 0.1
 
 
 class Group(NamedTuple):
@@ -46,14 +48,17 @@ def group_of(search: Search, nodes: Sequence[Node], least: float = -np.inf) -> G
     if where is None:
         return Group(None, 0.0)
     forms = restricted(presolved, where, nodes[0].signs if len(nodes) == 1 else None)
-    style = ConeStyle(tolerance=np.clip(search.settings.gap / 10, _FINE, _COARSEST))
-    subproblem = Subproblem(where, unions, forms, style, cutoff)
+    subproblem = Subproblem(where, unions, forms, _fine_style(search), cutoff)
     choices = sum(len(union) * len(union.balls.columns) for union in unions if len(union) > 1)
     fits = choices + sum(form.size for form in forms) <= MOST_COEFFICIENTS
     if not (fits and is_sound(search, subproblem) and _is_resolved(search, where)):
         return Group(subproblem, np.inf)
     effort = (_LEAST_EFFORT + sum(form.effort for form in forms)) * (1 + choices / _BALL_COEFFICIENTS)
     return Group(subproblem, effort)
+
+
+def _fine_style(search: Search) -> ConeStyle:
+    return ConeStyle(tolerance=np.clip(search.settings.gap / 10, _FINE, _COARSEST))
 
 
 def _is_resolved(search: Search, where: Neighbourhoods) -> bool:
@@ -67,12 +72,23 @@ def solve_groups(search: Search, groups: Sequence[Group], seconds: float) -> lis
     empty = Result(Status.INFEASIBLE, bound=-np.inf, work=0.0)
     untried = Result(Status.STOPPED, work=1.0)
     results = [empty if group.subproblem is None else untried for group in groups]
-    solved = {k: current(search, g.subproblem) for k, g in enumerate(groups) if g.subproblem and g.effort < np.inf}
+    solved = {
+        k: _first_try(search, g.subproblem, g.effort)
+        for k, g in enumerate(groups)
+        if g.subproblem and g.effort < np.inf
+    }
     found = solve_subproblems(search, [assemble(search, subproblem) for subproblem in solved.values()], seconds)
     for (k, subproblem), result in zip(solved.items(), found, strict=True):
         result = _finish(search, subproblem, result, seconds)
         results[k] = result if _is_resolved(search, subproblem.where) else untried
     return results
+
+
+def _first_try(search: Search, subproblem: Subproblem, effort: float) -> Subproblem:
+    is_round = any(union.balls.norm == 2 and len(union.balls.columns) > 1 for union in subproblem.unions)
+    if is_round and effort >= _ROUGH_EFFORT:
+        subproblem = replace(subproblem, style=ConeStyle(tolerance=_ROUGH))
+    return current(search, subproblem)
 
 
 def current(search: Search, subproblem: Subproblem) -> Subproblem:
@@ -87,14 +103,22 @@ def _finish(search: Search, subproblem: Subproblem, result: Result, seconds: flo
     check = realise(search, subproblem, result)
     if result.status is not Status.OPTIMAL or search.closed or search.incumbent.closes(result.bound):
         return result
-    if check is Check.MISSES_REQUIREMENT:
+    if subproblem.style.tolerance == _ROUGH:
+        again = _refined(search, subproblem, _fine_style(search).tolerance, seconds)
+    elif check is Check.MISSES_REQUIREMENT:
         again = _past_ties(search, subproblem, seconds)
     elif check is not Check.UNREALISTIC and subproblem.style.tolerance > _FINEST:
-        subproblem = current(search, replace(subproblem, style=replace(subproblem.style, tolerance=_FINEST)))
-        again = _finish(search, subproblem, solve_subproblem(search, subproblem, seconds), seconds)
+        again = _refined(search, subproblem, _FINEST, seconds)
     else:
         return result
     return replace(again, bound=min(again.bound, result.bound), work=again.work + result.work)
+
+
+def _refined(search: Search, subproblem: Subproblem, tolerance: float, seconds: float) -> Result:
+    """Solve again with finer balls. The cut-off may have risen, and the solver says nothing of the points below it."""
+    subproblem = current(search, replace(subproblem, style=replace(subproblem.style, tolerance=tolerance)))
+    result = _finish(search, subproblem, solve_subproblem(search, subproblem, seconds), seconds)
+    return replace(result, bound=max(result.bound, subproblem.cutoff))
 
 
 def _past_ties(search: Search, subproblem: Subproblem, seconds: float) -> Result:

@@ -6,11 +6,11 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
-from pyomo_realistic import HullRegion
+from pyomo_realistic import HullRegion, LOFRegion
 from pyomo_realistic.clock import OutOfTime
 from pyomo_realistic.search import methods
 from pyomo_realistic.search.incumbent import Incumbent
-from pyomo_realistic.search.proof import branching, schedule
+from pyomo_realistic.search.proof import branching, groups, schedule
 from pyomo_realistic.search.proof.bound import prove_bound
 from pyomo_realistic.search.solving import CONTRADICTION
 from tests.support import assert_best, band, cloud, fitted, grid, model_over, random_network, solve, status
@@ -61,6 +61,15 @@ def test_the_proof_finds_the_optimum_by_itself(alone, by, kind, shape, constrain
     results = solve(m, method="exact")
     assert_best(results, values, slack=0.15)
     assert (results.history["bound"].dropna() >= results.problem.lower_bound).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rough_ball_is_refined_until_the_gap_closes(alone, monkeypatch, seed):
+    monkeypatch.setattr(branching, "_MOST_SPLIT", 0)
+    monkeypatch.setattr(groups, "_ROUGH", 0.05)
+    monkeypatch.setattr(groups, "_ROUGH_EFFORT", 0)
+    region, model = LOFRegion(cloud(rows=30)[0], n_neighbors=1), random_network([2, 6, 1], seed)
+    assert_best(solve(model_over(model, region), method="exact"), model.predict(grid(region)))
 
 
 def test_a_beaten_bound_is_withdrawn(monkeypatch, caplog):
