@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..clock import Clock, time_left
-from ..numerics import SOLVER_SLACK, Array
+from ..numerics import Array
 from ..solvers import Result, Status
 from .failures import failing_point
 from .query import Query
@@ -54,7 +54,7 @@ def _by_scenarios(query: Query, bounds: Array, nearest: Nearest, bound: float) -
                 return replace(best, message=best.message + remark)
         elif len(beyond := _out_of_reach(query, result.point, failure)):
             sides = (_by_scenarios(side, bounds, nearest, bound) for side in _sides(query, beyond[0]))
-            return nearest_of(list(sides))
+            return _without_least_change(query, nearest_of(list(sides)), beyond[0])
         else:
             query = replace(query, scenarios=(*query.scenarios, failure))
     best = unproved(best, bound, late=time_left() <= _LEAST_SECONDS)
@@ -69,10 +69,23 @@ def _out_of_reach(query: Query, point: Array, failure: Array) -> Array:
 
 
 def _sides(query: Query, column: int) -> list[Query]:
-    """The query with one feature held, lowered and raised."""
+    """The query with one feature held, lowered and raised. Together they leave out no value."""
     j, value = query.population.features.owners[column], query.point[column]
     attribute, (low, high) = query.attributes[j], query.box[:, column]
-    least = attribute.step or (1 if attribute.integer else 10 * SOLVER_SLACK * min(high - low, attribute.tolerance))
-    limits = [each for each in [(low, value - least), (value + least, high)] if each[0] <= each[1]]
+    step = attribute.step or int(attribute.integer)
+    below, above = (value - step, value + step) if step else np.nextafter(value, [-np.inf, np.inf])
+    limits = [each for each in [(low, below), (above, high)] if each[0] <= each[1]]
     sides = [replace(attribute, immutable=True), *(replace(attribute, limits=each) for each in limits)]
     return [replace(query, attributes=(*query.attributes[:j], side, *query.attributes[j + 1 :])) for side in sides]
+
+
+def _without_least_change(query: Query, result: Result, column: int) -> Result:
+    """A move to the next float is no advice. The box without it is a part of the box that was checked."""
+    value = query.point[column]
+    if result.point is None or query.by_column("integer")[column]:
+        return result
+    if not 0 < abs(result.point[column] - value) <= min(abs(np.spacing(value)), query.by_column("tolerance")[column]):
+        return result
+    point = result.point.copy()
+    point[column] = value
+    return replace(result, point=point) if query.allows(point[None])[0] else result

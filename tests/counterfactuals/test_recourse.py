@@ -98,11 +98,13 @@ def test_tolerance_on_a_linear_model_has_a_closed_form(norm):
     assert (e.status, e.counterfactuals.iloc[0].tolist()) == ("optimal", pytest.approx(expected, abs=3e-3))
 
 
-def test_a_change_below_its_tolerance_counts_in_full():
+@pytest.mark.parametrize(("low", "high"), [(0.51, 0.52), (0.5 + 1e-7, 0.5 + 1.5e-7)])
+def test_a_change_below_its_tolerance_counts_in_full(low, high):
     """The constraint forces a small rise, whose box reaches below the query."""
     explainer = CounterfactualExplainer(linear([1, 2]), np.eye(2), tolerance={0: 0.2})
-    e = explainer.explain([0.5, 0], (1, None), constraints=lambda x: [x[0] >= 0.51, x[0] <= 0.52])
-    assert (e.status, e.counterfactuals.iloc[0].tolist()) == ("optimal", pytest.approx([0.51, 0.345], abs=1e-4))
+    e = explainer.explain([0.5, 0], (1, None), constraints=lambda x: [x[0] >= low, x[0] <= high])
+    assert (e.status, e.counterfactuals.iloc[0, 1]) == ("optimal", pytest.approx((1.2 - low) / 2, abs=1e-4))
+    assert low - 1e-9 <= e.counterfactuals.iloc[0, 0] <= high + 1e-9
 
 
 @pytest.mark.parametrize("kind", ["network", "tanh"])
