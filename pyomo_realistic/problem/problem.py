@@ -142,12 +142,26 @@ class Problem:
         return self._combinations[key]
 
     def _alias(self, variables: Sequence[int], factors: Sequence[float], constant: float) -> int:
-        program, numbers = self.program, np.array(variables, dtype=int)
-        whole = program.integer[numbers].all() and not (np.append(factors, constant) % 1).any()
-        alias = int(program.variables(1, integer=whole)[0])
-        program.equal((np.array([factors], dtype=float), numbers), (-1.0, alias), to=-constant)
-        self.parents[alias] = variables
-        return alias
+        alias, owners = self.program.variables(1), np.zeros(len(variables), dtype=int)
+        terms = owners, np.array(variables, dtype=int), np.array(factors, dtype=float)
+        self._tie(alias, *terms, np.array([constant]), is_new=True)
+        return int(alias[0])
+
+    def _tie(
+        self, aliases: Array, owners: Array, variables: Array, factors: Array, constants: Array, *, is_new: bool
+    ) -> None:
+        """Each alias equals its constant plus the terms that it owns. `owners` rise.
+
+        A new alias of whole terms is an integer.
+        """
+        program, count = self.program, len(aliases)
+        if is_new:
+            fractional = np.bincount(owners, ~program.integer[variables] | (factors % 1 != 0), count)
+            program.integer[aliases] = (fractional == 0) & (constants % 1 == 0)
+        rows, columns = np.concatenate([owners, np.arange(count)]), np.concatenate([variables, aliases])
+        program.entries(count, rows, columns, np.concatenate([factors, -np.ones(count)]), -constants, -constants)
+        ends, members = owners.searchsorted(np.arange(count + 1)).tolist(), variables.tolist()
+        self.parents.update(zip(aliases.tolist(), (members[a:b] for a, b in pairwise(ends)), strict=True))
 
     def _distinct(self, variables: Array) -> Array:
         """The same values, in variables that all differ within each copy."""
@@ -201,22 +215,10 @@ class Problem:
             outputs[:, others] = self.constants(constants[:, others])
             outputs[tied] = program.variables(int(tied.sum()))
         copies, positions = np.nonzero(tied)
-        terms, count, aliases = matrix[positions].tocoo(), len(copies), outputs[tied]
+        terms = matrix[positions].tocoo()
         kept = moves[copies[terms.row], terms.col]
-        owners = terms.row[kept]
         variables = inputs[copies[terms.row], terms.col][kept]
-        factors = terms.data[kept]
-        if is_new:
-            fractional = np.bincount(owners, ~program.integer[variables] | (factors % 1 != 0), count)
-            program.integer[aliases] = (fractional == 0) & (constants[tied] % 1 == 0)
-        entries = (
-            np.append(owners, np.arange(count)),
-            np.append(variables, aliases),
-            np.append(factors, -np.ones(count)),
-        )
-        program.entries(count, *entries, -constants[tied], -constants[tied])
-        ends, members = owners.searchsorted(np.arange(count + 1)).tolist(), variables.tolist()
-        self.parents.update(zip(aliases.tolist(), (members[a:b] for a, b in pairwise(ends)), strict=True))
+        self._tie(outputs[tied], terms.row[kept], variables, terms.data[kept], constants[tied], is_new=is_new)
         return outputs
 
     def predict(self, names: list[Name], predictor: Predictor, columns: Array, scores: Array, spreads: Array) -> None:
