@@ -80,7 +80,9 @@ class Feature:
         codes = pd.Index(self.categories, dtype=object).get_indexer(values.to_numpy(dtype=object))
         if not unknown_as_zeros and (codes < 0).any():
             raise self.unknown(values.iloc[int(codes.argmin())])
-        return (codes[:, None] == np.arange(self.width)).astype(float)
+        columns, known = np.zeros((len(codes), self.width)), np.flatnonzero(codes >= 0)
+        columns[known, codes[known]] = 1
+        return columns
 
     def unknown(self, label: Any) -> InputError:
         return InputError(

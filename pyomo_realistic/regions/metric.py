@@ -25,7 +25,11 @@ _MOST_PLAIN_LEVELS, _MOST_CODED = 12, 3
 
 def compact(features: Features, points: Array) -> Array:
     """Encoded rows of data with each category as the number of its level. Those come last."""
-    levels = [points[:, features.columns(j)].argmax(axis=1) for j, f in enumerate(features) if f.categories is not None]
+    levels = [
+        points[:, features.columns(j)] @ np.arange(f.width, dtype=float)
+        for j, f in enumerate(features)
+        if f.categories is not None
+    ]
     return np.column_stack([points[:, ~features.one_hot], *levels]) if levels else points
 
 

@@ -6,8 +6,13 @@ import numpy as np
 
 from ...geometry import norms
 from ...numerics import Array
-from ..blocks import blocks
-from .index import TIE, Index, break_ties, lengths
+from ..blocks import for_each_block
+from .index import TIE, Index, break_ties
+
+#: The distance of a row that belongs to another view.
+_ENDLESS = np.finfo(float).max / 2
+#: How many such rows a first query allows for. A row of the data always finds itself.
+_SPARE = 2
 
 
 class CodedIndex(Index):
@@ -20,6 +25,7 @@ class CodedIndex(Index):
     def __init__(self, rows: Array, norm: float, steps: Array) -> None:
         super().__init__(rows, norm)
         self._steps, self._width = steps, rows.shape[1] - len(steps)
+        self._codes = rows[:, self._width :]
         self._shared = np.array(list(product([True, False], repeat=len(steps))))
         self._charges = norms.length(~self._shared * steps, norm)
         self._views: dict[int, Index] = {}
@@ -51,22 +57,40 @@ class CodedIndex(Index):
         return self._completed(points, *self._view(0).query(self._seen(points, 0), k))
 
     def _completed(self, points: Array, distances: Array, positions: Array) -> tuple[Array, Array]:
-        """Neighbours in the first view are the true ones, if they are all nearer than any change of category."""
-        unsure = np.flatnonzero(distances[:, -1] * (1 + TIE) >= self._steps.min())
-        for block in blocks(len(unsure), self._block_size):
+        """Neighbours in the first view are true ones, as far as they are nearer than any change of category."""
+        k = positions.shape[1]
+        lacking = (distances * (1 + TIE) >= self._steps.min()).sum(axis=1)
+        unsure = np.argsort(lacking, kind="stable")[(lacking == 0).sum() :]
+
+        def work(block: slice) -> None:
             own = unsure[block]
-            distances[own], positions[own] = self._merged(points[own], positions[own])
+            found = [self._within(0, points[own], distances[own], positions[own])]
+            found += [self._nearest(view, points[own], lacking[own], k) for view in range(1, len(self._shared))]
+            lengths, rows = map(np.hstack, zip(*found, strict=True))
+            order = np.arange(len(own))[:, None], lengths.argsort(axis=1, kind="stable")
+            distances[own], positions[own] = break_ties(lengths[order], rows[order], k)
+
+        for view in range(len(self._shared) if len(unsure) else 0):
+            self._view(view)  # Once, and not in each thread.
+        for_each_block(work, len(unsure), self._block_size)
         return distances, positions
 
-    def _merged(self, points: Array, first: Array) -> tuple[Array, Array]:
-        """The nearest among the neighbours in all views, given those in the first."""
-        k = first.shape[1]
-        others = [self._view(view).query(self._seen(points, view), k)[1] for view in range(1, len(self._shared))]
-        positions = np.sort(np.hstack([first, *others]), axis=1)
-        distances = lengths(self.gaps(points, positions), self.norm)
-        distances[:, 1:][positions[:, 1:] == positions[:, :-1]] = np.finfo(float).max / 2
-        order = np.arange(len(points))[:, None], distances.argsort(axis=1, kind="stable")
-        return break_ties(distances[order], positions[order], k)
+    def _nearest(self, view: int, points: Array, counts: Array, k: int) -> tuple[Array, Array]:
+        """Each point's `counts` nearest rows of those that belong to a view, if they can be among its `k` nearest."""
+        index, seen, asked = self._view(view), self._seen(points, view), min(counts.max() + _SPARE, k)
+        distances, positions = self._within(view, points, *index.query(seen, asked))
+        short = np.flatnonzero((distances < _ENDLESS).sum(axis=1) < counts)
+        if asked < k and len(short):
+            room = [(0, 0), (0, k - asked)]
+            distances, positions = np.pad(distances, room, constant_values=_ENDLESS), np.pad(positions, room)
+            distances[short], positions[short] = self._within(view, points[short], *index.query(seen[short], k))
+        return distances, positions
+
+    def _within(self, view: int, points: Array, distances: Array, positions: Array) -> tuple[Array, Array]:
+        """True distances from those in a view. A row belongs to the view of the categories that it shares."""
+        shares = self._codes[positions] == points[:, None, self._width :]
+        charged = (distances**self.norm + self._charges[view] ** self.norm) ** (1 / self.norm)
+        return np.where((shares == self._shared[view]).all(axis=2), charged, _ENDLESS), positions
 
     def covers(self, points: Array, radii: Array) -> Array:
         covered = np.zeros(len(points), dtype=bool)
