@@ -53,7 +53,7 @@ def frontier(
         rows.append(row := {name: value, "objective": np.nan, "bound": np.nan, "status": "infeasible", "lof": np.nan})
         if over is not None:
             copy.find_component(ComponentUID(over, context=model)).set_value(value)
-        elif all(region.has_anchors(value) for _, region in groups):
+        elif not any(_allows_nothing(group, region, value) for group, region in groups):
             for group, region in groups:
                 region = region.with_threshold(value)
                 for block in group:
@@ -93,6 +93,10 @@ def _outcome(results: Any) -> dict[str, Any]:
 def _lof_constraints(blocks: Iterable[Any]) -> list[Any]:
     constraints = (block for block in blocks if isinstance(block, RealisticConstraintData) and not block.encoded)
     return [block for block in constraints if isinstance(block.region, LOFRegion)]
+
+
+def _allows_nothing(blocks: list[Any], region: LOFRegion, threshold: float) -> bool:
+    return not region.has_anchors(threshold) and any(block.fallback is None for block in blocks)
 
 
 def _largest_score(blocks: list[Any]) -> float:
