@@ -44,7 +44,7 @@ _MOVED: dict[str, dict[str, Any]] = {
     "predictors.tree_bounds": {"Nodes": _Record},
     "readers.lightgbm": {"BoosterClassifier": "readers.tabular.lightgbm"},
     "readers.original": {"Estimator": "readers.tabular.original"},
-    "readers.tabular": {"Ignored": "readers.tabular.reader"},
+    "readers.tabular": {"Ignored": "readers.tabular.schema_features"},
     "readers.torch_function": {"TorchFunction": "readers.torch.function"},
     "readers.xgboost": {"BoosterEstimator": "readers.tabular.xgboost"},
     "regions.scaling": {"Scaling": _Record},

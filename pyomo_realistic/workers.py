@@ -13,8 +13,8 @@ from .clock import Clock, time_left
 
 
 @cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+def blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class Workers:
@@ -39,7 +39,7 @@ class Workers:
         if self.count == 1 or len(arguments) < 2:
             yield from (task(*each) for each in arguments)
             return
-        with _libraries().limit(limits=1, user_api="blas"):
+        with blas().limit(limits=1):
             parallel = Parallel(
                 self._n_jobs, self._backend, prefer="processes" if processes else "threads", return_as="generator"
             )

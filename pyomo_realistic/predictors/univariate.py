@@ -162,9 +162,8 @@ class Segments(Form):
     def with_margin(self, margin: float) -> "Segments":
         """Short of each jump by a share of the range, so that a solver's tolerance cannot cross it."""
         widths = self.stop - self.start
-        jumps = (np.abs(self.first[1:] - self.last[:-1]) > SLACK * np.ptp([self.first, self.last], axis=(0, 1))).any(
-            axis=1
-        )
+        spans = np.ptp([self.first, self.last], axis=(0, 1))
+        jumps = (np.abs(self.first[1:] - self.last[:-1]) > SLACK * spans).any(axis=1)
         if self.terms is not None or not jumps.any():
             return self
         shares = np.minimum(margin * (self.stop[-1] - self.start[0]) / (widths + TINY), 1 / 3)

@@ -22,7 +22,7 @@ BY_OWN_CONSTRAINTS = (
 CAUSE_UNKNOWN = "There was no time to tell whether the region or the model's own constraints cause this."
 REMEDIES = "Widen the bounds, raise the region's threshold, or allow a decision with otherwise=."
 LOOSE_SPANS = 100
-#: How many rows and features a message shows, and the least share of the largest gap that a shown feature has.
+#: The rows whose gaps count, the most features that a message shows, and their least share of the largest gap.
 _ROWS, _FEATURES, _LEAST_SHARE = 3, 3, 0.05
 #: A region with more cells than this is too slow to fit again for its coverage.
 _MOST_CELLS = 2e6
@@ -93,16 +93,15 @@ def _nearest_rows(region: Region, features: Features, lower: Array, upper: Array
     nearest = np.argsort(norms.length(weighted, 2), kind="stable")[:_ROWS]
     shares = np.bincount(features.owners, gaps[nearest].mean(axis=0))
     faulty = [j for j in np.argsort(-shares)[:_FEATURES] if shares[j] > _LEAST_SHARE * shares.max()]
-    table = features.decode(points[nearest])
-    asked = features.decode(np.clip(points[nearest[:1]], lower, upper))
+    first = points[nearest[0]]
+    asked, found = features.decode(np.array([np.clip(first, lower, upper), first])).to_numpy(object)
     prefix = "" if features.named else "column "
 
     def shown(row: Array) -> str:
         values = (f"{row[j]:.4g}" if isinstance(row[j], float) else repr(plain(row[j])) for j in faulty)
         return ", ".join(f"{prefix}{features.names[j]}={value}" for j, value in zip(faulty, values, strict=True))
 
-    neighbours = (f"row {i} has {shown(row)}" for i, row in zip(rows[nearest], table.to_numpy(object), strict=True))
     return faulty, (
         f"The columns at fault are {listing(features.names[j] for j in faulty)}: the closest allowed is "
-        f"{shown(asked.to_numpy(object)[0])}, and {next(neighbours)}."
+        f"{shown(asked)}, and row {rows[nearest[0]]} has {shown(found)}."
     )

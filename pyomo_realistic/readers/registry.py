@@ -76,7 +76,7 @@ def read_predictor(
     else:
         _refuse_options(model, **options)
         options = {"rows": _examples(rows)}
-        predictor = read_any(model, name, _Inner(), options["rows"])
+        predictor = read_any(model, name, _Unwrapper(), options["rows"])
     return replace(predictor, source=partial(read_predictor, model, **options))
 
 
@@ -93,7 +93,7 @@ def _examples(rows: Any) -> Any:
     return frame.iloc[:: 1 + len(frame) // _MOST_EXAMPLES].infer_objects()
 
 
-class _Inner(dict[int, Any]):
+class _Unwrapper(dict[int, Any]):
     """Reads each network inside an estimator, once, and applies the registered readers to its other parts."""
 
     def __call__(self, model: Any) -> Any:

@@ -17,6 +17,8 @@ from .neighbours import index_rows
 
 # Percentiles come from a sample of this many cells, but of no fewer rows.
 _SPAN_CELLS, _SPAN_ROWS = 2**15, 2_000
+#: Coverage holds out one of so many folds, and fits on at most so many cells, but within these numbers of rows.
+_FOLDS, _FOLD_CELLS, _FEWEST_FOLD_ROWS, _MOST_FOLD_ROWS = 10, 16_000_000, 5_000, 100_000
 
 AnyRegion = TypeVar("AnyRegion", bound="Region")
 
@@ -127,8 +129,8 @@ class Region(ABC):
         """Regions fitted to part of the data, each with rows that it has not seen."""
         count, width = self.points.shape
         order = np.random.default_rng(0).permutation(count)
-        size = min(math.ceil(count / 10), self._held_out_rows)
-        most = min(max(16_000_000 // width, 5_000), 100_000)
+        size = min(math.ceil(count / _FOLDS), self._held_out_rows)
+        most = min(max(_FOLD_CELLS // width, _FEWEST_FOLD_ROWS), _MOST_FOLD_ROWS)
         for start in range(0, min(count, self._held_out_rows), size):
             seen = np.delete(order, slice(start, start + size))[:most]
             region = self._variant()

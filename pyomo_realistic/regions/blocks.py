@@ -4,12 +4,9 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
-
-from threadpoolctl import ThreadpoolController
 
 from ..numerics import Array
+from ..workers import blas
 
 # Float64 cells that stay in a core's cache between two passes.
 CACHE_CELLS = 2**15
@@ -32,11 +29,6 @@ def for_each_block(work: Callable[[slice], None], count: int, size: int) -> None
         for part in parts:
             work(part)
         return
-    threads = min((library["num_threads"] for library in _blas().info()), default=os.cpu_count())
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    threads = min((library["num_threads"] for library in blas().info()), default=os.cpu_count())
+    with blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, parts))
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")

@@ -57,9 +57,8 @@ class EllipsoidRegion(ConvexRegion):
     def _facing(self, points: Array) -> tuple[Array, Array]:
         whitened, off = (points - self.mean) @ self.whitening, (points - self.mean) @ self.flat
         normals = whitened @ self.whitening.T + off @ self.flat.T / FEASIBILITY**0.5
-        return normals, np.linalg.norm(whitened, axis=1) * (1 + FEASIBILITY) + np.abs(off).sum(
-            axis=1
-        ) * FEASIBILITY**0.5
+        within = np.linalg.norm(whitened, axis=1) * (1 + FEASIBILITY)
+        return normals, within + np.abs(off).sum(axis=1) * FEASIBILITY**0.5
 
     def _rounding(self, points: Array) -> Array:
         """How far each entry of `points - mean` may be off."""

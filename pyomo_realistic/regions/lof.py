@@ -12,6 +12,7 @@ from ..features import listing
 from ..geometry.unions import Pieces
 from ..numerics import Array
 from .base import checked_coverage, checked_names, is_number
+from .coverage import least_threshold
 from .density import TOLERANCE, Density, fitted_together
 from .distinct import distinct_rows, grouped_rows, positions_by_label
 from .metric import Metric, checked_scale, compact
@@ -82,7 +83,8 @@ class LOFRegion(StoredRegion):
         self._scale = checked_scale(scale, self.features, self._match)
         self._fit(self.points)
         if coverage is not None:
-            self._set_threshold(self._least_threshold(checked_coverage(coverage)))
+            folds = [(region._holds_at, unseen) for region, unseen in self._folds()]
+            self._set_threshold(least_threshold(folds, checked_coverage(coverage)))
         self._place_balls()
         self._own = set(vars(self))
 
@@ -254,32 +256,10 @@ class LOFRegion(StoredRegion):
             if group >= 0:
                 yield group, members[places], coordinates[members[places]]
 
-    def _least_threshold(self, share: float) -> float:
-        """Bisect: the region grows with the threshold, so each step settles some held-out rows for good."""
-        folds = list(self._folds())
-        if not folds:
-            raise InputError("The data has too few distinct rows to hold some out. Give a threshold instead.")
-        total = sum(len(unseen) for _, unseen in folds)
-        low, high, settled = 0.5, math.inf, 0
-        while high > low * (1 + 1e-5):
-            trial = 2 * low if high == math.inf else math.sqrt(low * high)
-            for region, _ in folds:
-                region._set_threshold(trial)
-            verdicts = [region.holds(unseen) for region, unseen in folds]
-            count = settled + sum(int(verdict.sum()) for verdict in verdicts)
-            enough = count / total >= share
-            if enough:
-                high = trial
-            elif trial > 1e6:
-                raise InputError(
-                    f"No threshold reaches coverage={share:g}: {1 - count / total:.1%} of held-out rows have "
-                    "a category or held value that is too rare. Lower coverage, or match fewer columns."
-                )
-            else:
-                low, settled = trial, count
-            folds = [(r, unseen[v == enough]) for (r, unseen), v in zip(folds, verdicts, strict=True)]
-            folds = [(region, unseen) for region, unseen in folds if len(unseen)]
-        return high
+    def _holds_at(self, points: Array, threshold: float) -> Array:
+        """Only for a region that nothing else has, since it changes the threshold."""
+        self._set_threshold(threshold)
+        return self.holds(points)
 
 
 def _checked_threshold(threshold: Any) -> float:

@@ -147,9 +147,8 @@ class Incumbent:
         # Between two floats of the inputs there may be no point that meets an equation more closely.
         slack = share * scales.slack_units + (self._sizes @ (scales.noise * ~program.integer)) * (lower == upper)
         activity, slack = (matrix @ points.T).T, slack + (self._sizes @ errors.T).T
-        valid = ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1) & np.isfinite(points).all(
-            axis=1
-        )
+        valid = np.isfinite(points).all(axis=1)
+        valid &= ((activity >= lower - slack) & (activity <= upper + slack)).all(axis=1)
         slack = errors + np.where(program.integer, INTEGRALITY, share * scales.sizes)
         valid &= ((points >= program.lower - slack) & (points <= program.upper + slack)).all(axis=1)
         valid &= (np.abs(points - np.round(points)) <= slack)[:, program.integer].all(axis=1)

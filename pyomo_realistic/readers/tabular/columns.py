@@ -92,15 +92,15 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Combination:
     """`parts @ weights + offset`. The outputs of one step share their `parts`. With none, a constant."""
 
     parts: tuple["AnyColumn", ...]
     weights: Array
     offset: float
 
-    def then(self, scaler: Any) -> "Mixture":
-        return Mixture(self.parts, self.weights * scaler.slope, float(scaler(np.array(self.offset))))
+    def then(self, scaler: Any) -> "Combination":
+        return Combination(self.parts, self.weights * scaler.slope, float(scaler(np.array(self.offset))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +117,11 @@ class Output:
     stage: Computed
     index: int
 
-    def then(self, scaler: Any) -> Mixture:
-        return Mixture((self,), np.ones(1), 0.0).then(scaler)
+    def then(self, scaler: Any) -> Combination:
+        return Combination((self,), np.ones(1), 0.0).then(scaler)
 
 
-AnyColumn: TypeAlias = Column | Mixture | Output
+AnyColumn: TypeAlias = Column | Combination | Output
 
 
 @dataclass
@@ -189,7 +189,7 @@ class Table:
     def mixed(self, weights: Array, offset: Array) -> "Table":
         """The columns of `table @ weights + offset`."""
         pairs = zip(weights.T.astype(float), offset.tolist(), strict=True)
-        return self.holding((Mixture(self.columns, *pair) for pair in pairs), sparse=False)
+        return self.holding((Combination(self.columns, *pair) for pair in pairs), sparse=False)
 
     def through(self, body: Any) -> "Table":
         """The outputs of a function or a forest of all the columns."""

@@ -16,7 +16,7 @@ from ...predictors.function import Function
 from ...predictors.merging import chained, combined, merged
 from ...predictors.network import Network
 from .columns import Column, Computed, Output
-from .folding import Layout, Source, Straightener, terms
+from .folding import Slots, Source, Straightener, terms
 from .reading import Forest
 from .tree_columns import fold_forest
 from .unread import UnreadStep
@@ -65,27 +65,27 @@ def compiled(last: Computed, features: Features) -> Function:
             needed_until.update({each: max(needed_until.get(each, 0), depths[stage]) for each in needs(stage)})
         return depths[stage]
 
-    layout = Layout(straight, range(len(features)))
+    slots = Slots(straight, range(len(features)))
     levels: list[Function] = []
     for level in range(1, place(last)):
         stages = [stage for stage, depth in depths.items() if depth == level and isinstance(stage, Computed)]
-        passing = [source for source in layout.spans if needed_until.get(source, 0) > level]
-        parts = [*([layout.select(passing)] if passing else []), *(_folded(stage, layout) for stage in stages)]
-        layout = Layout(straight, [*passing, *stages])
+        passing = [source for source in slots.spans if needed_until.get(source, 0) > level]
+        parts = [*([slots.select(passing)] if passing else []), *(_folded(stage, slots) for stage in stages)]
+        slots = Slots(straight, [*passing, *stages])
         if level == depths[last] - 1 and isinstance(last.body, Network) and not last.body.hidden:
-            matrix, offset = layout.affine(last.columns)
+            matrix, offset = slots.affine(last.columns)
             weights, bias = matrix @ last.body.weights, offset @ last.body.weights + last.body.bias
             return chained(*levels, combined(parts, weights, bias))
         whole, places = merged(parts)
-        order = sparse.eye_array(layout.width, format="csr")[np.concatenate(places)]
-        levels += [whole, Affine(order, np.zeros(layout.width))]
-    return chained(*levels, _folded(last, layout))
+        order = sparse.eye_array(slots.width, format="csr")[np.concatenate(places)]
+        levels += [whole, Affine(order, np.zeros(slots.width))]
+    return chained(*levels, _folded(last, slots))
 
 
-def _folded(stage: Computed, layout: Layout) -> Function:
+def _folded(stage: Computed, slots: Slots) -> Function:
     if isinstance(stage.body, Forest):
-        return fold_forest(stage.body, stage.columns, layout)
+        return fold_forest(stage.body, stage.columns, slots)
     if isinstance(stage.body, UnreadStep):
         positions = [column.feature for column in stage.columns if isinstance(column, Column)]
-        return chained(layout.select(positions), stage.body.on(layout.features.take(positions), stage.n_outputs))
-    return layout.applied(stage.body, stage.columns)
+        return chained(slots.select(positions), stage.body.on(slots.features.take(positions), stage.n_outputs))
+    return slots.applied(stage.body, stage.columns)

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...features import Flagged, Verbatim
 from ...predictors.predictor import Predictor
 from . import calibration, catboost, ensembles, lightgbm, sklearn_kernels, sklearn_networks, sklearn_trees, xgboost
-from .columns import Mixture, Table, entering
+from .columns import Combination, Table, entering
 from .kinds import Obstacle, kind_of, library_of, refusal, require_fitted
 from .reading import Inner, Reading
 from .settings import require_known_settings
@@ -79,6 +79,6 @@ def _registered(predictor: Predictor, table: Table) -> Reading:
         if (labels := feature.categories) is not None:
             columns += table.schema.recode(column, pd.Index(labels), np.eye(len(labels)), predictor)
         else:
-            columns += [column, *[Mixture((), np.empty(0), 0.0)] * isinstance(feature, Flagged)]
+            columns += [column, *[Combination((), np.empty(0), 0.0)] * isinstance(feature, Flagged)]
     meaning = ("link", "classes", "probability", "precision", "second_wins_ties", "threshold")
     return Reading(table.holding(columns), predictor.function, **{name: getattr(predictor, name) for name in meaning})

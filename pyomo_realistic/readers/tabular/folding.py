@@ -1,4 +1,4 @@
-"""Columns as an affine map of the vector that enters a stage."""
+"""AnyColumns as an affine map of the vector that enters a stage."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,22 +13,22 @@ from ...predictors.affine import Affine
 from ...predictors.function import Function
 from ...predictors.merging import chained
 from ...predictors.univariate import Univariate
-from .columns import AnyColumn, Column, Computed, Mixture, Output
+from .columns import AnyColumn, Column, Combination, Computed, Output
 
-Columns = Sequence[AnyColumn]
+AnyColumns = Sequence[AnyColumn]
 #: A feature's position, or a stage.
 Source = int | Computed
 
 
-def terms(columns: Columns) -> Iterator[Column | Output]:
+def terms(columns: AnyColumns) -> Iterator[Column | Output]:
     """What `columns` are linear in."""
-    yield from (column for column in columns if not isinstance(column, Mixture))
+    yield from (column for column in columns if not isinstance(column, Combination))
     for parts in _shared_parts(columns).values():
         yield from terms(parts)
 
 
-def _shared_parts(columns: Columns) -> dict[int, Columns]:
-    return {id(column.parts): column.parts for column in columns if isinstance(column, Mixture)}
+def _shared_parts(columns: AnyColumns) -> dict[int, AnyColumns]:
+    return {id(column.parts): column.parts for column in columns if isinstance(column, Combination)}
 
 
 class Straightener:
@@ -52,15 +52,15 @@ class Straightener:
             result = result.then(step)
         if isinstance(feature, Flagged):
             flag = Column(column.feature, blank=1.0, indicator=True)
-            return Mixture((result, flag), np.array([1, column.blank - column.at((feature.fill,))[0]]), 0.0)
+            return Combination((result, flag), np.array([1, column.blank - column.at((feature.fill,))[0]]), 0.0)
         return result
 
-    def sources(self, columns: Columns) -> list[Source]:
+    def sources(self, columns: AnyColumns) -> list[Source]:
         straight = terms([self(term) for term in terms(columns)])
         return list(dict.fromkeys(term.stage if isinstance(term, Output) else term.feature for term in straight))
 
 
-class Layout:
+class Slots:
     """A vector that holds the encoded columns of some features, and the outputs of some stages."""
 
     def __init__(self, straight: Straightener, sources: Iterable[Source]) -> None:
@@ -75,13 +75,13 @@ class Layout:
         places = [place for source in sources for place in self.spans[source]]
         return Affine(sparse.eye_array(self.width, format="csr")[places], np.zeros(len(places)))
 
-    def affine(self, columns: Columns) -> tuple[Any, Array]:
+    def affine(self, columns: AnyColumns) -> tuple[Any, Array]:
         """A sparse matrix and an offset with `columns = vector @ matrix + offset`."""
-        columns = [column if isinstance(column, Mixture) else self.straight(column) for column in columns]
+        columns = [column if isinstance(column, Combination) else self.straight(column) for column in columns]
         inner = {key: self.affine(parts) for key, parts in _shared_parts(columns).items()}
         rows, entries, offset = [np.empty(0, int)], [np.empty(0)], np.zeros(len(columns))
         for k, column in enumerate(columns):
-            if isinstance(column, Mixture):
+            if isinstance(column, Combination):
                 matrix, shift = inner[id(column.parts)]
                 start, values, offset[k] = 0, matrix @ column.weights, shift @ column.weights + column.offset
             elif isinstance(column, Output):
@@ -103,7 +103,7 @@ class Layout:
         flagged = [column.blank - slope * feature.fill - intercept] if isinstance(feature, Flagged) else []
         return np.array([slope, *flagged]), intercept
 
-    def applied(self, function: Function, columns: Columns) -> Function:
+    def applied(self, function: Function, columns: AnyColumns) -> Function:
         """The function of the columns, as one of this vector. A network absorbs the map."""
         matrix, offset = self.affine(columns)
         return chained(Affine(matrix.T, offset), function)

@@ -28,6 +28,10 @@ def unusable(model: Any, what: str, advice: str) -> Unusable:
     return Unusable(f"{type(model).__name__} with {what} is not supported. {advice}")
 
 
+def several_labels(model: Any) -> Unusable:
+    return unusable(model, "several labels for each row", "Fit one classifier for each label.")
+
+
 def library_classes(cls: type) -> list[Any]:
     """The public classes of the libraries that `cls` derives from, nearest first."""
     return [

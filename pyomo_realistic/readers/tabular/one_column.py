@@ -16,7 +16,7 @@ from ...predictors.intervals import Term
 from ...predictors.polynomial import Monomials
 from ...predictors.univariate import Univariate
 from ..trees.thresholds import Scaler, edges, largest_left
-from .columns import AnyColumn, Column, Mixture, Table, joined
+from .columns import AnyColumn, Column, Combination, Table, joined
 from .kinds import refusal
 from .votes import staircase
 
@@ -26,7 +26,7 @@ _QUANTILE_END = 1e-7
 
 def products(table: Table, factors: Sequence[Sequence[int]]) -> Table:
     """A column for each list of positions: the product of those columns."""
-    columns: list[AnyColumn] = [table.columns[own[0]] if own else Mixture((), np.empty(0), 1.0) for own in factors]
+    columns: list[AnyColumn] = [table.columns[own[0]] if own else Combination((), np.empty(0), 1.0) for own in factors]
     for degree in {len(own) for own in factors} - {0, 1}:
         places = [k for k, own in enumerate(factors) if len(own) == degree]
         stage = table.through(Monomials([factors[k] for k in places], len(table.columns)))

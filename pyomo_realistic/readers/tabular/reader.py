@@ -109,10 +109,8 @@ def _typical(last: Computed, features: Features, rows: pd.DataFrame | None) -> t
             slope, intercept = column.line()
             middle, beyond = (np.array([0, 1]) - intercept) / slope if slope else (0, 0)
         if np.isfinite([middle, beyond]).all() and beyond != middle:
-            centre[features.starts[column.feature]], spread[features.starts[column.feature]] = (
-                middle,
-                abs(beyond - middle),
-            )
+            first = features.starts[column.feature]
+            centre[first], spread[first] = middle, abs(beyond - middle)
     for j, feature in enumerate(features):
         if isinstance(feature, Verbatim):
             if (example := aligned(rows, features)) is None:

@@ -15,7 +15,7 @@ from ...predictors.network import Network
 from ...predictors.softmax import Softmax
 from ..trees.tables import NodeTable
 from .columns import Computed, Table
-from .kinds import Obstacle, unusable
+from .kinds import Obstacle, several_labels, unusable
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ def classes_of(model: Any) -> tuple[Any, ...] | None:
     if classes is None:
         return None
     if np.ndim(classes[0]):
-        raise unusable(model, "several labels for each row", "Fit one classifier for each label.")
+        raise several_labels(model)
     if len(classes) < 2:
         raise unusable(model, "a single class", "Fit it on rows of at least two classes.")
     return tuple(map(plain, classes))

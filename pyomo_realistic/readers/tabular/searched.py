@@ -28,7 +28,7 @@ _MANY_ROWS, _FEW_LABELS = 50, 10
 
 
 @dataclass(frozen=True, eq=False)
-class _Function:
+class _WithPredict:
     predict: Any
 
 
@@ -81,7 +81,7 @@ def read_searched(model: Any, obstacle: str, schema: Schema, rows: pd.DataFrame 
     features, knows_names = _features(model, schema, rows)
     if type(model).__name__ == "Booster" and library_of(model) in BOOSTING:
         model = BOOSTING[library_of(model)].as_estimator(model, None)
-    original = original_of(model if hasattr(model, "predict") else _Function(model), "predict", schema, features)
+    original = original_of(model if hasattr(model, "predict") else _WithPredict(model), "predict", schema, features)
     meaning: dict[str, Any] = {"classes": classes_of(model) if len(getattr(model, "classes_", ())) else None}
     if meaning["classes"] is None:
         original, predictions = _probed(original, features, rows, obstacle, may_rename=not knows_names)

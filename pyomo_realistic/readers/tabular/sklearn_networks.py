@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ...predictors.network import Layer, Network
 from .columns import Table
-from .kinds import kind_of, unusable
+from .kinds import kind_of, several_labels
 from .original import call
 from .reading import Reading, classes_of
 
@@ -54,7 +54,7 @@ def _partial_least_squares(model: Any, table: Table) -> Reading:
 def _perceptron(model: Any, table: Table) -> Reading:
     classes = classes_of(model)
     if model.out_activation_ == "logistic" and model.n_outputs_ > 1:
-        raise unusable(model, "several labels for each row", "Fit one classifier for each label.")
+        raise several_labels(model)
     layers = [(w.astype(float), b.astype(float)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
     weights, bias = layers.pop()
     while model.activation == "identity" and layers:

@@ -12,7 +12,7 @@ from ...features import Verbatim, plain
 from ...numerics import Array
 from ..trees.thresholds import Scaler
 from . import one_column
-from .columns import AnyColumn, Column, Computed, Mixture, Output, Table, entering, joined
+from .columns import AnyColumn, Column, Combination, Computed, Output, Table, entering, joined
 from .functions import clipped, traced
 from .kinds import Obstacle, kind_of, library_of, refusal, require_fitted
 from .original import call, dense_floats
@@ -156,7 +156,7 @@ def _before_steps(column: Column, value: Any) -> Any:
 
 def _indicator(column: AnyColumn, step: Any) -> AnyColumn:
     if not isinstance(column, Column) or column.is_filled or not pd.isna(step.missing_values):
-        return Mixture((), np.empty(0), 0.0)
+        return Combination((), np.empty(0), 0.0)
     return Column(column.feature, blank=None if column.blank is None else 1.0, indicator=True)
 
 

@@ -18,61 +18,61 @@ from ...predictors.linear_trees import LinearTrees
 from ...predictors.merging import chained
 from ..trees.tables import NodeTable, tree_ensemble, unscaled
 from ..trees.thresholds import Scaler
-from .columns import Column, Mixture
-from .folding import Columns, Layout
+from .columns import Column, Combination
+from .folding import AnyColumns, Slots
 from .reading import Forest
 
 
-def fold_forest(forest: Forest, columns: Columns, layout: Layout) -> Function:
+def fold_forest(forest: Forest, columns: AnyColumns, slots: Slots) -> Function:
     """The trees, after an affine stage if they need one."""
     if forest.slopes is not None:
-        return _linear_trees(forest, forest.slopes, columns, layout)
-    before, trees = _trees(forest, columns, layout)
+        return _linear_trees(forest, forest.slopes, columns, slots)
+    before, trees = _trees(forest, columns, slots)
     return trees if before is None else chained(before, trees)
 
 
-def _linear_trees(forest: Forest, slopes: Array, columns: Columns, layout: Layout) -> Function:
+def _linear_trees(forest: Forest, slopes: Array, columns: AnyColumns, slots: Slots) -> Function:
     """Each leaf holds its constants and then its slopes on the vector, and what the trees split follows that vector."""
-    (matrix, offset), count = layout.affine(columns), len(slopes)
+    (matrix, offset), count = slots.affine(columns), len(slopes)
     on_vector = (slopes.reshape(-1, len(columns)) @ matrix.T).reshape(count, -1)
     value = np.hstack([forest.nodes.value + slopes @ offset, on_vector])
     base = np.append(forest.base, np.zeros(on_vector.shape[1]))
-    before, trees = _trees(Forest(replace(forest.nodes, value=value), base), columns, layout, extend=True)
+    before, trees = _trees(Forest(replace(forest.nodes, value=value), base), columns, slots, extend=True)
     linear = LinearTrees(trees, forest.n_outputs)
     return linear if before is None else chained(before, linear)
 
 
-def _trees(forest: Forest, columns: Columns, layout: Layout, *, extend: bool = False) -> tuple[Affine | None, Any]:
-    features = layout.features
+def _trees(forest: Forest, columns: AnyColumns, slots: Slots, *, extend: bool = False) -> tuple[Affine | None, Any]:
+    features = slots.features
     nodes, columns = _split_on_sets(_routing_fills(forest.nodes, columns), columns, features)
     nodes, columns = _split_before_steps(nodes, columns, features)
 
-    # Columns that are the same function share a place, and the encoded columns keep theirs if they suffice.
+    # AnyColumns that are the same function share a place, and the encoded columns keep theirs if they suffice.
     blanks = np.array([isinstance(each, Column) and features[each.feature].fill == BLANK for each in columns])
     may_be_blank = (nodes.column >= 0) & blanks[np.maximum(nodes.column, 0)]
     parts_blanks = may_be_blank & (nodes.defaults != (nodes.threshold > 0))
     used = np.unique(nodes.column[(nodes.column >= 0) & (np.isfinite(nodes.threshold) | parts_blanks)])
-    matrix, offset = layout.affine([columns[k] for k in used])
+    matrix, offset = slots.affine([columns[k] for k in used])
     single = (np.diff(matrix.indptr) == 1) & (matrix.sum(axis=0) == 1) & (offset == 0)
-    identity = layout.width + np.arange(len(used))
+    identity = slots.width + np.arange(len(used))
     identity[single] = matrix.indices[matrix.indptr[:-1][single]]
     place, before = np.zeros(len(columns), dtype=int), None
     if single.all():
         place[used] = identity
     else:
         if extend:
-            matrix = sparse.hstack([sparse.eye_array(layout.width), matrix], format="csc")
-            offset = np.append(np.zeros(layout.width), offset)
-            identity = np.append(np.arange(layout.width), identity)
+            matrix = sparse.hstack([sparse.eye_array(slots.width), matrix], format="csc")
+            offset = np.append(np.zeros(slots.width), offset)
+            identity = np.append(np.arange(slots.width), identity)
         _, first, places = np.unique(identity, return_index=True, return_inverse=True)
         place[used], before = places[-len(used) :], Affine(matrix[:, first].T, offset[first])
     needed = np.isin(nodes.column, used)
     nodes = replace(nodes, column=np.where(nodes.column >= 0, place[np.maximum(nodes.column, 0)], -1))
-    n_inputs = layout.width if before is None else before.n_outputs
+    n_inputs = slots.width if before is None else before.n_outputs
     return before, tree_ensemble(nodes, forest.base, n_inputs, may_be_blank=may_be_blank & needed)
 
 
-def _routing_fills(nodes: NodeTable, columns: Columns) -> NodeTable:
+def _routing_fills(nodes: NodeTable, columns: AnyColumns) -> NodeTable:
     """Send a missing value the way of whatever a step has put in its place."""
     fills = np.array([each.blank if isinstance(each, Column) and each.is_filled else np.nan for each in columns])
     at = np.flatnonzero((nodes.column >= 0) & np.isfinite(fills[np.maximum(nodes.column, 0)]))
@@ -83,7 +83,7 @@ def _routing_fills(nodes: NodeTable, columns: Columns) -> NodeTable:
     return replace(nodes, missing_left=missing_left)
 
 
-def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
+def _split_on_sets(nodes: NodeTable, columns: AnyColumns, features: Features) -> tuple[NodeTable, AnyColumns]:
     """Point each split on a categorical feature at a new column, one for each distinct set."""
     column = nodes.column.copy()
     threshold = nodes.threshold.copy()
@@ -93,7 +93,7 @@ def _split_on_sets(nodes: NodeTable, columns: Columns, features: Features) -> tu
     sets: dict[tuple[int, bytes], int] = {}
     for k, source in enumerate(columns):
         at = order[starts[k] : starts[k + 1]]
-        if isinstance(source, Mixture):
+        if isinstance(source, Combination):
             if not source.parts:
                 threshold[at] = np.where(source.offset <= threshold[at], np.inf, -np.inf)
         elif len(at) and isinstance(source, Column) and (labels := features[source.feature].categories) is not None:
@@ -125,7 +125,7 @@ def _goes_left(nodes: NodeTable, at: Array, values: Array) -> Array:
     return np.ascontiguousarray(np.where(np.isnan(values), nodes.defaults[at, None], left))
 
 
-def _split_before_steps(nodes: NodeTable, columns: Columns, features: Features) -> tuple[NodeTable, Columns]:
+def _split_before_steps(nodes: NodeTable, columns: AnyColumns, features: Features) -> tuple[NodeTable, AnyColumns]:
     bare, chains = list(columns), {}
     threshold, flipped = nodes.threshold.astype(float), np.zeros(len(nodes), dtype=bool)
     for k, column in enumerate(columns):

@@ -18,7 +18,7 @@ from ...predictors.network.sorting import sorting_network
 from ..trees.tables import NodeTable, divert, in_output, join
 from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
-from .kinds import kind_of, refusal, untrained, unusable
+from .kinds import kind_of, refusal, several_labels, untrained, unusable
 from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
 
@@ -123,7 +123,7 @@ def read(model: Any, table: Table) -> Reading:
     if link not in ("sigmoid", "softmax"):
         raise refusal(model, f"the objective {objective!r}", "Use 'binary:logistic' or 'multi:softprob'.")
     if link == "sigmoid" and n_outputs > 1:
-        raise unusable(model, "several labels for each row", "Fit one classifier for each label.")
+        raise several_labels(model)
     return replace(reading, link="identity", classes=classes, probability="logits")
 
 

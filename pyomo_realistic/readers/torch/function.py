@@ -23,6 +23,8 @@ from .watch import AliasWatch, LinkWatch, Survey
 _MOST_ROWS = 4096
 _BATCH_ACTIVATIONS = {"cpu": 2**27, "accelerator": 2**30}
 _PRECISION = {torch.float64: FLOAT64_STEP, torch.float32: FLOAT32_PRECISION, torch.float16: 1e-5, torch.bfloat16: 1e-4}
+#: Guesses: the activations of a module whose steps are hidden, as in a ResNet, and an accelerator's speed in CPUs.
+_ACTIVATIONS_PER_INPUT, _ACCELERATION = 250, 50
 
 _mode_lock = threading.RLock()
 
@@ -39,10 +41,10 @@ class TorchFunction(Differentiable):
         self.n_outputs, self.link = output.numel(), watch.last_step(output)[0]
         self.cost = max(watch.weights, sum(parameter.numel() for parameter in module.parameters()))
         self.activations, self.branches = watch.activations, watch.branches
-        if isinstance(module, torch.jit.ScriptModule):  # Its steps are hidden: assume a ResNet's ratio.
-            self.activations = 250 * self.n_inputs
+        if isinstance(module, torch.jit.ScriptModule):
+            self.activations = _ACTIVATIONS_PER_INPUT * self.n_inputs
         on_cpu = output.device.type == "cpu"
-        self.cost //= 1 if on_cpu else 50
+        self.cost //= 1 if on_cpu else _ACCELERATION
         # Accelerators run float32 convolutions with fewer digits.
         self.precision = max(_PRECISION[self._like.dtype], 0 if on_cpu else _PRECISION[torch.float16])
         budget = _BATCH_ACTIVATIONS["cpu" if on_cpu else "accelerator"]

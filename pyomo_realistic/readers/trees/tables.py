@@ -21,7 +21,7 @@ _ABOVE_ALL = 1e300
 class NodeTable:
     """Trees in flat arrays. A value goes left when it is at most `threshold` (see `largest_left`).
 
-    `column` is negative at a leaf. `value` has shape (nodes, outputs). NodeTable may share a child.
+    `column` is negative at a leaf. `value` has shape (nodes, outputs). Nodes may share a child.
     A NaN threshold marks a split on a set of codes: `members` has a row (node, code) for each code that
     goes left. `missing_left` says where NaN goes.
     """

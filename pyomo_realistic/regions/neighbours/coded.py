@@ -7,7 +7,7 @@ import numpy as np
 from ...geometry import norms
 from ...numerics import Array
 from ..blocks import for_each_block
-from .index import TIE, Index, break_ties
+from .index import SAME_DISTANCE, Index, break_ties
 
 #: The distance of a row that belongs to another view.
 _ENDLESS = np.finfo(float).max / 2
@@ -59,7 +59,7 @@ class CodedIndex(Index):
     def _completed(self, points: Array, distances: Array, positions: Array) -> tuple[Array, Array]:
         """Neighbours in the first view are true ones, as far as they are nearer than any change of category."""
         k = positions.shape[1]
-        lacking = (distances * (1 + TIE) >= self._steps.min()).sum(axis=1)
+        lacking = (distances * (1 + SAME_DISTANCE) >= self._steps.min()).sum(axis=1)
         unsure = np.argsort(lacking, kind="stable")[(lacking == 0).sum() :]
 
         def work(block: slice) -> None:

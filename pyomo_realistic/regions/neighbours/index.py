@@ -7,7 +7,8 @@ import numpy as np
 from ...numerics import Array
 from ..blocks import for_each_block
 
-TIE = 1e-12
+#: Distances that differ by less than this share are tied.
+SAME_DISTANCE = 1e-12
 
 
 class Index(ABC):
@@ -57,7 +58,7 @@ def lengths(gaps: Array, norm: float) -> Array:
 
 def break_ties(distances: Array, positions: Array, k: int) -> tuple[Array, Array]:
     """The first `k` of each point's sorted neighbours, with each run of ties put in the order of the rows."""
-    steps = distances[:, 1:] > distances[:, :-1] * (1 + TIE)
+    steps = distances[:, 1:] > distances[:, :-1] * (1 + SAME_DISTANCE)
     tied = np.flatnonzero(~steps[:, :k].all(axis=1))
     if len(tied):
         keys = positions[tied].astype(np.int64)

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...numerics import Array
 from ..blocks import CACHE_CELLS, blocks, for_each_block
-from .index import TIE, Index, break_ties, lengths
+from .index import SAME_DISTANCE, Index, break_ties, lengths
 from .screens import GridScreen, ProductScreen, Screen
 
 
@@ -44,7 +44,7 @@ class ScanIndex(Index):
         reach = measured.max(axis=1)
         owners, rows = self._candidates(points, bounds, reach, k)
         extra = self._measure(points, owners, rows)
-        rivals = extra <= reach[owners] * (1 + TIE)
+        rivals = extra <= reach[owners] * (1 + SAME_DISTANCE)
         owners, rows, extra = owners[rivals], rows[rivals], extra[rivals]
 
         slots = k + _ranks(owners)
@@ -80,7 +80,7 @@ class MaximumScanIndex(ScanIndex):
     def _candidates(self, points: Array, bounds: Array, reach: Array, k: int) -> tuple[Array, Array]:
         limits = self._screen.limits(reach)
         # At a whole span, as for a changed category, the bounds alone show which rows are no nearer.
-        spanning = np.flatnonzero(np.abs(reach - self._screen.span) <= reach * TIE / 2)
+        spanning = np.flatnonzero(np.abs(reach - self._screen.span) <= reach * SAME_DISTANCE / 2)
         spanning = self._settled(points, spanning.repeat(k), np.tile(np.arange(k), len(spanning)), reach, k)
         limits[spanning] = self._screen.below_span
         candidates = bounds <= limits[:, None]
@@ -96,7 +96,7 @@ class MaximumScanIndex(ScanIndex):
 
     def _settled(self, points: Array, owners: Array, rows: Array, reach: Array, k: int) -> Array:
         """For each point, whether these pairs give it `k` rows within its reach."""
-        within = self._measure(points, owners, rows) <= reach[owners] * (1 + TIE / 2)
+        within = self._measure(points, owners, rows) <= reach[owners] * (1 + SAME_DISTANCE / 2)
         return np.bincount(owners[within], minlength=len(points)) == k
 
     def _no_nearer(self, points: Array, owners: Array, rows: Array, bounds: Array, reach: Array) -> Array:
@@ -106,7 +106,7 @@ class MaximumScanIndex(ScanIndex):
         far = np.empty(len(rows), dtype=bool)
         for part in blocks(len(rows), CACHE_CELLS // run):
             gaps = row_runs[rows[part], starts[part]] - point_runs[owners[part], starts[part]]
-            far[part] = (np.abs(gaps, out=gaps) >= reach[owners[part], None] * (1 - TIE / 2)).any(axis=1)
+            far[part] = (np.abs(gaps, out=gaps) >= reach[owners[part], None] * (1 - SAME_DISTANCE / 2)).any(axis=1)
         return far
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...numerics import Array
 from ..blocks import CACHE_CELLS, blocks
-from .index import TIE, Index, break_ties
+from .index import SAME_DISTANCE, Index, break_ties
 
 
 class TreeIndex(Index):
@@ -48,7 +48,7 @@ class TreeIndex(Index):
         found = self._tree.query(points, count, p=self.norm)
         distances, positions = (part.reshape(len(points), count) for part in found)
         # Where the last row found ties with the k-th, an earlier row may tie too.
-        unsettled = np.flatnonzero(distances[:, -1] <= distances[:, k - 1] * (1 + TIE))
+        unsettled = np.flatnonzero(distances[:, -1] <= distances[:, k - 1] * (1 + SAME_DISTANCE))
         distances, positions = break_ties(distances, positions, k)
         if count < len(self.rows):
             for block in blocks(len(unsettled), 8 * CACHE_CELLS // count):
