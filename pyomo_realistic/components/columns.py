@@ -33,14 +33,14 @@ class Columns:
         return np.hstack([self._feature(entries, feature, blocks, lenient) for entries, feature in pairs])
 
     def start(self) -> tuple[Array, Array]:
-        """The variables that have a value now, and those values."""
+        """The variables that have a value now, and those values as one row."""
         known = [(j, each.value) for j, each in self._imported.variables.items() if each.value is not None]
         for variables, entry, feature in self._derived:
             (point,) = present_points([[entry]], Features([feature], named=True), lenient=True)
             known += zip(variables.tolist(), point.tolist(), strict=True)
         table = np.array(known, dtype=float).reshape(-1, 2)
         table = table[np.isfinite(table[:, 1])]
-        return table[:, 0].astype(int), table[:, 1]
+        return table[:, 0].astype(int), table[None, :, 1]
 
     def _feature(self, entries: Sequence[Any], feature: Feature, blocks: Sequence[Any], lenient: bool) -> Array:
         kinds = set(map(type, entries))

@@ -90,7 +90,7 @@ class RealisticSolver:
             try:
                 with clock.running(), PauseGC():
                     problem = translation.read()
-                    problem.start = translation.columns.start() if config.warmstart else None
+                    problem.examples = [translation.columns.start()] if config.warmstart else []
             except (OutOfTime, KeyboardInterrupt) as error:
                 result = unfinished(Status.OUT_OF_TIME if isinstance(error, OutOfTime) else Status.INTERRUPTED)
             else:
@@ -113,7 +113,7 @@ def _values(translation: Translation, result: Result) -> Values:
             values += [(y, None) for y in (*block.scores.values(), *block.outputs.values(), *block.spreads)]
     else:
         values += [(variable, float(point[j])) for j, variable in translation.imported.variables.items()]
-        for block, (_, predictor, _, scores, _) in zip(translation.predictors, translation.problem.uses, strict=True):
+        for block, (_, predictor, _, scores) in zip(translation.predictors, translation.problem.uses, strict=True):
             if predictor.link != "identity":
                 values += zip(
                     variables_of(block.outputs), predictor.outputs(point[None, scores])[0].tolist(), strict=True

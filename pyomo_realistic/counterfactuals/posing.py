@@ -17,7 +17,7 @@ from ..components.translation import Translation
 from ..errors import InputError
 from ..numerics import INTEGRALITY, Array, round_inwards
 from ..predictors.distance import Distance
-from ..problem.problem import Problem
+from ..problem.problem import Problem, Rounding
 from ..progress import Progress
 from ..search import Settings, solve, unfinished
 from ..solvers import Result, Status
@@ -56,14 +56,15 @@ class _Posed:
         translation = Translation(model)
         self.problem = problem = translation.read()
         self.columns = translation.imported.numbers(model.x.values())
-        problem.uses = [use._replace(shown=False) for use in problem.uses]
         for use in problem.uses:
             problem.require(query.requirement, use)
         for k, scenario in enumerate(self.scenarios):
             network = scenario_network(query, scenario, self.shifted, self.origin, self.stride)
             problem.embed(network, self.columns[None, self.shifted], translation.imported.numbers(model.y[k, :])[None])
-        problem.dtypes = {dtype: self.columns[mask] for dtype, mask in query.population.narrow_floats.items()}
+        for dtype, mask in query.population.narrow_floats.items():
+            problem.roundings.append(Rounding(self.columns[mask], dtype.type, float(np.finfo(dtype).eps)))
         _rebase(problem, self.columns[(query.point == 1) & ~self.stepped])
+        problem.uses = []  # The user receives no scores from here, and the population has checked the reading.
         self._add_distances()
 
     def encoded(self, solution: Array) -> Array:
@@ -92,7 +93,7 @@ class _Posed:
         # The distance's unit is what the cheapest feature costs over its span.
         costs = (distance.rates * spans if distance.norm else 1) * distance.weights[distance.owners]
         cheapest = costs.min(where=(lower < upper) & (costs > 0), initial=1) / distance.divisor
-        problem.spans = [(columns, spans), (objective, np.array([cheapest]))]
+        problem.spans += [(columns, spans), (objective, np.array([cheapest]))]
         valid = population.rows[query.requirement.lead(population.scores) > 0]
         valid = self._counted(np.where(np.isnan(valid), query.point, valid))
         valid[:, self.stepped] = valid[:, self.stepped].round()

@@ -30,6 +30,8 @@ def priced_block(presolved: Presolved, point: Array) -> tuple[Problem, Array]:
     block.embeddings = [e._replace(inputs=number[e.inputs], outputs=number[e.outputs]) for e in whole.embeddings]
     block.uses = [use._replace(columns=number[use.columns], scores=number[use.scores]) for use in whole.uses]
     block.confinements = [each._replace(columns=number[each.columns]) for each in whole.confinements]
+    block.spans = [(numbers, presolved.data_spans[inside])]
+    block.roundings = [each._replace(columns=number[each.columns]) for each in whole.roundings]
     block.parents = {int(number[j]): number[list(parents)].tolist() for j, parents in whole.parents.items()}
     worth = _worth(presolved, Constraints(matrix[~own], lower[~own], upper[~own]), inside, point)
     block.set_objective(numbers.tolist(), worth[inside].tolist(), 0.0, 1)

@@ -125,7 +125,7 @@ class Presolved:
     def _data_spans(self) -> Array:
         """For each variable the span of its data, or zero."""
         spans = np.zeros(len(self.integer))
-        for columns, own in (*((c.columns, c.cases.spans) for c in self.problem.confinements), *self.problem.spans):
+        for columns, own in self.problem.spans:
             spans[columns] = own
         return spans
 

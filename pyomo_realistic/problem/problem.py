@@ -1,8 +1,8 @@
 """A model as the search sees it: numbered variables, linear constraints, embedded functions and regions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..features import Features
-from ..numerics import Array
+from ..numerics import FLOAT64_STEP, Array
 from ..predictors.affine import Affine
 from ..predictors.formula import generalised
 from ..predictors.function import Function
@@ -45,13 +45,12 @@ class Name(NamedTuple):
 
 
 class Use(NamedTuple):
-    """A predictor, with the variables of its encoded features and of its scores, which the user may be `shown`."""
+    """A predictor, with the variables of its encoded features and of its scores."""
 
     name: Name
     predictor: Predictor
     columns: Array
     scores: Array
-    shown: bool = True
 
 
 class Membership(NamedTuple):
@@ -74,12 +73,21 @@ class Confinement(NamedTuple):
         return Membership(self.names[k], self.cases.case(k), self.cases.features, self.columns[k])
 
 
+class Rounding(NamedTuple):
+    """The user receives `apply(points[:, columns])`. Such values are `step` times their size apart."""
+
+    columns: Array
+    apply: Callable[[Array], Array]
+    step: float = FLOAT64_STEP
+
+
 class Problem:
     """Maximise `cost . x + constant`. The user's objective is that times `sense`."""
 
     def __init__(self) -> None:
         self.program = Program()
         self.embeddings: list[Embedding] = []
+        #: The predictors whose scores the user receives.
         self.uses: list[Use] = []
         self.confinements: list[Confinement] = []
         self.requirements: list[tuple[Requirement, Use]] = []
@@ -90,14 +98,11 @@ class Problem:
         #: For each variable that stands for a linear expression, the variables in it.
         self.parents: dict[int, Sequence[int]] = {}
         self._combinations: dict[Any, int] = {}
-        #: Variables with real rows to start from, and with the spans of their data. Regions bring their own.
+        #: Variables, with rows of values to try first: a warm start, or real rows. Regions bring their own.
         self.examples: list[tuple[Array, Array]] = []
+        #: Variables, with the spans of their data. A later entry overrides an earlier one.
         self.spans: list[tuple[Array, Array]] = []
-        #: Variables whose values the user receives in a float type narrower than float64.
-        self.dtypes: dict[Any, Array] = {}
-
-        #: Variables, and the values from which the user wants the search to start.
-        self.start: tuple[Array, Array] | None = None
+        self.roundings: list[Rounding] = []
 
     @cached_property
     def memberships(self) -> list[Membership]:
@@ -107,8 +112,7 @@ class Problem:
         """The same constraints, with no region and no objective."""
         twin = copy(self)
         vars(twin).pop("memberships", None)
-        twin.program, twin.confinements = self.program.copy(), []
-        twin.spans = [*self.spans, *((each.columns, each.cases.spans) for each in self.confinements)]
+        twin.program, twin.confinements, twin.roundings = self.program.copy(), [], []
         twin.set_objective([], [], 0.0, 1)
         return twin
 
@@ -230,7 +234,11 @@ class Problem:
         self.uses += map(Use, names, [predictor] * len(names), columns, scores)
 
     def confine(self, names: list[Name], cases: Cases, columns: Array) -> None:
-        self.confinements.append(Confinement(names, cases, self._distinct(columns)))
+        columns = self._distinct(columns)
+        self.confinements.append(Confinement(names, cases, columns))
+        self.spans.append((columns, cases.spans))
+        if cases.fallbacks is not None:
+            self.roundings.append(Rounding(columns, partial(_onto_fallbacks, cases)))
 
     def require(self, requirement: Requirement, use: Use) -> None:
         first = self.program.n_constraints
@@ -244,3 +252,9 @@ class Problem:
         for formula, members, constants in generalised([term.formula for term in terms], MANY_COPIES):
             inputs = np.hstack([np.array([terms[k].inputs for k in members]), self.constants(constants)])
             self.embed(formula, inputs, np.array([[terms[k].output] for k in members]))
+
+
+def _onto_fallbacks(cases: Cases, values: Array) -> Array:
+    """`values` has shape (points, cases, columns)."""
+    which = np.tile(np.arange(len(cases)), len(values))
+    return cases.snapped(which, values.reshape(len(which), -1)).reshape(values.shape)

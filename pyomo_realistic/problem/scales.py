@@ -93,8 +93,8 @@ class Scales:
     def _measure_noise(self, samples: Array) -> None:
         presolved, free = self._presolved, self._presolved.graph.free
         steps = np.full(len(free), FLOAT64_STEP)
-        for dtype, variables in presolved.problem.dtypes.items():
-            steps[variables] = np.finfo(dtype).eps
+        for rounding in presolved.problem.roundings:
+            steps[rounding.columns] = np.maximum(steps[rounding.columns], rounding.step)
         self.noise = steps * np.abs(self.centres) * (self.units > 0)
         self.coarse = bool((self.noise > SLACK * self.units)[presolved.feeds].any())
         if self.coarse:

@@ -90,12 +90,8 @@ class Incumbent:
         root = self._presolved.root
         points = norms.clip(np.atleast_2d(points), root.lower, root.upper)
         points[:, root.integer] = np.round(points[:, root.integer])
-        for _, cases, columns in self._problem.confinements:
-            if cases.fallbacks is not None:
-                own, which = points[:, columns], np.tile(np.arange(len(cases)), len(points))
-                points[:, columns] = cases.snapped(which, own.reshape(len(which), -1)).reshape(own.shape)
-        for dtype, variables in self._problem.dtypes.items():
-            points[:, variables] = points[:, variables].astype(dtype)
+        for rounding in self._problem.roundings:
+            points[:, rounding.columns] = rounding.apply(points[:, rounding.columns])
         graph = self._presolved.graph if from_solver else self._presolved.simulation
         return points, graph.evaluate(points)
 
@@ -194,8 +190,8 @@ class Incumbent:
                 raise _disagreement(uses[0])
         by_predictor: dict[int, list[Use]] = defaultdict(list)
         for use in problem.uses:
-            by_predictor[id(use.predictor)] += [use] if use.shown else []
-        for uses in filter(None, by_predictor.values()):
+            by_predictor[id(use.predictor)].append(use)
+        for uses in by_predictor.values():
             predictor, columns = uses[0].predictor, np.array([use.columns for use in uses])
             probed = np.arange(min(len(samples), _PROBES))
             probes = samples[probed[:, None] * len(samples) // len(probed), columns[probed % len(uses)]]

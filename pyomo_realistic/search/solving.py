@@ -64,7 +64,7 @@ def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
         try:
             with progress.clock.running():
                 search = Search(Presolved(problem), solver, settings, progress)
-                start = None if problem.start is None else offer_start(search, *problem.start)
+                start = offer_start(search, *problem.examples[0]) if settings.warmstart else None
                 search.incumbent.offer(search.presolved.samples)
                 bound_by_root(search)
                 if start is not None:

@@ -26,6 +26,7 @@ class Settings:
     samples: int | None = None
     seed: int = 0
     n_jobs: int | None = 1
+    warmstart: bool = False
     #: Whether an infeasible result is to say if the regions cause it.
     diagnose: bool = True
 

@@ -10,10 +10,10 @@ from .polytopes import pieces_holding, walk
 _STEPS = 3
 
 
-def offer_start(search: Search, variables: Array, values: Array) -> Array:
+def offer_start(search: Search, variables: Array, rows: Array) -> Array:
     """Returns the point. A variable without a value takes that of the first sample."""
     point = search.presolved.samples[0].copy()
-    point[variables] = values
+    point[variables] = rows[0]
     search.incumbent.offer(point)
     search.incumbent.offer(point, from_solver=True)  # The values may well be a solver's.
     return search.incumbent.complete(point)[0][0]
