@@ -5,7 +5,7 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 
-from pyomo_realistic import (
+from pyomo_realistic import RealisticConstraint, (
     CounterfactualExplainer,
     HullRegion,
     LOFRegion,
@@ -14,7 +14,7 @@ from pyomo_realistic import (
     frontier,
     plots,
 )
-from tests.support import band, cloud, fitted, linear, logistic, model_over, snapshot, solve
+from tests.support import band, fitted, model_over, band, cloud, fitted, linear, logistic, model_over, snapshot, solve
 
 
 @pytest.mark.parametrize(("side", "expected"), [("lower", 3), ("upper", 13), ("both", 13)])
@@ -57,6 +57,13 @@ def test_the_frontier_equals_separate_solves():
         assert fitted().predict([[row["x[0]"], row["x[1]"]]])[0] == pytest.approx(row["objective"])
     with pytest.raises(RealisticError, match="LOFRegion"):
         frontier(model_over(fitted(), HullRegion(cloud()[0])))
+
+
+def test_a_threshold_without_anchors_is_not_infeasible_beside_a_fallback():
+    m = model_over(fitted())
+    m.real = RealisticConstraint(inputs=m.x, region=band(), otherwise={0: 0.0, 1: 0.0})
+    with pytest.raises(ValueError, match=r"No row is an anchor at threshold=0\.5"):
+        frontier(m, [0.5])
 
 
 def test_plots_show_the_answer():
