@@ -5,16 +5,17 @@ import pandas as pd
 import pyomo.environ as pyo
 import pytest
 
-from pyomo_realistic import RealisticConstraint, (
+from pyomo_realistic import (
     CounterfactualExplainer,
     HullRegion,
     LOFRegion,
+    RealisticConstraint,
     RealisticError,
     error_margin,
     frontier,
     plots,
 )
-from tests.support import band, fitted, model_over, band, cloud, fitted, linear, logistic, model_over, snapshot, solve
+from tests.support import band, cloud, fitted, linear, logistic, model_over, snapshot, solve
 
 
 @pytest.mark.parametrize(("side", "expected"), [("lower", 3), ("upper", 13), ("both", 13)])
