@@ -1,5 +1,6 @@
 """A sparse linear map: a pipeline's steps, or the equations that define variables. Its inputs may be unbounded."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,19 @@ class Affine(Function):
     def __init__(self, matrix: Any, offset: Any) -> None:
         self.matrix, self.offset = sparse.csr_array(matrix), np.asarray(offset, dtype=float)
         self.n_outputs, self.n_inputs = self.matrix.shape
-        self.cost, self._transposed = 10 * self.matrix.nnz, self.matrix.T
-        self._rising, self._falling = self.matrix.maximum(0), self.matrix.minimum(0)
+        self.cost = 10 * self.matrix.nnz
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T
+
+    @cached_property
+    def _rising(self) -> Any:
+        return self.matrix.maximum(0)
+
+    @cached_property
+    def _falling(self) -> Any:
+        return self.matrix.minimum(0)
 
     def predict(self, points: Array) -> Array:
         return (self.matrix @ points.T).T + self.offset

@@ -4,7 +4,8 @@ An unknown one may change what the model predicts, so it is refused unless it is
 """
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -85,17 +86,19 @@ def require_known_settings(model: Any) -> None:
             )
 
 
-def unknown_settings(cls: type) -> Iterator[tuple[str, Any]]:
+@cache
+def unknown_settings(cls: type) -> list[tuple[str, Any]]:
     """Each parameter of the library's constructor that no reader knows, with its default."""
-    classes = library_classes(cls)
+    classes, unknown = library_classes(cls), []
     read = (names for kinds, names in _OF_PREDICTING.items() if classes[0].__name__.startswith(kinds))
     known = {"self", *_OF_FITTING.split(), *" ".join(read).split()}
     for base in classes:
         parameters = inspect.signature(base.__init__).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        yield from ((p.name, p.default) for p in named if p.name not in known)
+        unknown += [(p.name, p.default) for p in named if p.name not in known]
         if len(named) == len(parameters):  # Otherwise it passes the rest on to its base.
-            return
+            break
+    return unknown
 
 
 def require_known_fields(model: Any, fields: Iterable[tuple[str, Any]], known: str) -> None:
