@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..features import listing
 from ..numerics import SOLVER_SLACK, TINY, Array
-from ..predictors.caution import HIGH, LOW, rows_needed
+from ..predictors.caution import HIGH, LOW
 from ..regions import LOFRegion
 from ..regions.cases import described
 from .measurements import mean_of, measured_by_source, usual_error, with_repeats_averaged
@@ -145,16 +145,21 @@ def _names(source: Any, *, measured: bool = False) -> list[str]:
 
 
 def _ranges(source: Any) -> dict[str, str]:
-    """A committee's range at the loaded answer."""
+    """A committee's or a Gaussian process's range at the loaded answer."""
     caution = source.predictor.caution
     if caution is None:
         return {}
     means, spreads = (np.array([v.value for v in each], float) for each in (source.outputs.values(), source.spreads))
     if np.isnan(spreads).any():
         return {}
-    calibrated = caution.errors is not None and len(caution.errors) >= rows_needed(RANGE_LEVEL)
-    lows, highs = (caution.end(side, RANGE_LEVEL if calibrated else None, means, spreads) for side in (LOW, HIGH))
-    meaning = f"each end held for {RANGE_LEVEL:.0%} of held-out rows" if calibrated else "the members' disagreement"
+    level = RANGE_LEVEL if caution.knows(RANGE_LEVEL) else None
+    lows, highs = (caution.end(side, level, means, spreads) for side in (LOW, HIGH))
+    if level is None:
+        meaning = "the members' disagreement"
+    elif caution.normal:
+        meaning = f"the process gives each end a probability of {level:.0%}"
+    else:
+        meaning = f"each end held for {level:.0%} of held-out rows"
     return {
         name: f"{mean:.4g}, in a range of {low:.4g} to {high:.4g} ({meaning})"
         for name, mean, low, high in zip(_names(source), means, lows, highs, strict=True)

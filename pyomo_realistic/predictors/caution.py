@@ -17,8 +17,8 @@ LOW, HIGH = -1, 1
 
 def conformal_quantile(values: Array, level: Any) -> Array:
     """The value that a share `level` of new ones stays below, along the first axis."""
-    if len(values) < rows_needed(_checked(level)):
-        raise InputError(f"level={level} needs at least {rows_needed(level)} held-out rows, not {len(values)}.")
+    if len(values) < _rows_needed(_checked(level)):
+        raise InputError(f"level={level} needs at least {_rows_needed(level)} held-out rows, not {len(values)}.")
     return np.sort(values, axis=0)[min(math.ceil((len(values) + 1) * level - INTEGRALITY), len(values)) - 1]
 
 
@@ -28,7 +28,7 @@ def _checked(level: Any) -> float:
     return float(level)
 
 
-def rows_needed(level: float | np.floating) -> int:
+def _rows_needed(level: float | np.floating) -> int:
     return math.ceil(level / (1 - level) - INTEGRALITY)
 
 
@@ -49,6 +49,10 @@ class Caution:
             return 0.0
         medians, means = np.median(self.spreads, axis=0), self.spreads.mean(axis=0)
         return np.where(medians > 0, medians, np.where(means > 0, means, 1.0))
+
+    def knows(self, level: float) -> bool:
+        """Whether it can give a range at this level."""
+        return self.normal or (self.errors is not None and len(self.errors) >= _rows_needed(level))
 
     def factors(self, side: int, level: float | None) -> Array | float:
         """For each output, the signed factor. Without a `level` it is on the spread alone."""

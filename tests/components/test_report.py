@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from scipy.stats import norm
 from sklearn.compose import make_column_transformer
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
@@ -114,6 +116,15 @@ def test_the_range_of_a_committee():
     row = [[x.value for x in m.x.values()]]
     ends = f"{committee.low(row, 0.9)[0]:.4g} to {committee.high(row, 0.9)[0]:.4g}"
     assert ends in m.real.report().facts["f: prediction 0"]
+
+
+def test_the_range_of_a_gaussian_process():
+    process = GaussianProcessRegressor(alpha=0.1, optimizer=None, normalize_y=True).fit(X[:20], Y[:20])
+    m = cheapest(process)
+    solve(m)
+    (mean,), (deviation,) = process.predict([[x.value for x in m.x.values()]], return_std=True)
+    low, high = norm.ppf([0.1, 0.9], mean, deviation)
+    assert f"{low:.4g} to {high:.4g} (the process" in m.real.report().facts["f: prediction 0"]
 
 
 def test_categories_and_several_predictors():
