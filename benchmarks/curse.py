@@ -1,6 +1,6 @@
 """How good are the decisions in truth? Remedies compared on known functions, and on the diet problem.
 
-`tune` uses four functions and seeds of its own. `objective`, `constraint` and `blend` use the other six.
+`tune` uses four functions and seeds of its own. `objective`, `constraint` and `speed` use the other six.
 Results are saved in benchmarks/results, so an interrupted run resumes.
 """
 
@@ -10,12 +10,6 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 from scipy.stats import gmean
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Matern, WhiteKernel
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-
-from pyomo_realistic import PredictorBlock
 
 from . import problems
 from .common import Ledger, options, show, solve
@@ -28,7 +22,8 @@ KINDS, SHAPES, NOISES, COUNTS = ("network", "trees"), ("uniform", "cloud"), (0.1
 SETTING = ["function", "shape", "model", "noise", "rows"]
 #: Added to each mean regret, in standard deviations, so that one near zero does not decide a geometric mean.
 FLOOR = 0.002
-SECONDS, DIET_SECONDS, BLEND_SECONDS = 2, 4, 10
+#: A committee spends what its local search leaves on a proof, which changes few answers, so it gets less.
+SECONDS, COMMITTEE_SECONDS, LONG_SECONDS = 2, 1, 4
 
 
 def settings(names, *, full):
@@ -46,38 +41,36 @@ def within_box(X):
     return m
 
 
-def answer(m, seconds=SECONDS, method="auto"):
+def answer(m, seconds=None):
     """The seconds taken, the objective and the decisions, which are NaN without an answer."""
-    seconds, results = solve(m, time_limit=seconds, method=method)
+    is_committee = any(block.predictor.caution for block in m.f.values())
+    seconds, results = solve(m, time_limit=seconds or (COMMITTEE_SECONDS if is_committee else SECONDS))
     found = np.isfinite(value := results.problem.upper_bound)
     return seconds, value if found else np.nan, np.array([x.value if found else np.nan for x in m.x.values()])
 
 
-def objective_rows(remedies, truth, X, y, **settings):
+def objective_row(remedy, truth, X, y, seed):
     """Minimise the learned value. Optimism is the truth less the value that was minimised."""
-    answers = {"best row": (0.0, y.min(), X[y.argmin()])}
-    for title, remedy in remedies.items():
+    seconds, value, point = 0.0, y.min(), X[y.argmin()]
+    if remedy is not None:
         m = within_box(X)
         m.least = pyo.Objective(expr=remedy(m))
-        answers[title] = answer(m, **settings)
+        seconds, value, point = answer(m)
     deviation = truth.function(X).std()
-    for title, (seconds, value, point) in answers.items():
-        optimism = (truth.function(point[None])[0] - value) / deviation
-        yield {"rule": title, "seconds": seconds, "regret": truth.regret(point) / deviation, "optimism": optimism}
+    optimism = (truth.function(point[None])[0] - value) / deviation
+    return {"seconds": seconds, "regret": truth.regret(point) / deviation, "optimism": optimism, "x": point.tolist()}
 
 
-def constraint_rows(remedies, truth, X, seed):
+def constraint_row(remedy, truth, X, y, seed):
     """Minimise a random linear cost, in its standard deviations, with the learned value below its true median."""
     prices = np.random.default_rng(seed).normal(size=X.shape[1]) / X.std(axis=0)
     prices /= (X @ prices).std()
-    cap = np.median(truth.function(X))
-    for title, remedy in remedies.items():
-        m = within_box(X)
-        m.cost = pyo.Objective(expr=prices @ list(m.x.values()))
-        keep_below(m, remedy(m), cap)
-        seconds, cost, point = answer(m)
-        met = float(truth.function(point[None])[0] <= cap) if np.isfinite(cost) else np.nan
-        yield {"rule": title, "seconds": seconds, "cost": cost, "met": met}
+    cap, m = np.median(truth.function(X)), within_box(X)
+    m.cost = pyo.Objective(expr=prices @ list(m.x.values()))
+    keep_below(m, remedy(m), cap)
+    seconds, cost, point = answer(m)
+    met = float(truth.function(point[None])[0] <= cap) if np.isfinite(cost) else np.nan
+    return {"seconds": seconds, "cost": cost, "met": met}
 
 
 def truth_of(name, kind):
@@ -86,26 +79,21 @@ def truth_of(name, kind):
     return truth.moved() if kind == "trees" and not any(truth.best) else truth
 
 
-def trial(seed, name, shape, kind, noise, count):
-    """The rows of each study, which share their fitted models."""
-    truth = truth_of(name, kind)
-    X, y = truth.sample(shape, count, seed, noise)
-    remedies = Remedies(X, y, kind, seed)
-    if name in TUNING:
-        return {"tune": list(objective_rows(remedies.for_tuning(), truth, X, y))}
-    return {
-        "objective": list(objective_rows(remedies.for_objective(), truth, X, y)),
-        "constraint": list(constraint_rows(remedies.for_constraint(), truth, X, seed)),
-    }
+def wanted(remedies, arguments):
+    return [(title, remedy) for title, remedy in remedies.items() if title in (arguments.rules or remedies)]
 
 
-def runs_of(study, names, seeds, arguments):
-    ledger = Ledger("curse_trials")
-    return pd.DataFrame(
-        dict(zip(["seed", *SETTING], key, strict=True)) | row
-        for key in ((seed, *setting) for seed in seeds for setting in settings(names, full=arguments.full))
-        for row in ledger.get(key, trial, *key)[study]
-    )
+def runs_of(rules, measure, names, seeds, arguments):
+    """A row for each seed, setting and rule. The rules of one trial share their fitted models."""
+    ledger, rows = Ledger(f"curse_{measure.__name__}s"), []
+    for seed, setting in itertools.product(seeds, settings(names, full=arguments.full)):
+        name, shape, kind, noise, count = setting
+        truth = truth_of(name, kind)
+        X, y = truth.sample(shape, count, seed, noise)
+        for title, remedy in wanted(rules(Remedies(X, y, kind, seed)), arguments):
+            row = ledger.get([seed, *setting, title], measure, remedy, truth, X, y, seed)
+            rows.append(dict(zip(SETTING, setting, strict=True)) | {"seed": seed, "rule": title} | row)
+    return pd.DataFrame(rows)
 
 
 def show_regret(title, runs):
@@ -130,43 +118,18 @@ def show_regret(title, runs):
 
 
 def tune(arguments):
-    show_regret("tune", runs_of("tune", TUNING, [100 + seed for seed in arguments.seeds], arguments))
+    seeds = [100 + seed for seed in arguments.seeds]
+    show_regret("tune", runs_of(Remedies.for_tuning, objective_row, TUNING, seeds, arguments))
 
 
 def objective(arguments):
-    show_regret("objective", runs_of("objective", REPORTED, arguments.seeds, arguments))
-
-
-def blend_trial(seed, name, shape, kind, noise, count):
-    truth = truth_of(name, kind)
-    X, y = truth.sample(shape, count, seed, noise)
-    remedies = Remedies(X, y, kind, seed)
-    process = GaussianProcessRegressor(1.0 * Matern(np.ones(X.shape[1]), nu=2.5) + WhiteKernel(0.1), normalize_y=True)
-    process = make_pipeline(StandardScaler(), process).fit(X, y)
-
-    def blended(m):
-        m.g = PredictorBlock(predictor=process, inputs=m.x)
-        return (remedies.cautious()(m) + m.g.high()) / 2
-
-    rules = {"box": remedies.one_model(None), "committee": remedies.cautious(), "blend": blended}
-    rules["process"] = lambda m: remedies.add(m, process, remedies.region).high()
-    return list(objective_rows(rules, truth, X, y, seconds=BLEND_SECONDS, method="local"))
-
-
-def blend(arguments):
-    """The committee's `high()`, a Gaussian process's, and their mean. On 300 rows, since the process fits slowly."""
-    ledger = Ledger("curse_blends")
-    keys = [(seed, *own[:-1], COUNTS[0]) for seed in arguments.seeds for own in settings(REPORTED, full=False)]
-    rows = (
-        dict(zip(["seed", *SETTING], key, strict=True)) | row
-        for key in keys
-        for row in ledger.get(key, blend_trial, *key)
-    )
-    show_regret("blend", pd.DataFrame(rows))
+    runs = runs_of(Remedies.for_objective, objective_row, REPORTED, arguments.seeds, arguments)
+    show_regret("objective", runs)
+    show("objective: mean optimism", runs.pivot_table("optimism", "function", "rule", sort=False).reset_index())
 
 
 def constraint(arguments):
-    runs = runs_of("constraint", REPORTED, arguments.seeds, arguments)
+    runs = runs_of(Remedies.for_constraint, constraint_row, REPORTED, arguments.seeds, arguments)
     costs, by_rule = runs.pivot_table("cost", ["seed", *SETTING], "rule"), runs.groupby("rule", sort=False)
     extra = costs.sub(costs["committee"], axis=0)
     summary = {
@@ -179,21 +142,46 @@ def constraint(arguments):
     show("constraint: costs are compared where both rules answered", pd.DataFrame(summary).reset_index())
 
 
-def diet_trial(data, kind, seed):
-    X, y = problems.diet_rows(data, 1000, seed)
-    rows = []
-    for title, remedy in Remedies(X, -y, kind, seed).for_diet().items():
-        m = problems.nourishing(data, X)
-        keep_below(m, remedy(m), -0.5)
-        seconds, cost, basket = answer(m, DIET_SECONDS)
-        truth = problems.palatability(pd.Series(basket, list(m.x))[X.columns])
-        rows.append({"model": kind, "rule": title, "cost": cost, "palatability": truth, "seconds": seconds})
-    return rows
+def speed_row(remedy, truth, X, y, seed):
+    """The seconds of the whole solve, and those until its answer was within 1% of its last."""
+    m = within_box(X)
+    m.least = pyo.Objective(expr=remedy(m))
+    seconds, results = solve(m, time_limit=LONG_SECONDS)
+    history, best = results.history, results.problem.upper_bound
+    near = history.seconds[history.incumbent <= best + 0.01 * abs(best)].min()
+    return {"seconds": seconds, "near": near, "proved": pyo.check_optimal_termination(results)}
+
+
+def speed(arguments):
+    """On the first seed."""
+    runs = runs_of(Remedies.for_speed, speed_row, REPORTED, arguments.seeds[:1], arguments).set_index(SETTING)
+    runs = runs.join(runs.seconds[runs.rule == "one model"].rename("one"))
+    figures = {
+        "median s to 1%": ("near", "median"),
+        "median ratio to one model's solve": ("ratio", "median"),
+        "worst ratio": ("ratio", "max"),
+        "within 4 times": ("ratio", lambda ratios: int((ratios <= 4).sum())),
+        "proved": ("proved", "sum"),
+        "settings": ("proved", "count"),
+    }
+    show("speed", runs.assign(ratio=runs.near / runs.one).groupby(["model", "rule"]).agg(**figures).reset_index())
+
+
+def diet_row(remedy, data, X):
+    m = problems.nourishing(data, X)
+    keep_below(m, remedy(m), -0.5)
+    seconds, cost, basket = answer(m, LONG_SECONDS)
+    truth = problems.palatability(pd.Series(basket, list(m.x))[X.columns])
+    return {"cost": cost, "palatability": truth, "seconds": seconds}
 
 
 def diet(arguments):
-    ledger, keys = Ledger("curse_diets"), itertools.product(KINDS, arguments.seeds)
-    runs = pd.DataFrame(row for key in keys for row in ledger.get(key, diet_trial, arguments.data, *key))
+    ledger, rows = Ledger("curse_diet_rows"), []
+    for seed, kind in itertools.product(arguments.seeds, KINDS):
+        X, y = problems.diet_rows(arguments.data, 1000, seed)
+        for title, remedy in wanted(Remedies(X, -y, kind, seed).for_diet(), arguments):
+            row = ledger.get([seed, kind, title], diet_row, remedy, arguments.data, X)
+            rows.append({"model": kind, "rule": title} | row)
     figures = {
         "answered": ("cost", "count"),
         "palatable": ("palatability", lambda values: int((values >= 0.5).sum())),
@@ -201,13 +189,18 @@ def diet(arguments):
         "least palatability": ("palatability", "min"),
         "median s": ("seconds", "median"),
     }
-    show("Diet: 1,000 rows", runs.groupby(["model", "rule"], sort=False).agg(**figures).reset_index())
+    show("Diet: 1,000 rows", pd.DataFrame(rows).groupby(["model", "rule"], sort=False).agg(**figures).reset_index())
 
 
-if __name__ == "__main__":
-    parser = options(__doc__, parts=("tune", "objective", "constraint", "diet", "blend"))
+def main():
+    parser = options(__doc__, parts=("tune", "objective", "constraint", "speed", "diet"))
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
+    parser.add_argument("--rules", nargs="+", help="only these, by their titles in the tables")
     parser.add_argument("--full", action="store_true", help="every noise and size in each setting: six times as long")
     arguments = parser.parse_args()
     for part in arguments.parts:
         globals()[part](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -59,9 +59,17 @@ class Remedies:
     def part(self):
         return clone(self.estimator).fit(*self.split[::2])
 
+    def committee_with(self, blend):
+        committee = Committee(self.estimator, MEMBERS, blend=blend, random_state=self.seed, progress=False)
+        return committee.fit(self.X, self.y)
+
     @cached_property
     def committee(self):
-        return Committee(self.estimator, MEMBERS, random_state=self.seed, progress=False).fit(self.X, self.y)
+        return self.committee_with(0)
+
+    @cached_property
+    def blend(self):
+        return self.committee_with("auto")
 
     def add(self, m, predictor, region):
         m.f = PredictorBlock(predictor=predictor, inputs=m.x)
@@ -76,9 +84,15 @@ class Remedies:
     def cautious(self, level=None, region=None):
         return lambda m: self.add(m, self.committee, region or self.region).high(level)
 
+    def blended(self, level=None, region=None):
+        return lambda m: self.add(m, self.blend, region or self.region).high(level)
+
     def with_margin(self, region=None):
-        margin = error_margin(self.part, *self.split[1::2], side="upper")
-        return lambda m: self.add(m, self.part, region or self.region).outputs[0] + margin
+        def remedy(m):
+            margin = error_margin(self.part, *self.split[1::2], side="upper")
+            return self.add(m, self.part, region or self.region).outputs[0] + margin
+
+        return remedy
 
     @cached_property
     def learned_error(self):
@@ -87,11 +101,11 @@ class Remedies:
 
     def conformal(self, *, one_sided):
         """C-MICL (Ovalle and others): a conformal multiple of a network's estimate of the error."""
-        X, y = self.split[1::2]
-        errors, sizes = y - self.part.predict(X), np.maximum(self.learned_error.predict(X), 1e-9 * self.y.std())
-        factor = float(conformal_quantile((errors if one_sided else np.abs(errors)) / sizes, LEVEL))
 
         def remedy(m):
+            X, y = self.split[1::2]
+            errors, sizes = y - self.part.predict(X), np.maximum(self.learned_error.predict(X), 1e-9 * self.y.std())
+            factor = float(conformal_quantile((errors if one_sided else np.abs(errors)) / sizes, LEVEL))
             m.error = PredictorBlock(predictor=self.learned_error, inputs=m.x)
             m.error.outputs[0].setlb(0)
             return self.add(m, self.part, self.region).outputs[0] + factor * m.error.outputs[0]
@@ -106,17 +120,24 @@ class Remedies:
         m.real = RealisticConstraint(inputs=m.x, region=self.region)
         return [block.outputs[0] for block in m.f.values()]
 
+    def within(self, kind, *arguments, **settings):
+        """One model in a region that is built only if the rule is run."""
+        return lambda m: self.one_model(kind(self.X, *arguments, **settings))(m)
+
+    def for_speed(self):
+        return {"one model": self.one_model(self.region), "committee": self.cautious(), "blend": self.blended()}
+
     def for_objective(self):
-        X, y = self.X, self.y
-        regions = {
-            "box": None,
-            "paper's balls": LOFRegion(X, n_neighbors=1, threshold=1.2, scale=None),
-            "ellipsoid": EllipsoidRegion(X),
-            "hull": HullRegion(X),
-            "hull with labels": HullRegion(X, y),
-            "one model": self.region,
+        """The best row needs no model."""
+        return {
+            "best row": None,
+            "box": self.one_model(None),
+            "paper's balls": self.within(LOFRegion, n_neighbors=1, threshold=1.2, scale=None),
+            "ellipsoid": self.within(EllipsoidRegion),
+            "hull": self.within(HullRegion),
+            "hull with labels": self.within(HullRegion, self.y),
+            **self.for_speed(),
         }
-        return {title: self.one_model(region) for title, region in regions.items()} | {"committee": self.cautious()}
 
     def for_constraint(self):
         return {
@@ -126,24 +147,27 @@ class Remedies:
             "C-MICL, one-sided": self.conformal(one_sided=True),
             "OptiCL's ensemble": self.ensemble,
             "committee": self.cautious(LEVEL),
+            "blend": self.blended(LEVEL),
         }
 
     def for_tuning(self):
         low, labels = self.region, self.y[self.region.anchors]
-        regions = {"box": None} | {f"threshold {t}": low.with_threshold(t) for t in (1.2, 1.35, 1.5)}
+        regions = {"box": None} | {f"threshold {t}": low.with_threshold(t) for t in (1.35, 1.5)}
         regions["1.2, radii capped at their median"] = altered(low, cap=np.median(low.radii))
         regions["1.2, best tenth of the labels"] = altered(low, labels <= np.quantile(labels, 0.1))
-        return {title: self.one_model(region) for title, region in regions.items()} | {"committee": self.cautious()}
+        return {title: self.one_model(region) for title, region in regions.items()} | self.for_speed()
 
     def for_diet(self):
         wide = self.region.with_threshold(1.5)
         return {
             "box": self.one_model(None),
-            "hull": self.one_model(HullRegion(self.X)),
+            "hull": self.within(HullRegion),
             "one model": self.one_model(self.region),
             "error_margin, threshold 1.25": self.with_margin(self.region.with_threshold(1.25)),
             "committee": self.cautious(LEVEL),
             "committee, threshold 1.5": self.cautious(LEVEL, wide),
+            "blend": self.blended(LEVEL),
+            "blend, threshold 1.5": self.blended(LEVEL, wide),
         }
 
 

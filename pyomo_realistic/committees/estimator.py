@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from ..predictors.predictor import Predictor
 from ..progress import progress_bar
 from ..readers import read_predictor
 from ..workers import Workers
+from .blending import NO_BLEND, Blend, checked_share, fit_blend
 from .halves import halves
 
 
@@ -43,12 +44,15 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         estimator: A scikit-learn regressor, classifier or pipeline, which `fit` clones. Or a list of fitted models
             of any kinds that can be read, which need no `fit`.
         size: The number of clones. Pairs of them are trained on complementary random halves of the rows.
+        blend: The share of a Gaussian process in each member, which is fitted on the same rows as the clone.
+            `"auto"` takes the share that predicts held-out rows best. For regressors only.
         random_state: Seeds the halves and each clone.
         n_jobs: Clones trained at once, as in joblib.
         progress: Whether to show a progress bar. None shows one for long work, on a terminal or in a notebook.
 
     Attributes:
-        estimators_: The fitted members.
+        estimators_: The fitted clones.
+        shares_: The process's share in each output.
     """
 
     estimators_: list[Any]
@@ -60,12 +64,13 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         estimator: Any,
         size: int = 8,
         *,
+        blend: float | Literal["auto"] = 0.0,
         random_state: Any = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> None:
-        self.estimator, self.size, self.random_state = estimator, size, random_state
-        self.n_jobs, self.progress = n_jobs, progress
+        self.estimator, self.size, self.blend = estimator, size, blend
+        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
     @property
     def _is_list(self) -> bool:
@@ -82,6 +87,7 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
             inner = get_tags(self.estimator)
             tags.input_tags, tags.target_tags = inner.input_tags, inner.target_tags
             tags.regressor_tags, tags.classifier_tags = inner.regressor_tags, inner.classifier_tags
+            tags.input_tags.sparse &= self.blend == 0
         if tags.classifier_tags:
             tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
         tags.estimator_type = "classifier" if self._classifies else "regressor"
@@ -101,6 +107,9 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         if not isinstance(self.size, Integral) or self.size < 2:
             raise InputError(f"size must be a whole number of at least 2, not {self.size!r}.")
         X, y = self._checked(X, y)
+        share = checked_share(self.blend)
+        if share != 0 and (self._classifies or sparse.issparse(X)):
+            raise InputError("blend takes neither a classifier nor a sparse X.")
         rng = check_random_state(self.random_state)
         table = pd.DataFrame(index=range(len(y))) if sparse.issparse(X) else pd.DataFrame(converted(X))
         masks = halves(table, self.size, rng, y if self._classifies else None)
@@ -109,6 +118,7 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         members = Workers(self.n_jobs).stream(_fitted, tasks, processes=True)
         self.estimators_ = list(progress_bar(self.progress, iterable=members, total=self.size, unit="member"))
         vars(self).pop("predictors", None)
+        self._blend = NO_BLEND if share == 0 else fit_blend(self._own_values, X, y, masks, share, rng)
         self.errors_ = self.spreads_ = None
         if not self._classifies and (held_out := (~masks).sum(axis=0) >= min(2, self.size // 2)).any():
             self._calibrate(self._values(X)[:, held_out], y[held_out], ~masks[:, held_out, None])
@@ -143,7 +153,18 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if self._is_list and len(self.estimator) < 2:
             raise InputError(f"A committee needs at least 2 members, not {len(self.estimator)}.")
+        if self._is_list and checked_share(self.blend) != 0:
+            raise InputError("blend needs an estimator to fit, not a list of fitted models.")
         return list(self.estimator) if self._is_list else self.estimators_
+
+    @property
+    def blended(self) -> Blend:
+        return getattr(self, "_blend", NO_BLEND)
+
+    @property
+    def shares_(self) -> Array:
+        check_is_fitted(self)
+        return self.blended.shares
 
     @cached_property
     def predictors(self) -> list[Predictor]:
@@ -164,7 +185,10 @@ class Committee(MetaEstimatorMixin, BaseEstimator):
         return Caution(getattr(self, "errors_", None), getattr(self, "spreads_", None), self._classifies)
 
     def _values(self, X: Any) -> Array:
-        """Of shape (members, rows, outputs): each member's own predictions or probabilities."""
+        """Of shape (members, rows, outputs): each member's predictions or probabilities."""
+        return self.blended.values(self._own_values(X), X)
+
+    def _own_values(self, X: Any) -> Array:
         values = []
         for k, member in enumerate(self.members):
             if isinstance(member, BaseEstimator):

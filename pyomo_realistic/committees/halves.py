@@ -6,7 +6,7 @@ import pandas as pd
 from ..numerics import Array
 
 #: A column of numbers with at most this many values may be a category to the estimator.
-_MOST_CODES = 64
+MOST_CATEGORIES = 64
 
 
 def halves(table: pd.DataFrame, size: int, rng: np.random.RandomState, labels: Array | None = None) -> Array:
@@ -32,4 +32,4 @@ def _may_be_category(column: pd.Series) -> bool:
     column = column.infer_objects()
     if not pd.api.types.is_numeric_dtype(column):
         return pd.api.types.infer_dtype(column) != "mixed"  # The estimator will refuse lists and the like.
-    return column.nunique() <= min(_MOST_CODES, len(column) // 2)
+    return column.nunique() <= min(MOST_CATEGORIES, len(column) // 2)

@@ -1,20 +1,16 @@
-"""A committee as one predictor. The deviations from a mean sum to zero, so their mean size is `2 mean(relu(d))`."""
+"""A committee as one predictor."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.linalg import block_diag
 
-from ..components.inputs import match
 from ..errors import InputError
-from ..features import BLANK, Feature, Features, Flagged, Hashed, Verbatim, listing, plain
+from ..features import plain
 from ..numerics import Array
 from ..predictors.affine import Affine
-from ..predictors.domain import Domain
 from ..predictors.function import Function
 from ..predictors.links import LinkStage
 from ..predictors.merging import chained, merged
@@ -23,25 +19,32 @@ from ..predictors.predictor import Predictor
 from ..predictors.stages import Stack
 from ..readers import read_predictor
 from ..readers.tabular.kinds import require_fitted
-from ..readers.tabular.schema_features import Ignored
+from .blending import Blend
 from .estimator import Committee, mean_and_spread
+from .sharing import on_shared, shared_domain, shared_features
 
 
 @dataclass(frozen=True, eq=False)
 class _Members:
-    """The original of a committee. `sources[k]` are the positions of member k's features among the committee's."""
+    """The original of a committee. Its `parts` are the members, and then the processes of its blend.
 
-    members: list[Predictor]
+    `sources[k]` are the positions of part k's features among the committee's.
+    """
+
+    parts: list[Predictor]
     sources: list[list[int]]
+    blend: Blend
     classes: tuple | None
     with_spread: bool = False
 
     def values(self, rows: pd.DataFrame) -> Array:
         values = [
-            member.original.values(rows.iloc[:, own].set_axis(member.features.names, axis=1))
-            for member, own in zip(self.members, self.sources, strict=True)
+            part.original.values(rows.iloc[:, own].set_axis(part.features.names, axis=1))
+            for part, own in zip(self.parts, self.sources, strict=True)
         ]
-        return np.hstack(mean_and_spread(np.array(values))[: 1 + self.with_spread])
+        size = len(self.parts) - len(self.blend.processes)
+        mixed = self.blend.mixed(np.array(values[:size]), values[size:])
+        return np.hstack(mean_and_spread(mixed)[: 1 + self.with_spread])
 
     def labels(self, rows: pd.DataFrame) -> Array:
         return np.array(self.classes, dtype=object)[self.values(rows).argmax(axis=1)]
@@ -53,29 +56,20 @@ def read_committee(committee: Committee) -> Predictor:
     classes = tuple(map(plain, committee.classes_)) if committee.caution.classifies else None
     for member in members if classes else ():
         member.require_probabilities()
-    features, sources = _shared_features(members)
-    domain = _shared_domain(features, members, sources)
-    functions = [_on(features, own, member) for member, own in zip(members, sources, strict=True)]
-    scores, places = merged(functions)
-    values, places = _shown(members, scores, places)
-    if len(set(map(len, places))) > 1:
-        raise InputError("The members must all have the same number of outputs.")
-    # `picks[i, k, j]` is 1 where value i is output j of member k.
-    picks = np.eye(values.n_outputs)[:, np.array(places)]
-    means, count = picks.mean(axis=1), picks.shape[2]
-    deviations = (picks - means[:, None]).reshape(len(picks), -1)
-    leak = np.append(np.ones(count), np.zeros(deviations.shape[1]))
-    totals = block_diag(np.eye(count), np.tile(np.eye(count), (len(members), 1)) * 2 / len(members))
-    summary = Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
+    blend = committee.blended
+    parts = members + [read_predictor(pipeline).as_read for pipeline in blend.processes.values()]
+    features, sources = shared_features(parts)
+    domain = shared_domain(features, parts, sources)
+    values, picks = _values(parts, [on_shared(features, *pair) for pair in zip(sources, parts, strict=True)], blend)
+    means = picks.mean(axis=1)
 
-    original = _Members(members, sources, classes)
+    original = _Members(parts, sources, blend, classes)
     precision = max(member.precision for member in members)
-    both = Predictor(
-        features, chained(values, summary), replace(original, with_spread=True), precision=precision, domain=domain
-    )
+    function = chained(values, _means_and_spreads(picks))
+    both = Predictor(features, function, replace(original, with_spread=True), precision=precision, domain=domain)
     return Predictor(
         features,
-        chained(values, Affine(means.T, np.zeros(count))),
+        chained(values, Affine(means.T, np.zeros(means.shape[1]))),
         original,
         classes=classes,
         probability="shares" if classes else None,
@@ -88,66 +82,26 @@ def read_committee(committee: Committee) -> Predictor:
     )
 
 
-def _shared_features(members: list[Predictor]) -> tuple[Features, list[list[int]]]:
-    """A feature is a category if any member takes it as one, with the labels that all of those know."""
-    first = next((member.features for member in members if member.features.named), members[0].features)
-    positions = dict(zip(first.names, range(len(first)), strict=True))
-    sources = [
-        list(match(positions, each.features, "A member of the committee", spare=False).values()) for each in members
-    ]
-    features = []
-    for j, name in enumerate(first.names):
-        own = [member.features[source.index(j)] for member, source in zip(members, sources, strict=True)]
-        features.append(_shared_feature(name, own))
-    return Features(features, named=first.named), sources
+def _values(parts: list[Predictor], functions: list[Function], blend: Blend) -> tuple[Function, Array]:
+    """One function for all parts, and `picks[i, k, j]`: the weight of its value i in output j of member k."""
+    size = len(parts) - len(blend.processes)
+    first = size if (blend.shares == 1).all() else 0  # Clones without a share would only slow the search.
+    values, places = _shown(parts[first:], *merged(functions[first:]))
+    own = [np.eye(values.n_outputs)[:, each] for each in places]
+    clones, processes = own[: size - first], own[size - first :]
+    if len({each.shape for each in clones}) > 1:
+        raise InputError("The members must all have the same number of outputs.")
+    picks = blend.mixed(np.array(clones or np.zeros((size, values.n_outputs, len(blend.shares)))), processes)
+    return values, picks.transpose(1, 0, 2)
 
 
-def _shared_domain(features: Features, members: list[Predictor], sources: list[list[int]]) -> Domain | None:
-    lower, upper = np.full((2, features.width), [[-np.inf], [np.inf]])
-    for member, own in zip(members, sources, strict=True):
-        if member.domain is not None:
-            theirs, ours = member.features.starts[:-1], features.starts[own]
-            lower[ours] = np.maximum(lower[ours], member.domain.lower[theirs])
-            upper[ours] = np.minimum(upper[ours], member.domain.upper[theirs])
-    limits = np.where(features.one_hot, [[-np.inf], [np.inf]], [lower, upper])
-    return Domain(*limits) if np.isfinite(limits).any() else None
-
-
-def _shared_feature(name: Hashable, own: list[Feature]) -> Feature:
-    verbatim = [feature for feature in own if isinstance(feature, Verbatim)]
-    for feature in verbatim:
-        feature.vocabulary.share(verbatim[0].vocabulary)
-    if hashed := [feature for feature in verbatim if isinstance(feature, Hashed)]:
-        hashes = tuple(dict.fromkeys(each for feature in hashed for each in feature.hashes))
-        own = [replace(hashed[0], hashes=hashes) if feature in hashed else feature for feature in own]
-    used = [feature for feature in own if not isinstance(feature, Ignored)] or own
-    if all(replace(feature, name=name) == replace(used[0], name=name) for feature in used):
-        return replace(used[0], name=name)
-    # Trees take a blank as it is, and no linear map makes that from the form that the other members need.
-    native = all(feature.fill == BLANK for feature in used)
-    filled = all(feature.takes_blanks and feature.fill != BLANK for feature in used)
-    known = [feature.categories for feature in used if feature.categories is not None]
-    if not known:
-        return Flagged(name, None, used[0].fill) if filled else Feature(name)
-    labels = tuple(label for label in known[0] if label is not None and all(label in other for other in known))
-    if not labels:
-        raise InputError(f"The members share no category of {name!r}. The first knows {listing(known[0])}.")
-    return Feature(name, (*labels, None) if filled else labels, BLANK if native and len(known) == len(used) else None)
-
-
-def _on(features: Features, sources: list[int], member: Predictor) -> Function:
-    """The member's function of the committee's columns."""
-    matrix = sparse.lil_array((member.features.width, features.width))
-    for k, (own, j) in enumerate(zip(member.features, sources, strict=True)):
-        labels, block = features[j].categories, np.eye(own.width, features[j].width)
-        if labels is not None:
-            block = own.encode(pd.Series(labels, dtype=object)).T
-        elif isinstance(shared := features[j], Hashed) and isinstance(own, Hashed):
-            block[2:] = np.eye(shared.width)[[2 + shared.hashes.index(each) for each in own.hashes]]
-        elif isinstance(features[j], Flagged) and own.takes_blanks:
-            block[:, 1] = own.blank_columns() - block[:, 0] * features[j].fill
-        matrix[member.features.columns(k), features.columns(j)] = block
-    return chained(Affine(matrix, np.zeros(member.features.width)), member.function)
+def _means_and_spreads(picks: Array) -> Network:
+    """The deviations from a mean sum to zero, so their mean size is `2 mean(relu(d))`."""
+    means, (_, size, count) = picks.mean(axis=1), picks.shape
+    deviations = (picks - means[:, None]).reshape(len(picks), -1)
+    leak = np.append(np.ones(count), np.zeros(deviations.shape[1]))
+    totals = block_diag(np.eye(count), np.tile(np.eye(count), (size, 1)) * 2 / size)
+    return Network([Layer(np.hstack([means, deviations]), np.zeros(len(leak)), leak)], totals, np.zeros(2 * count))
 
 
 def _shown(members: list[Predictor], scores: Function, places: list[Array]) -> tuple[Function, list[Array]]:
