@@ -162,3 +162,12 @@ def test_in_other_units(unit):
 def test_wrong_use_is_named(call, words):
     with pytest.raises(RealisticError, match=words):
         call()
+
+
+def test_few_centres_are_not_spent_on_outliers(monkeypatch):
+    monkeypatch.setattr(processes, "_MOST_CENTRES", 25)
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.uniform(-1, 1, (400, 2)), 30 * rng.normal(size=(30, 2))])
+    y = np.sin(3 * rows[:, 0]) * np.cos(2 * rows[:, 1]) * (np.arange(430) < 400)
+    model = processes.Processes().fit(rows, y, np.ones((1, 430), dtype=bool))
+    assert np.std(model.predict(rows)[:, 0] - y) < 0.5 * y.std()

@@ -20,7 +20,7 @@ from ..readers.tabular.original import Estimator
 KERNEL = KERNELS[2.5]
 #: The most rows that choose the kernel, that offer centres, and that are held at once.
 _MOST_TUNING_ROWS, _MOST_CANDIDATES, _BATCH = 500, 5000, 5000
-_MOST_CENTRES = 400
+_MOST_CENTRES = 500
 #: Centres are added until no row has more unexplained variance than this share of the noise's.
 _UNEXPLAINED = 0.1
 #: The ranges of a length scale, in standard deviations, and of the noise's variance over the signal's.
@@ -41,7 +41,7 @@ class Processes(RegressorMixin, BaseEstimator):
         self.n_features_in_, self.mean_ = X.shape[1], y.mean()
         y = y - self.mean_
         self.lengths_, noise = _hyperparameters(X[:_MOST_TUNING_ROWS], y[:_MOST_TUNING_ROWS])
-        chosen, cholesky = _centres(X[:_MOST_CANDIDATES] / self.lengths_, _UNEXPLAINED * noise)
+        chosen, cholesky, unexplained = _centres(X[:_MOST_CANDIDATES] / self.lengths_, _UNEXPLAINED * min(noise, 1))
         self.centres_ = X[chosen]
         grams, moments = np.zeros((len(masks), *cholesky.shape)), np.zeros((len(masks), len(chosen), 1))
         for rows in gen_batches(len(X), _BATCH):
@@ -51,7 +51,7 @@ class Processes(RegressorMixin, BaseEstimator):
                 gram += own.T @ own
                 moment[:, 0] += own.T @ y[rows][mask]
         # With the noise cut as the rows are, the members' mean is as sharp as one process on all rows.
-        grams += noise * masks.mean() * np.eye(len(chosen))
+        grams += (noise + unexplained) * masks.mean() * np.eye(len(chosen))
         self.weights_ = solve_triangular(cholesky, np.linalg.solve(grams, moments)[:, :, 0].T, trans=1, lower=True)
         return self
 
@@ -98,15 +98,19 @@ def _loss(logs: Array, X: Array, y: Array) -> tuple[float, Array]:
     return loss, np.append(by_length + departures / _LENGTH_DEVIATION, noise * np.trace(by_covariance))
 
 
-def _centres(scaled: Array, enough: float) -> tuple[list[int], Array]:
-    """Each is the row that those before it explain least. Also the Cholesky factor of their covariances."""
+def _centres(scaled: Array, enough: float) -> tuple[list[int], Array, float]:
+    """Some rows, the Cholesky factor of their covariances, and the mean variance that they leave unexplained.
+
+    Each is drawn in proportion to the variance that is left. To take the largest would spend them all on outliers.
+    """
     factor, unexplained = np.zeros((_MOST_CENTRES, len(scaled))), np.ones(len(scaled))
-    chosen: list[int] = []
+    rng, chosen = np.random.default_rng(0), list[int]()
     for k in range(_MOST_CENTRES):
-        chosen.append(row := int(unexplained.argmax()))
+        chances = np.where(unexplained > enough, unexplained, 0)
+        if not chances.any():
+            break
+        chosen.append(row := rng.choice(len(scaled), p=chances / chances.sum()))
         covariances = KERNEL.derivative(((scaled - scaled[row]) ** 2).sum(axis=1), 0)
         factor[k] = (covariances - factor[:k, row] @ factor[:k]) / np.sqrt(unexplained[row])
         unexplained -= factor[k] ** 2
-        if unexplained.max() <= min(enough, _UNEXPLAINED):
-            break
-    return chosen, np.tril(factor[: len(chosen), chosen].T)
+    return chosen, np.tril(factor[: len(chosen), chosen].T), max(unexplained.mean(), 0)
