@@ -16,7 +16,7 @@ from ..solvers import Result, Status
 from .explanation import Explanation, no_ranges
 from .query import Query
 from .ranges import ranges_of
-from .rows import Row
+from .rows import QueryRow
 
 _DISAGREEMENT = (
     "At the answer, the model does not predict what was read from it. If it was trained again, make the explainer "
@@ -24,7 +24,7 @@ _DISAGREEMENT = (
 )
 
 
-def requirements_of(row: Row, target: Any, probability: float | None) -> list[Requirement]:
+def requirements_of(row: QueryRow, target: Any, probability: float | None) -> list[Requirement]:
     """What the model may say at an answer: any one of these."""
     predictor = row.population.predictor
     if isinstance(target, tuple | list) and len(target) == 2:
@@ -56,7 +56,7 @@ def explanation_of(queries: list[Query], targets: list[Requirement], results: li
     )
     which = np.argmax(leads, axis=0)
     which[0] = which[min(1, len(found))]
-    for k in np.unique(which[1:]) if queries[0].stages.body.stepwise else ():
+    for k in np.unique(which[1:]) if not queries[0].model.obstacles else ():
         if not queries[k].confirms(points[1:][which[1:] == k]):
             raise UnsupportedError(_DISAGREEMENT)
     ranges = {
@@ -79,7 +79,7 @@ def explanation_of(queries: list[Query], targets: list[Requirement], results: li
     )
 
 
-def _predictions(row: Row, points: Array, targets: list[Requirement]) -> pd.Series:
+def _predictions(row: QueryRow, points: Array, targets: list[Requirement]) -> pd.Series:
     predictor, columns = targets[0].predictor, row.view(points)
     labels = ["original", *(f"counterfactual {k}" for k in range(len(points) - 1))]
     if not isinstance(targets[0], IsClass):

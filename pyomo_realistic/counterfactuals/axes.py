@@ -5,11 +5,14 @@ Each axis has two *directions*: direction `a` is axis `a` upwards, and `a + coun
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..numerics import Array
-from .query import Query
+
+if TYPE_CHECKING:
+    from .query import Query
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Levels:
 class Axes:
     """The numbers come first. A *cost* is a distance before its root and its divisor, so that costs add up."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: "Query") -> None:
         self._distance, (lower, upper), features = query.distance, query.box, query.population.features
         self.norm, self._power = query.distance.norm, 2 if query.distance.norm == 2 else 1
         self.combine = np.maximum if self.norm == np.inf else np.add
@@ -61,7 +64,7 @@ class Axes:
         self.ends = self.at_most(np.arange(2 * self.count), ends)
         self.start = np.clip(self.centre, -self.ends[self.count :], self.ends[: self.count])
 
-    def _levels(self, query: Query, columns: Array, least: float, most: float) -> Levels:
+    def _levels(self, query: "Query", columns: Array, least: float, most: float) -> Levels:
         own, (lower, upper) = query.point[columns], query.box[:, columns]
         values = np.unique(np.vstack([own, np.zeros(len(columns)), np.eye(len(columns))]), axis=0)
         ones = values.sum(axis=1)
@@ -76,6 +79,18 @@ class Axes:
     @property
     def is_empty(self) -> bool:
         return bool((self.ends[: self.count] < -self.ends[self.count :]).any())
+
+    @property
+    def sizes(self) -> Array:
+        """The number of values on each axis: infinity for a real number that moves."""
+        widths, strides = self.ends[: self.count] + self.ends[self.count :], self.strides[: self.count]
+        return np.round(np.divide(widths, strides, out=np.where(widths > 0, np.inf, 0), where=strides > 0)) + 1
+
+    @property
+    def farthest(self) -> float:
+        """The most that a place costs."""
+        corners = np.array([self.ends[: self.count], -self.ends[self.count :]])
+        return float(self.combine.reduce(self.costs(np.arange(self.count), corners).max(axis=0)))
 
     def cost_of(self, distance: Array | float) -> Array:
         return np.asarray((distance * self._distance.divisor) ** self._power)

@@ -27,17 +27,16 @@ _FEW_POINTS = 50_000
 def nearest_blindly(query: Query) -> Result | None:
     """None where the general search does better, or where this one finds nothing."""
     if (
-        not query.stages.obstacles
+        not query.model.obstacles
         or query.constraints is not None
         or (query.realistic and query.realistic.region.n_targets)
     ):
         return None
     with np.errstate(all="ignore"):
-        axes = Axes(query)
-        sizes = (axes.ends[: axes.count] + axes.ends[axes.count :]) / axes.strides[: axes.count] + 1
-        if axes.is_empty or not sizes.prod() > _FEW_POINTS:
+        axes = query.axes
+        if axes.is_empty or axes.sizes.prod() <= _FEW_POINTS:
             return None
-        search, ending = _Search(query, axes), Status.STOPPED
+        search, ending = _BlindSearch(query, axes), Status.STOPPED
         try:
             search.run()
         except OutOfTime:
@@ -49,11 +48,11 @@ def nearest_blindly(query: Query) -> Result | None:
     if not distance:
         return Result(Status.OPTIMAL, point, 0.0, value=0.0, message="The row meets the target as it is.")
     result = unfinished(ending, point, -distance, 0.0)
-    reason = f"No proof is possible, because only the values of {' and '.join(query.stages.obstacles)} are known."
+    reason = f"No proof is possible, because only the values of {' and '.join(query.model.obstacles)} are known."
     return Result(result.status, point, 0.0, value=-distance, message=f"{result.message} {reason}")
 
 
-class _Search:
+class _BlindSearch:
     """`places` are all that were tried. Ties in their cost, as under the l0 distance, go by the l1 distance."""
 
     def __init__(self, query: Query, axes: Axes) -> None:

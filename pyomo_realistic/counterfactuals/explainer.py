@@ -25,7 +25,7 @@ from .finding import answers_giving_way, cause
 from .population import Population
 from .query import Query
 from .realism import Realism
-from .rows import Row, RowError
+from .rows import QueryRow, RowError
 
 #: Tasks for each worker of `explain_many`, so that slow rows even out.
 _TASKS_PER_WORKER = 4
@@ -189,11 +189,11 @@ class CounterfactualExplainer:
                 outcomes.append(error)
         return outcomes
 
-    def _read(self, row: Any) -> Row:
+    def _read(self, row: Any) -> QueryRow:
         frame = self._columns.frame(row)
         if len(frame) != 1:
             raise InputError(f"explain takes one row, not {len(frame)}. Use explain_many for several.")
-        return Row.read(self._population, dict(zip(frame.columns, frame.to_numpy(dtype=object)[0], strict=True)))
+        return QueryRow.read(self._population, dict(zip(frame.columns, frame.to_numpy(dtype=object)[0], strict=True)))
 
 
 def _label_of(row: Any) -> Hashable:

@@ -23,7 +23,7 @@ def failing_point(query: Query, lower: Array, upper: Array) -> tuple[Array | Non
         return None, True
     whole = query.by_column("integer")
     lower, upper = np.where(whole, np.ceil(lower), lower), np.where(whole, np.floor(upper), upper)
-    if query.stages.obstacles:
+    if query.model.obstacles:
         return _worst(query, _samples(lower, upper, whole, _LAST_SAMPLES)), False
     if (failure := _worst(query, _samples(lower, upper, whole, _FIRST_SAMPLES))) is not None:
         return failure, True
@@ -34,7 +34,7 @@ def failing_point(query: Query, lower: Array, upper: Array) -> tuple[Array | Non
             leads, corners, columns, places = _bounded(query, batch[0], batch[1], upper - lower)
             if not count and not np.isfinite(leads[0]):
                 break
-            doubtful = ~(leads > query.stages.body.stepwise * query.doubt)
+            doubtful = ~(leads > query.model.body.stepwise * query.doubt)
             if (failure := _worst(query, corners[doubtful])) is not None:
                 return failure, True
             doubtful &= columns >= 0
@@ -69,25 +69,25 @@ def _bounded(query: Query, lower: Array, upper: Array, widths: Array) -> tuple[A
 
     The column is -1 where the scores are the same throughout.
     """
-    stages, requirement, each = query.stages, query.requirement, np.arange(len(lower))
-    rising, falling = stages.matrix.maximum(0), stages.matrix.minimum(0)
-    ends = lower @ rising + upper @ falling + stages.offset, upper @ rising + lower @ falling + stages.offset
+    model, requirement, each = query.model, query.requirement, np.arange(len(lower))
+    rising, falling = model.matrix.maximum(0), model.matrix.minimum(0)
+    ends = lower @ rising + upper @ falling + model.offset, upper @ rising + lower @ falling + model.offset
     where = Neighbourhoods.box(*map(np.ascontiguousarray, ends))
-    simple = not isinstance(stages.body, Stack)
-    relaxation = stages.body.relax(where) if simple else None
-    outputs = Neighbourhoods.box(relaxation.lower, relaxation.upper) if relaxation else _image(stages.body, where)
-    scores = reduce(lambda box, stage: _image(stage, box), stages.after, outputs)
+    simple = not isinstance(model.body, Stack)
+    relaxation = model.body.relax(where) if simple else None
+    outputs = Neighbourhoods.box(relaxation.lower, relaxation.upper) if relaxation else _image(model.body, where)
+    scores = reduce(lambda box, stage: _image(stage, box), model.after, outputs)
     weights = requirement.weights[:, None]
     worst = (np.where(weights > 0, scores.lower, np.where(weights < 0, scores.upper, 0)) * weights).sum(axis=2)
     corners = np.where(each[:, None] % 2, lower, upper)
-    if relaxation and not stages.after and not stages.body.stepwise and np.isfinite(worst).all():
+    if relaxation and not model.after and not model.body.stepwise and np.isfinite(worst).all():
         slopes = []
         for k, row in enumerate(requirement.weights):
             bound = relaxation.above(np.tile(-row, (len(lower), 1)))
             worst[k] = np.maximum(worst[k], -where.maximise(bound.slopes)[0] - bound.intercepts)
             slopes.append(bound.slopes)
         steepest = np.array(slopes)[(worst.T - requirement.limits).argmin(axis=1), each]
-        corners = np.where(steepest @ stages.matrix.T > 0, upper, lower)
+        corners = np.where(steepest @ model.matrix.T > 0, upper, lower)
     leads = (worst.T - requirement.limits).min(axis=1)
     if query.curved:
         leads = np.minimum(leads, _curved_leads(query, scores))
@@ -95,13 +95,13 @@ def _bounded(query: Query, lower: Array, upper: Array, widths: Array) -> tuple[A
     shares = (upper - lower) / np.where(widths > 0, widths, 1)
     columns = np.where((lower < upper).any(axis=1), shares.argmax(axis=1), -1)
     places = (lower + upper)[each, columns] / 2
-    if relaxation and (stages.body.stepwise or stages.body.jumps):
-        weights = np.tile(np.arange(1.0, stages.body.n_outputs + 1), (len(lower), 1))
-        weights = weights if stages.after else -requirement.weights[(worst.T - requirement.limits).argmin(axis=1)]
+    if relaxation and (model.body.stepwise or model.body.jumps):
+        weights = np.tile(np.arange(1.0, model.body.n_outputs + 1), (len(lower), 1))
+        weights = weights if model.after else -requirement.weights[(worst.T - requirement.limits).argmin(axis=1)]
         merits, thresholds = relaxation.split_scores(weights)
         inputs = merits.argmax(axis=1)
-        copied = (stages.copies[inputs] >= 0) & (merits.max(axis=1) > 0)
-        columns[copied], places[copied] = stages.copies[inputs[copied]], thresholds[each, inputs][copied]
+        copied = (model.copies[inputs] >= 0) & (merits.max(axis=1) > 0)
+        columns[copied], places[copied] = model.copies[inputs[copied]], thresholds[each, inputs][copied]
         columns[(relaxation.lower == relaxation.upper).all(axis=1)] = -1
     return leads, corners, columns, places
 

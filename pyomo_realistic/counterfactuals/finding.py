@@ -1,6 +1,5 @@
 """The answers to one query, nearest first."""
 
-import math
 from dataclasses import replace
 
 from ..clock import Clock, time_left
@@ -9,9 +8,11 @@ from ..solvers import Result, Status
 from .blind import nearest_blindly
 from .causes import why_infeasible
 from .cells import nearest_cell
-from .posing import solve_posed
+from .enumeration import nearest_of_all
+from .formulation import nearest_in_general
 from .query import Query
-from .results import nearest_of
+from .results import NO_POINT, nearest_of
+from .segments import nearest_by_segments
 from .tolerance import robust
 
 #: The least time that may go into the cause of an infeasible result, within the limit, and the gap of its searches.
@@ -37,23 +38,26 @@ def answers(queries: list[Query], count: int, settings: Settings) -> list[Result
     """A result for each search, until one has no answer. An answer meets any one of the `queries`."""
     results: list[Result] = []
     while len(results) < count:
-        earlier = tuple(each.point for each in results if each.point is not None)
         # No answer is nearer than the last one's bound, and the distance obeys the triangle inequality.
         least = max([0.0, *(max(-each.bound, queries[0].diversity + each.value) for each in results)])
-        results.append(nearest_of([_nearest(replace(query, earlier=earlier), settings, least) for query in queries]))
-        if results[-1].point is None or results[-1].status is Status.OUT_OF_TIME:
+        results.append(nearest_of([_nearest(query, settings, least) for query in queries]))
+        if (answer := results[-1].point) is None or results[-1].status is Status.OUT_OF_TIME:
             break
+        queries = [query.after(answer) for query in queries]
     return results
 
 
 def _nearest(query: Query, settings: Settings, least: float = 0.0) -> Result:
     def search(query: Query, bound: float) -> Result:
         if query.is_empty:
-            return Result(Status.INFEASIBLE, bound=-math.inf)
+            return NO_POINT
         if settings.method != "auto":
-            return solve_posed(query, settings)
-        found = nearest_cell(query, settings.gap, max(least, bound)) or nearest_blindly(query)
-        return found or solve_posed(query, settings)
+            return nearest_in_general(query, settings)
+        bound = max(least, bound)
+        found = nearest_cell(query, settings.gap, bound) or nearest_of_all(query) or nearest_blindly(query)
+        if found is None and settings.solver is None:
+            found = nearest_by_segments(query, settings.gap, bound)
+        return found or nearest_in_general(query, settings)
 
     return robust(query, search)
 

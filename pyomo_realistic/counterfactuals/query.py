@@ -1,20 +1,32 @@
 """Everything that an answer must meet."""
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..numerics import SOLVER_SLACK, Array, round_inwards
+from ..numerics import FLOAT64_STEP, SLACK, SOLVER_SLACK, Array, round_inwards
 from ..predictors.distance import Distance
 from ..problem.requirements import IsClass, Requirement
 from .attributes import Attribute
+from .axes import Axes
+from .model import SeenModel
 from .population import Population
 from .realism import Realistic
-from .rows import Row
-from .stages import Stages
+from .rows import QueryRow
+
+
+@dataclass(eq=False)
+class Memory:
+    """What one search leaves for the next. The variants of a query share it."""
+
+    #: The leaves that were listed last, after a key for what they depend on.
+    leaves: tuple[Any, Any] = None, None
+    #: The points at which the model itself meets the requirement, as bytes.
+    confirmed: set[bytes] = field(default_factory=set)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +37,7 @@ class Query:
     """
 
     population: Population
-    row: Row
+    row: QueryRow
     attributes: tuple[Attribute, ...]
     requirement: Requirement
     realistic: Realistic | None
@@ -34,8 +46,14 @@ class Query:
     diversity: float
     earlier: tuple[Array, ...] = ()
     scenarios: tuple[Array, ...] = ()
-    #: What one search leaves for the next. The variants of a query share it.
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+
+    def after(self, answer: Array) -> "Query":
+        """The query for the next answer. It keeps what was computed for this one."""
+        twin = copy(self)
+        vars(twin).update(earlier=(*self.earlier, answer))
+        vars(twin).pop("from_earlier", None)
+        return twin
 
     @property
     def point(self) -> Array:
@@ -44,6 +62,10 @@ class Query:
     @cached_property
     def distance(self) -> Distance:
         return self.population.distance(self.point)
+
+    @cached_property
+    def from_earlier(self) -> list[Distance]:
+        return [self.population.distance(point) for point in self.earlier]
 
     @cached_property
     def box(self) -> Array:
@@ -61,6 +83,17 @@ class Query:
         no_level = features.one_hot & (np.add.reduceat(upper, features.starts[:-1]) == 0)[features.owners]
         return bool((crossed | no_level).any() or (self.realistic and not len(self.realistic.region.pieces.radii)))
 
+    @property
+    def is_coarse(self) -> bool:
+        """Whether a step to the next float is more than the slack in some column, as in float32 or with an offset."""
+        spans = self.population.spans
+        noise = FLOAT64_STEP * np.abs(self.point) * (spans > 0)
+        return bool(self.population.narrow_floats or (noise > SLACK * spans).any())
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self)
+
     @cached_property
     def start(self) -> Array:
         """The query, with each number moved into its bounds."""
@@ -72,8 +105,8 @@ class Query:
         return self.start + self.by_column("tolerance") * np.sign(self.point - self.start)
 
     @cached_property
-    def stages(self) -> Stages:
-        return Stages.of(self.row.view, self.requirement.predictor.function, self.point, self.by_column("immutable"))
+    def model(self) -> SeenModel:
+        return SeenModel.of(self.row.view, self.requirement.predictor.function, self.point, self.by_column("immutable"))
 
     @property
     def curved(self) -> bool:
@@ -144,18 +177,22 @@ class Query:
             met[tied] = np.array(verdicts)[places.ravel()]
         return met, leads
 
-    def allows(self, points: Array) -> Array:
-        """For each point, whether it is realistic and far enough from the earlier answers."""
+    def allows(self, points: Array, *, slack: float = 0.0) -> Array:
+        """For each point, whether it is realistic and far enough from the earlier answers, but for a share."""
         allowed = np.ones(len(points), dtype=bool)
-        for earlier in self.earlier:
-            allowed &= self.population.distance(earlier).predict(points)[:, 0] >= self.diversity
+        for distance in self.from_earlier:
+            allowed &= distance.predict(points)[:, 0] >= self.diversity * (1 - slack)
         if self.realistic and allowed.any():
             allowed[allowed] = self.realistic.holds(points[allowed])
         return allowed
 
     def confirms(self, points: Array) -> bool:
-        """Whether the model itself meets the requirement at all the points."""
-        return self.requirement.holds_in_original(self.row.view(points), self.scores(points))
+        """Whether the model itself meets the requirement at all the points. It is asked once for each."""
+        points = points[[point.tobytes() not in self.memory.confirmed for point in points]]
+        holds = not len(points) or self.requirement.holds_in_original(self.row.view(points), self.scores(points))
+        if holds:
+            self.memory.confirmed.update(point.tobytes() for point in points)
+        return holds
 
     def _wins_tie(self, columns: Array, scores: Array) -> bool:
         requirement = self.requirement

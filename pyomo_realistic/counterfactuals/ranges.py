@@ -30,7 +30,7 @@ def ranges_of(query: Query, point: Array) -> dict[Any, tuple[Any, Any]]:
             ends[j] = _levels(query, point, j)
         elif attribute.levels is None and column not in in_groups and query.population.dtypes.iloc[j].kind != "b":
             line = _Line(query, point, column)
-            if line.curve is not None and query.stages.body.stepwise:
+            if line.curve is not None and query.model.body.stepwise:
                 ends[j] = line.exact(line.curve)
             else:
                 searched[j] = line
@@ -62,10 +62,10 @@ class _Line:
         self.low, self.high = (
             (np.ceil(low), np.floor(high)) if self.whole else (min(low, self.value), max(high, self.value))
         )
-        stages, readers = query.stages, query.stages.readers(column)
-        self.curve, ends = None, stages.inputs(self.points(np.array([self.low, self.high])))
-        if len(readers) == 1 and stages.copies[readers[0]] == column:
-            body = stages.body
+        model, readers = query.model, query.model.readers(column)
+        self.curve, ends = None, model.inputs(self.points(np.array([self.low, self.high])))
+        if len(readers) == 1 and model.copies[readers[0]] == column:
+            body = model.body
             body = _pruned(body, ends) if isinstance(body, TreeEnsemble) and len(body.column) > _MANY_NODES else body
             self.curve = body.trace(ends[:1], ends[1:], readers[0])
 
@@ -80,7 +80,7 @@ class _Line:
     def exact(self, curve: Curve) -> tuple[Any, Any]:
         query, starts = self._query, np.ceil(curve.starts) if self.whole else curve.starts
         ends = np.append(starts[1:] - 1 if self.whole else np.nextafter(starts[1:], -np.inf), self.high)
-        filled, leads = starts <= ends, query.requirement.lead(query.stages.finish(curve.values))
+        filled, leads = starts <= ends, query.requirement.lead(query.model.finish(curve.values))
         starts, ends, leads = starts[filled], ends[filled], leads[filled]
         met, close = leads > 0, np.abs(leads) <= query.doubt
         if close.any():
@@ -100,7 +100,7 @@ def _searched(query: Query, lines: list[_Line]) -> list[tuple[Any, Any]]:
     for line in lines:
         values = line.value + np.outer([line.low - line.value, line.high - line.value], _SHARES).ravel()
         grids.append(line.grid(values if line.curve is None else np.append(values, line.curve.starts)))
-    for _ in range(1 + (_DEAR_ROUNDS if query.stages.obstacles else _ROUNDS) if lines else 0):
+    for _ in range(1 + (_DEAR_ROUNDS if query.model.obstacles else _ROUNDS) if lines else 0):
         met = query.meets(np.vstack([line.points(grid) for line, grid in zip(lines, grids, strict=True)]), clearly=True)
         ends = []
         for k, own in enumerate(np.split(met, np.cumsum(list(map(len, grids)))[:-1])):

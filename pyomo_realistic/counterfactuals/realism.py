@@ -12,7 +12,7 @@ from ..features import listing
 from ..numerics import Array
 from ..regions import LOFRegion, Region
 from .population import Population
-from .rows import Row, holding
+from .rows import QueryRow, holding
 from .views import View
 
 #: `region=True` is fitted to at most this many rows, and holds this share of real ones.
@@ -55,7 +55,7 @@ class Realism:
             for own in (np.flatnonzero(given), np.flatnonzero(~given))
         )
 
-    def of(self, row: Row) -> Realistic | None:
+    def of(self, row: QueryRow) -> Realistic | None:
         """None where a lenient region cannot judge the row, for a blank or a category that it has not seen."""
         try:
             context, view = (holding(each, row.held, "region") for each in (self._context, self._decisions))

@@ -2,8 +2,20 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from ..numerics import Array
 from ..search import unfinished
 from ..solvers import Result, Status
+
+#: It is proved that there is no answer.
+NO_POINT = Result(Status.INFEASIBLE, bound=-np.inf)
+
+
+def proved(point: Array, distance: float, least: float) -> Result:
+    """The point is nearest, since none is nearer than `least`."""
+    message = "The answer is verified, and the gap is closed."
+    return Result(Status.OPTIMAL, point, -min(least, distance), value=-distance, message=message)
 
 
 def nearest_of(results: list[Result]) -> Result:

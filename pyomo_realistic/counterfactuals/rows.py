@@ -21,7 +21,7 @@ class RowError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class QueryRow:
     """`held` has the blanks and the dates among the `values`. They never change, and `point` has stand-ins for them.
 
     `view` gives the model's columns.
@@ -34,7 +34,7 @@ class Row:
     view: View
 
     @classmethod
-    def read(cls, population: Population, values: dict[Hashable, Any]) -> "Row":
+    def read(cls, population: Population, values: dict[Hashable, Any]) -> "QueryRow":
         held, stand_ins = {}, {}
         for attribute in population.attributes:
             name = attribute.name

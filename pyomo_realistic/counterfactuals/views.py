@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,13 @@ class View:
                 matrix[ours.columns(j), features.columns(k)] = block
         return cls(ours, features, sources, matrix.tocsr(), np.zeros(features.width))
 
+    @cached_property
+    def _transposed(self) -> Any:
+        """SciPy would make it again for each product from the left."""
+        return self.matrix.T.tocsr()
+
     def __call__(self, points: Array) -> Array:
-        return np.ascontiguousarray(points @ self.matrix + self.offset)
+        return np.ascontiguousarray((self._transposed @ points.T).T + self.offset)
 
     def holding(self, held: Mapping[Hashable, Any]) -> "View":
         """The view in which some features have these values, such as blanks and dates, whatever the point says."""

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -52,16 +53,22 @@ def holds_throughout(valid, codes, tolerance, bounds):
     return np.array([valid[tuple(map(slice, low, high))].all() for low, high in zip(lower, upper, strict=True)])
 
 
-def check(kind, seed):
+def without(monkeypatch, *searches):
+    for name in searches:
+        monkeypatch.setattr(finding, name, lambda *arguments: None)
+
+
+def check(kind, seed, plain=False):
+    """A `plain` query has the l1 distance, and no tolerance, region or limit on the changes."""
     rng, (model, labels) = np.random.default_rng(seed), lender(kind, seed % 4)
-    target, norm = rng.choice(labels), (1, 1, 1, 2, 0, math.inf)[rng.integers(6)]
+    target, norm = rng.choice(labels), (1, 1, 1, 2, 0, math.inf)[0 if plain else rng.integers(6)]
     at = rng.choice(np.flatnonzero(labels != target))
     codes, weights, bounds = CODES[at], rng.choice([1, 1, 0.3], 4), np.array([[0] * 4, SHAPE]) - [[0], [1]]
     settings, options = {"weights": dict(zip(SPACE, weights, strict=True)), "bounds": {}}, {}
     valid = labels == target
     if rng.random() < 0.2:
         bounds[:, 0] = settings["bounds"]["pay"] = 3, 12
-    if rng.random() < 0.6:
+    if rng.random() < 0.6 and not plain:
         tolerance = np.append(rng.integers(0, 3, 2), [0, 0])
         settings["tolerance"] = {"pay": tolerance[0], "debt": tolerance[1]}
         valid = holds_throughout(valid, codes, tolerance, bounds)
@@ -75,10 +82,10 @@ def check(kind, seed):
     if rng.random() < 0.3:
         settings |= {"immutable": ["kids"], "decrease_only": ["debt"]}
         valid &= (CODES[:, 2] == codes[2]) & (CODES[:, 1] <= codes[1])
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 and not plain:
         options["max_changes"] = rng.integers(1, 3)
         valid &= (codes != CODES).sum(axis=1) <= options["max_changes"]
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 and not plain:
         settings["region"] = LOFRegion(SPACE.query("abs(pay - debt) < 5").sample(80, random_state=seed), 5)
         valid &= settings["region"].contains(SPACE)
     count = 3 if norm == 1 and rng.random() < 0.5 else 1
@@ -105,9 +112,43 @@ def test_trees(kind, seed):
 @pytest.mark.parametrize("seed", range(SEEDS // 4 or 8))
 @pytest.mark.parametrize("kind", ["network", "booster"])
 def test_the_general_search(kind, seed, monkeypatch):
-    monkeypatch.setattr(finding, "nearest_cell", lambda *arguments: None)
+    without(monkeypatch, "nearest_cell", "nearest_of_all", "nearest_by_segments")
     monkeypatch.setattr(enumeration, "_MOST_LISTED", 4000 * (seed % 2))
     check(kind, seed)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 12))
+def test_a_small_space_in_one_call(seed):
+    check("network", seed)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 16))
+def test_segments_on_whole_numbers(seed, monkeypatch):
+    without(monkeypatch, "nearest_of_all")
+    monkeypatch.setattr(finding, "nearest_in_general", lambda *arguments: pytest.fail("The segments gave way."))
+    check("network", seed, plain=True)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 8))
+def test_segments_on_real_numbers_against_a_grid(seed, monkeypatch):
+    rng, X = np.random.default_rng(seed), np.vstack([cloud()[0], [0, 0], [1, 1]])
+    model = MLPRegressor(hidden_layer_sizes=(8, 6), max_iter=1, random_state=seed).fit(X, X[:, 0])
+    model.coefs_ = [rng.normal(size=each.shape) for each in model.coefs_]
+    points = np.indices((301, 301)).reshape(2, -1).T / 300
+    values = model.predict(points)
+    low, high = np.quantile(values, [0.7, 0.8 + 0.2 * (seed % 2)]) - [0.01 * values.std(), 0]
+    row, valid = rng.choice(points[values < low]), points[(low <= values) & (values <= high)]
+    monkeypatch.setattr(finding, "nearest_in_general", lambda *arguments: pytest.fail("The segments gave way."))
+    e = CounterfactualExplainer(model, X).explain(row, (low, high), count=3, diversity=0.0413)
+    answers = e.counterfactuals.to_numpy()
+    assert (e.status, len(answers)) == ("optimal", 3)
+    assert ((low <= model.predict(answers)) & (model.predict(answers) <= high)).all()
+    assert pdist(answers, "cityblock").min() / 2 >= 0.0413
+    for answer, distance in zip(answers, e.distances, strict=True):
+        assert distance * (1 - 1e-4) <= np.abs(valid - row).mean(axis=1).min(initial=1)
+        valid = valid[np.abs(valid - answer).mean(axis=1) >= 0.0413]
+    general = monkeypatch.undo() or CounterfactualExplainer(model, X, solver="highs").explain(row, (low, high))
+    assert e.lower_bound <= general.distance == pytest.approx(e.distance, rel=2e-4)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 4 or 8))
@@ -124,7 +165,7 @@ def test_real_numbers_against_the_general_search_and_a_grid(seed, monkeypatch):
         shifts = np.array(list(itertools.product(np.linspace(-1, 1, 41), repeat=2))) * tolerance * (answer != row)
         assert model.predict(np.clip(answer + shifts, X.min(axis=0), X.max(axis=0))).all()
         assert region is None or region.contains([answer])[0]
-    monkeypatch.setattr(finding, "nearest_cell", lambda *arguments: None)
+    without(monkeypatch, "nearest_cell")
     other = explainer.explain(row, True, time_limit=3)
     assert other.lower_bound <= e.distance <= other.distance * (1 + 1e-4)
     assert e.lower_bound <= other.distance

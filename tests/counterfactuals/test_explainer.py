@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from pyomo_realistic import CounterfactualExplainer, HullRegion, LOFRegion, RealisticError
+from pyomo_realistic.counterfactuals import finding
 from pyomo_realistic.search.proof import enumeration
 from tests.support import cloud, fitted, grid, logistic, random_network
 
@@ -28,6 +29,7 @@ SPACE = pd.DataFrame(
 @pytest.fixture(params=METHODS)
 def method(request, monkeypatch):
     monkeypatch.setattr(enumeration, "_MOST_LISTED", 0)  # Else "auto" is the enumeration that it is tested against.
+    monkeypatch.setattr(finding, "nearest_of_all", lambda query: None)
     if request.param == "mip-sat":
         pytest.importorskip("z3")
     return request.param
@@ -132,6 +134,8 @@ def test_restrictions_against_enumeration(kind, name, method):
 @pytest.mark.parametrize("listed", [0, 4000])
 def test_diverse_answers(norm, listed, monkeypatch):
     monkeypatch.setattr(enumeration, "_MOST_LISTED", listed)
+    if not listed:
+        monkeypatch.setattr(finding, "nearest_of_all", lambda query: None)
     model, X = lender()
     (row,), valid = refused(model, X, 1), SPACE[model.predict(SPACE) == 1]
     e = CounterfactualExplainer(model, X, ordinal={"grade": GRADES}, norm=norm).explain(row, count=3, diversity=0.25)

@@ -13,7 +13,7 @@ from ..realism import Realistic
 _MOST_PAIRS = 500_000
 
 
-class Balls:
+class BallCondition:
     """In the balls' coordinates, from the query. The numbers that move have `centres`; other columns use up radius."""
 
     def __init__(self, realistic: Realistic, axes: Axes) -> None:

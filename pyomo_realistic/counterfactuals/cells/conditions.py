@@ -10,8 +10,8 @@ import numpy as np
 from ...numerics import Array
 from ..axes import Axes
 from ..query import Query
-from .balls import Balls
-from .nodes import Cuts, Nodes
+from .balls import BallCondition
+from .nodes import CellNodes, Cuts
 from .spacing import Spacing
 
 #: A box is given up once its sides cost less than this share of the gap.
@@ -36,21 +36,23 @@ class Projection(NamedTuple):
     urgent: Array
 
 
-class Conditions:
-    def __init__(self, axes: Axes, balls: Balls | None, spacing: Spacing | None, most_changes: int | None) -> None:
+class SideConditions:
+    def __init__(
+        self, axes: Axes, balls: BallCondition | None, spacing: Spacing | None, most_changes: int | None
+    ) -> None:
         self._axes, self._balls, self._most_changes = axes, balls, most_changes
         self._each: list[Condition] = [each for each in (spacing, balls) if each is not None]
         self._directions = np.append(np.arange(axes.numbers), axes.count + np.arange(axes.numbers))
         self._rates = np.tile(axes.rates[: axes.numbers], 2)
 
     @classmethod
-    def of(cls, query: Query, axes: Axes) -> "Conditions | None":
+    def of(cls, query: Query, axes: Axes) -> "SideConditions | None":
         """None where they are of a kind that this search does not take."""
         if (query.realistic or query.earlier) and (axes.norm != 1 or not axes.rates[: axes.numbers].all()):
             return None
-        if query.realistic is not None and not Balls.fit(query.realistic, axes):
+        if query.realistic is not None and not BallCondition.fit(query.realistic, axes):
             return None
-        balls = Balls(query.realistic, axes) if query.realistic else None
+        balls = BallCondition(query.realistic, axes) if query.realistic else None
         return cls(axes, balls, Spacing(query, axes) if query.earlier else None, query.max_changes)
 
     def hold(self, places: Array) -> Array:
@@ -62,7 +64,7 @@ class Conditions:
                 met[met] = each.hold(self._axes.points(places[met]))
         return met
 
-    def _rooms(self, nodes: Nodes, chosen: Array, limit: float) -> Array:
+    def _rooms(self, nodes: CellNodes, chosen: Array, limit: float) -> Array:
         """How far each number may go in each direction, at a cost below the limit."""
         axes, directions, places = self._axes, self._directions, nodes.places[chosen]
         here = axes.signed(places)[:, directions]
@@ -74,14 +76,14 @@ class Conditions:
             rooms *= ~full | np.tile(changes[:, : axes.numbers] > 0, 2)
         return rooms
 
-    def _open_levels(self, nodes: Nodes, chosen: Array, limit: float) -> Array:
+    def _open_levels(self, nodes: CellNodes, chosen: Array, limit: float) -> Array:
         """For each box and category, whether a later level is within reach."""
         axes = self._axes
         on, ranks = np.arange(axes.numbers, axes.count), nodes.places[chosen, axes.numbers :]
         added = axes.costs(on, ranks + 1) - axes.costs(on, ranks)
         return (ranks < nodes.ends[chosen][:, on]) & (nodes.costs[chosen, None] + added < limit)
 
-    def project(self, nodes: Nodes, alive: Array, limit: float) -> Projection:
+    def project(self, nodes: CellNodes, alive: Array, limit: float) -> Projection:
         axes, chosen, urgent = self._axes, np.flatnonzero(alive), np.zeros(len(nodes), dtype=bool)
         if not self._each or not len(chosen):
             return Projection(nodes.costs, nodes.places, urgent)
@@ -103,7 +105,7 @@ class Conditions:
         return Projection(bounds, guesses, urgent)
 
     def cuts(
-        self, nodes: Nodes, chosen: Array, guesses: Array, valid: Array, limit: float, gap: float
+        self, nodes: CellNodes, chosen: Array, guesses: Array, valid: Array, limit: float, gap: float
     ) -> tuple[Cuts, Array]:
         """Cuts that bring the boxes' bounds and guesses together, and the boxes that are too small to go on with.
 

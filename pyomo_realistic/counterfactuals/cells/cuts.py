@@ -4,13 +4,13 @@ import numpy as np
 
 from ...numerics import TINY, Array
 from .leaves import Leaves
-from .nodes import Cuts, Nodes
+from .nodes import CellNodes, Cuts
 
 #: A move that costs nothing counts as this share of the spare cost.
 _LEAST_SHARE = 0.02
 
 
-def cuts_among(nodes: Nodes, leaves: Leaves, owners: Array, pairs: Array, gains: Array, cutoff: float) -> Cuts:
+def cuts_among(nodes: CellNodes, leaves: Leaves, owners: Array, pairs: Array, gains: Array, cutoff: float) -> Cuts:
     """For each of the `owners`, a cut in the direction in which its pairs' leaves spend most for their `gains`.
 
     The near side then loses those leaves, and the far side the cost.
@@ -37,7 +37,7 @@ def cuts_among(nodes: Nodes, leaves: Leaves, owners: Array, pairs: Array, gains:
     return Cuts(chosen, directions[chosen], firsts[chosen])
 
 
-def joined(parts: list[Cuts]) -> Cuts:
+def in_order(parts: list[Cuts]) -> Cuts:
     nodes, directions, firsts = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(nodes)
     return Cuts(nodes[order], directions[order], firsts[order])

@@ -7,7 +7,6 @@ import numpy as np
 from ...clock import check_time
 from ...features import BLANK
 from ...numerics import Array
-from ...predictors.affine import Affine
 from ...predictors.trees import TreeEnsemble
 from ..axes import Axes
 from ..query import Query
@@ -57,41 +56,35 @@ class Leaves:
         return nearest
 
 
-class Forest:
+class LeafFinder:
     """A query's trees. The lead on each of the requirement's inequalities is `base` plus the leaves' values."""
 
     def __init__(self, query: Query, axes: Axes, owners: Array) -> None:
         """`owners` has the axis on which each of the trees' inputs depends, or -1."""
-        stages = query.stages
-        requirement = query.requirement
-        self._query = query
-        self._axes = axes
-        self._owners = owners
-        assert isinstance(stages.body, TreeEnsemble)
-        self._trees, weights = stages.body, requirement.weights
-        self.base = requirement.weights @ stages.finish(self._trees.base[None])[0] - requirement.limits
-        for stage in reversed(stages.after):
-            assert isinstance(stage, Affine)
-            weights = stage.pull(weights)
-        self._weights, self._inputs = weights, stages.inputs(axes.points(axes.start[None]))[0]
+        model = query.model
+        assert isinstance(model.body, TreeEnsemble)
+        self._query, self._axes, self._owners, self._trees = query, axes, owners, model.body
+        self._weights, offsets = model.leads(query.requirement)
+        self.base = self._weights @ self._trees.base + offsets
+        self._inputs = model.inputs(axes.points(axes.start[None]))[0]
         #: Each input's value at each level of its axis, and NaN at the others.
         self._at_levels = np.full((len(owners), axes.n_levels), np.nan)
         for axis, levels in enumerate(axes.levels, axes.numbers):
             places, own = np.tile(axes.start, (len(levels.costs), 1)), np.flatnonzero(owners == axis)
             places[:, axis] = np.arange(len(places))
             span = slice(axes.offsets[axis], axes.offsets[axis] + len(places))
-            self._at_levels[own, span] = stages.inputs(axes.points(places))[:, own].T
+            self._at_levels[own, span] = model.inputs(axes.points(places))[:, own].T
 
     @classmethod
-    def of(cls, query: Query, axes: Axes) -> "Forest | None":
+    def of(cls, query: Query, axes: Axes) -> "LeafFinder | None":
         """None unless the model is trees, each of whose inputs is one number or depends on one category."""
-        stages = query.stages
-        if not isinstance(stages.body, TreeEnsemble) or not all(isinstance(stage, Affine) for stage in stages.after):
+        model = query.model
+        if not isinstance(model.body, TreeEnsemble) or not model.ends_linearly:
             return None
-        owners = np.full(stages.body.n_inputs, -1)
+        owners = np.full(model.body.n_inputs, -1)
         for axis, columns in enumerate([*axes.columns[:, None], *(levels.columns for levels in axes.levels)]):
-            readers = np.concatenate([stages.readers(column) for column in columns])
-            if (owners[readers] >= 0).any() or (axis < axes.numbers and (stages.copies[readers] < 0).any()):
+            readers = np.concatenate([model.readers(column) for column in columns])
+            if (owners[readers] >= 0).any() or (axis < axes.numbers and (model.copies[readers] < 0).any()):
                 return None
             owners[readers] = axis
         return cls(query, axes, owners) if len(owners) * axes.n_levels <= _MOST_ENTRIES else None
@@ -100,10 +93,10 @@ class Forest:
         """At least the leaves below `cost`: those of the search for an earlier answer, or else all below `limit`."""
         query = self._query
         key = query.attributes, query.requirement, np.array(query.scenarios).tobytes()
-        known, leaves = query.memory.get("leaves", (None, None))
+        known, leaves = query.memory.leaves
         if known != key or leaves.beyond < cost:
             leaves = self.within(limit)
-            query.memory["leaves"] = key, leaves
+            query.memory.leaves = key, leaves
         return leaves
 
     def within(self, limit: float) -> Leaves:

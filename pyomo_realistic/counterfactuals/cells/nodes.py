@@ -19,7 +19,7 @@ class Cuts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class CellNodes:
     """Each box has `ends`, its nearest place and that one's cost. `base` has the leads without the listed leaves, of
     shape (boxes, scenarios, inequalities).
 
@@ -38,7 +38,7 @@ class Nodes:
     uses: list[Array]
 
     @classmethod
-    def root(cls, leaves: Leaves, base: Array, budgets: Budgets) -> "Nodes":
+    def root(cls, leaves: Leaves, base: Array, budgets: Budgets) -> "CellNodes":
         axes, each = leaves.axes, np.arange(len(leaves.groups))
         nearest, start = leaves.places(each, np.tile(axes.start, (len(each), 1))), axes.start[None]
         uses = [use.sum(axis=1) for use in budgets.uses(np.arange(axes.count), nearest)]
@@ -56,8 +56,8 @@ class Nodes:
         sizes = self.sizes[chosen]
         return np.arange(sizes.sum()) + np.repeat(np.cumsum(self.sizes)[chosen] - np.cumsum(sizes), sizes)
 
-    def take(self, chosen: Array) -> "Nodes":
-        return Nodes(*self._boxes(chosen), self.sizes[chosen], *self._pairs(self.pairs_of(chosen)))
+    def take(self, chosen: Array) -> "CellNodes":
+        return CellNodes(*self._boxes(chosen), self.sizes[chosen], *self._pairs(self.pairs_of(chosen)))
 
     def _boxes(self, chosen: Array) -> tuple[Array, Array, Array, Array]:
         return self.places[chosen], self.ends[chosen], self.costs[chosen], self.base[chosen]
@@ -65,7 +65,7 @@ class Nodes:
     def _pairs(self, at: Array) -> tuple[Array, Array, Array, list[Array]]:
         return self.leaves.take(at), self.totals.take(at), self.misses.take(at), [use.take(at) for use in self.uses]
 
-    def within(self, cutoff: float, budgets: Budgets) -> "Nodes":
+    def within(self, cutoff: float, budgets: Budgets) -> "CellNodes":
         """Without the pairs that cost or use too much, and the boxes whose own place does."""
         kept = self.totals < cutoff
         for use, limit in zip(self.uses, budgets.limits(cutoff), strict=True):
@@ -75,9 +75,13 @@ class Nodes:
         owners, alive = self.owners, self.costs < cutoff
         alive[owners[~kept & (self.misses == 0)]] = False
         at = np.flatnonzero(kept & alive.take(owners))
-        return Nodes(*self._boxes(alive), np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at))
+        return CellNodes(
+            *self._boxes(alive), np.bincount(owners.take(at), minlength=len(self))[alive], *self._pairs(at)
+        )
 
-    def split(self, cuts: Cuts, leaves: Leaves, budgets: Budgets, base: Array, varies: Array, cutoff: float) -> "Nodes":
+    def split(
+        self, cuts: Cuts, leaves: Leaves, budgets: Budgets, base: Array, varies: Array, cutoff: float
+    ) -> "CellNodes":
         """Both sides of each cut, the far ones first. They keep the pairs in `varies`: `base` counts the others."""
         axes, (chosen, directions, firsts) = leaves.axes, cuts
         count, each = len(chosen), np.arange(len(chosen))
@@ -109,16 +113,18 @@ class Nodes:
         for use, before, after in zip(pairs[3], budgets.uses(on, old), budgets.uses(on, new), strict=True):
             use[: len(kept)] += after - before
         sizes = [np.bincount(owner.take(side), minlength=count) for side in (far.take(kept), near)]
-        return Nodes(places, ends, axes.total(places), np.tile(base[chosen], (2, 1, 1)), np.concatenate(sizes), *pairs)
+        return CellNodes(
+            places, ends, axes.total(places), np.tile(base[chosen], (2, 1, 1)), np.concatenate(sizes), *pairs
+        )
 
 
 class Assessment:
-    """Each box's `leads` at its place, and the `best` that it may reach, in the shape of `Nodes.base`.
+    """Each box's `leads` at its place, and the `best` that it may reach, in the shape of `CellNodes.base`.
 
     A *run* is the pairs of one box and one group. `base` also counts the runs whose leaves are all worth the same.
     """
 
-    def __init__(self, nodes: Nodes, leaves: Leaves) -> None:
+    def __init__(self, nodes: CellNodes, leaves: Leaves) -> None:
         self.nodes, owners, groups = nodes, nodes.owners, leaves.groups.take(nodes.leaves)
         is_start = np.ones(len(groups), dtype=bool)
         is_start[1:] = (groups[1:] != groups[:-1]) | (owners[1:] != owners[:-1])

@@ -9,12 +9,13 @@ from ...solvers import Result, Status
 from ..axes import Axes
 from ..finishing import finished
 from ..query import Query
+from ..results import NO_POINT, proved
 from ..scenarios import points_in
 from .budgets import Budgets
-from .conditions import Conditions
-from .cuts import cuts_among, joined
-from .leaves import Forest, Leaves, TooLarge
-from .nodes import Assessment, Cuts, Nodes
+from .conditions import SideConditions
+from .cuts import cuts_among, in_order
+from .leaves import LeafFinder, Leaves, TooLarge
+from .nodes import Assessment, CellNodes, Cuts
 
 #: The share of the gap below which a nearer point is not worth finding. The rest is for the answer's margins.
 _CUTOFF_SHARE = 0.5
@@ -34,27 +35,29 @@ _MOST_BEAM_LEAVES = 100_000
 
 def nearest_cell(query: Query, gap: float, least: float) -> Result | None:
     """The result, given that no answer is nearer than `least`. None where this search does not apply."""
-    if query.constraints is not None or query.curved or not query.stages.body.stepwise:
+    if query.constraints is not None or query.curved or not query.model.body.stepwise:
         return None
     if any(most > 1 for _, _, most in query.dummies):
         return None
     with np.errstate(all="ignore"):
-        axes = Axes(query)
-        conditions = Conditions.of(query, axes) if axes.count else None
+        axes = query.axes
+        conditions = SideConditions.of(query, axes) if axes.count else None
         if conditions is not None and axes.is_empty:
-            return Result(Status.INFEASIBLE, bound=-np.inf)
-        forest = conditions and Forest.of(query, axes)
+            return NO_POINT
+        finder = conditions and LeafFinder.of(query, axes)
         try:
-            return _Search(query, axes, forest, conditions, gap, least).run() if forest and conditions else None
+            return _CellSearch(query, axes, finder, conditions, gap, least).run() if finder and conditions else None
         except TooLarge:
             return None
 
 
-class _Search:
+class _CellSearch:
     """No answer costs less than `bound`, but for those in boxes that were given up, which cost at least `dropped`."""
 
-    def __init__(self, query: Query, axes: Axes, forest: Forest, conditions: Conditions, gap: float, least: float):
-        self.query, self.axes, self.forest, self.conditions = query, axes, forest, conditions
+    def __init__(
+        self, query: Query, axes: Axes, finder: LeafFinder, conditions: SideConditions, gap: float, least: float
+    ):
+        self.query, self.axes, self.finder, self.conditions = query, axes, finder, conditions
         self.gap = min(max(gap, SLACK), 1)
         self.bound, self.dropped = max(float(axes.cost_of(least)), float(axes.total(axes.start))), np.inf
         self.place: Array | None = None
@@ -63,9 +66,8 @@ class _Search:
         #: Leads at or below the floors fail, and those above `doubt` hold. In between the model itself is asked.
         self._doubt = query.doubt
         self._floors = np.where(requirement.strict, TIE * query.unit + ROUNDING * abs(requirement.limits), -self._doubt)
-        self._base = np.tile(forest.base, (max(len(query.scenarios), 1), 1))
-        corners = np.array([axes.ends[: axes.count], -axes.ends[axes.count :]])
-        self._farthest = float(axes.combine.reduce(axes.costs(np.arange(axes.count), corners).max(axis=0)))
+        self._base = np.tile(finder.base, (max(len(query.scenarios), 1), 1))
+        self._farthest = axes.farthest
         self._smallest = max(self._grown(self._farthest, _LEAST_SHARE), TINY**0.5)
         self._budgets = Budgets(query, axes)
         #: By how much the query itself misses.
@@ -85,12 +87,11 @@ class _Search:
         bound = self.axes.distance_of(min(self.bound, self.cutoff, self.dropped))
         point = None if self.place is None else finished(self.query, self.axes.points(self.place[None])[0], self.gap)
         if point is None:
-            return Result(Status.INFEASIBLE, bound=-np.inf) if bound == np.inf else unfinished(ending, bound=-bound)
+            return NO_POINT if bound == np.inf else unfinished(ending, bound=-bound)
         distance = float(self.query.distance.predict(point[None])[0, 0])
         if distance * (1 - self.gap) > bound:
             return unfinished(ending, point, -distance, -bound)
-        message = "The answer is verified, and the gap is closed."
-        return Result(Status.OPTIMAL, point, -min(bound, distance), value=-distance, message=message)
+        return proved(point, distance, bound)
 
     def _grown(self, cost: float, factor: float) -> float:
         return float(self.axes.cost_of(self.axes.distance_of(cost) * factor))
@@ -114,15 +115,15 @@ class _Search:
                 radius = rehearsal if pays else self.cutoff
             self._explore(radius, None)
 
-    def _root(self, radius: float) -> Nodes:
+    def _root(self, radius: float) -> CellNodes:
         if self._leaves is None or self._leaves.beyond < min(radius, self.cutoff):
             limit = max(self._grown(radius, _AHEAD), self._grown(self._farthest, _FIRST_SHARE))
-            self._leaves = self.forest.covering(min(radius, self.cutoff), limit)
-            self._whole = Nodes.root(self._leaves, self._base, self._budgets)
+            self._leaves = self.finder.covering(min(radius, self.cutoff), limit)
+            self._whole = CellNodes.root(self._leaves, self._base, self._budgets)
             self._least = self._least_cost(self._whole, self._leaves)
         return self._whole
 
-    def _least_cost(self, root: Nodes, leaves: Leaves) -> float:
+    def _least_cost(self, root: CellNodes, leaves: Leaves) -> float:
         """The least cost at which each tree's best affordable leaf would do, for the first inequality."""
         order = np.lexsort((root.totals, leaves.groups))
         values, groups = leaves.values[0][order], leaves.groups[order]
@@ -167,7 +168,7 @@ class _Search:
     def _may_hold(self, leads: Array) -> Array:
         return np.asarray((leads > self._floors).all(axis=(1, 2)))
 
-    def _step(self, nodes: Nodes, beam: int | None) -> tuple[Nodes, bool]:
+    def _step(self, nodes: CellNodes, beam: int | None) -> tuple[CellNodes, bool]:
         """Offer each box's best guess, and part those that may hold a nearer answer. Says whether all of them were."""
         leaves, conditions = self._leaves, self.conditions
         assert leaves is not None
@@ -200,13 +201,13 @@ class _Search:
             cuts, given_up = conditions.cuts(nodes, np.flatnonzero(spatial), guesses, valid, limit, self.gap)
             self.dropped = bounds[given_up].min(initial=self.dropped)
             parts.append(cuts)
-        cuts = joined(parts)
+        cuts = in_order(parts)
         # A box that rounding leaves without a cut is given up, unless it is one cell that the model turned down.
         alive[cuts.nodes] = False
         self.dropped = bounds[alive & ~refused & ~spatial].min(initial=self.dropped)
         return nodes.split(cuts, leaves, self._budgets, seen.base, seen.varies, limit), whole
 
-    def _cuts_around(self, nodes: Nodes, seen: Assessment, refused: Array, holding: Array) -> Cuts:
+    def _cuts_around(self, nodes: CellNodes, seen: Assessment, refused: Array, holding: Array) -> Cuts:
         """Part a refused guess from its box's place, or else that place's cell from another."""
         owners = nodes.owners
         others = refused.take(owners) & seen.varies & (nodes.misses > 0)

@@ -21,7 +21,7 @@ class Spacing:
         self._axes = axes
         self._diversity = query.diversity
         self._spacing = query.diversity * (1 + SOLVER_SLACK)
-        self._distances = [query.population.distance(point) for point in query.earlier]
+        self._distances = query.from_earlier
         self._rates = np.tile(axes.rates[: axes.numbers], 2)
         self._earlier = axes.signed(np.array(query.earlier)[:, axes.columns])
         count = len(query.earlier)

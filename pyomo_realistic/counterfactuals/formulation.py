@@ -29,19 +29,23 @@ from .scenarios import scenario_network
 _EXAMPLES = 200
 
 
-def solve_posed(query: Query, settings: Settings) -> Result:
+def nearest_in_general(query: Query, settings: Settings) -> Result:
     """The nearest point by the general search. The result's point is an encoded row."""
     try:
-        posed = _Posed(query)
+        formulation = _Formulation(query)
     except OutOfTime:
         return unfinished(Status.OUT_OF_TIME)
-    result = solve(posed.problem, replace(settings, diagnose=False), Progress(Clock(time_left())))
+    result = solve(formulation.problem, replace(settings, diagnose=False), Progress(Clock(time_left())))
     if result.status is Status.INTERRUPTED:
         raise KeyboardInterrupt
-    return replace(result, point=None if result.point is None else posed.encoded(result.point))
+    if result.point is None:
+        return result
+    point = formulation.encoded(result.point)
+    query.memory.confirmed.add(point.tobytes())
+    return replace(result, point=point)
 
 
-class _Posed:
+class _Formulation:
     """An encoded point is `origin + stride * x[columns]`."""
 
     def __init__(self, query: Query) -> None:

@@ -12,11 +12,12 @@ from ..predictors.affine import Affine
 from ..predictors.function import Function
 from ..predictors.opaque import Opaque
 from ..predictors.stages import Chain, Stack
+from ..problem.requirements import Requirement
 from .views import View
 
 
 @dataclass(frozen=True, eq=False)
-class Stages:
+class SeenModel:
     """The inputs of `body` are `points @ matrix + offset`."""
 
     matrix: Any
@@ -25,7 +26,7 @@ class Stages:
     after: list[Function]
 
     @classmethod
-    def of(cls, view: View, function: Function, point: Array, fixed: Array) -> "Stages":
+    def of(cls, view: View, function: Function, point: Array, fixed: Array) -> "SeenModel":
         """The `fixed` columns keep the point's values, so that any step on them alone is a constant."""
         matrix = sparse.csr_array(sparse.diags_array(~fixed * 1.0) @ view.matrix)
         offset, parts = view(point[None] * fixed)[0], _flattened(function)
@@ -39,6 +40,19 @@ class Stages:
     def obstacles(self) -> list[str]:
         """The stages of which only values are known."""
         return [str(stage.obstacle) for stage in (self.body, *self.after) if isinstance(stage, Opaque)]
+
+    @property
+    def ends_linearly(self) -> bool:
+        return all(isinstance(stage, Affine) for stage in self.after)
+
+    def leads(self, requirement: Requirement) -> tuple[Array, Array]:
+        """If the model ends linearly, the leads are `weights @ outputs + offsets` for the outputs of `body`."""
+        weights = requirement.weights
+        offsets = weights @ self.finish(np.zeros((1, self.body.n_outputs)))[0] - requirement.limits
+        for stage in reversed(self.after):
+            assert isinstance(stage, Affine)
+            weights = stage.pull(weights)
+        return weights, offsets
 
     def inputs(self, points: Array) -> Array:
         return np.ascontiguousarray(points @ self.matrix + self.offset)
