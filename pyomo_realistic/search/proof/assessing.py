@@ -9,7 +9,7 @@ from ...numerics import Array
 from ...predictors.network.enclosure import CHOSEN, Neurons
 from ...problem.presolve import Presolved
 from .bounding import Bounded, bound
-from .nodes import BY_PIECE, FEW_DIMENSIONS, UNSPLITTABLE, Nodes, listed
+from .nodes import BY_PIECE, FEW_DIMENSIONS, MOST_SPLITS, UNSPLITTABLE, Nodes, listed
 from .sifting import sift
 
 #: A node's pieces are taken one by one up to this many: in more than `_LOW` columns, and else only under constraints.
@@ -18,6 +18,8 @@ _MANY_PIECES, _FEW_PIECES, _LOW = 4096, 3, 3
 _FINEST = 1e-9
 #: A bound within this many of its last swings of the cut-off may close by more rounds alone.
 _SWINGS = 3
+#: The share of its score that a halved range keeps, and the share of the best score that a further split needs.
+_HALVED_SCORE, _LEAST_SCORE = 0.4, 0.1
 
 
 def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tuple[Nodes, Array]:
@@ -44,8 +46,8 @@ def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tu
     variables, positions = _choose_splits(presolved, bounded, solved, is_convex)
     if len(presolved.unions) == 1 and not own_balls:
         counts = nodes.piece_counts()
-        variables[(counts > 1) & ((counts <= _most_pieces(presolved)) | (variables == UNSPLITTABLE))] = BY_PIECE
-    nodes = nodes._replace(bound=bounds, lower=lower, upper=upper, variable=variables, position=positions)
+        variables[(counts > 1) & ((counts <= _most_pieces(presolved)) | (variables[:, 0] == UNSPLITTABLE))] = BY_PIECE
+    nodes = nodes._replace(bound=bounds, lower=lower, upper=upper, variables=variables, positions=positions)
     nodes = nodes._replace(multipliers=bounded.bounds.multipliers, **bounded.neurons._asdict())
     has_chosen = (np.abs(nodes.signs) == CHOSEN).any(axis=1)
     nodes = nodes._replace(unsettled=has_chosen & (bounds - cutoff < _SWINGS * bounded.bounds.swings))
@@ -56,27 +58,29 @@ def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tu
 
 
 def _choose_splits(presolved: Presolved, bounded: Bounded, solved: Array, is_convex: Any) -> tuple[Array, Array]:
+    """For each node, `MOST_SPLITS` variables or neurons, best first, and where to split each."""
     lower, upper, each = bounded.where.lower, bounded.where.upper, np.arange(len(solved))
     share = (upper - lower) / presolved.scales.units
     finest = _FINEST * np.clip(np.maximum(-lower, upper) / presolved.scales.units, _FINEST, 1) * ~presolved.integer
     share = np.where(presolved.splittable & (share > finest), share, 0)
     scores = bounded.split_scores * (share > 0)
-    best_score = scores.max(axis=1)
     # Where no function is loose, only a smaller box can help: for the true LOF, or without a solver.
-    tight = ~(best_score > 0) | solved
-    variables = np.where(tight, share.argmax(axis=1), scores.argmax(axis=1))
-    low, high = lower[each, variables], upper[each, variables]
-    positions = bounded.positions[each, variables]
-    positions = np.where(tight | ~((low <= positions) & (positions < high)), (low + high) / 2, positions)
-    positions = np.where(
-        presolved.integer[variables], np.floor(positions) + 0.5, np.where(positions < high, positions, low)
-    )
-    variables[(share.max(axis=1) == 0) | (tight & ~solved & presolved.encodable)] = UNSPLITTABLE
-    if bounded.neuron_scores.size:
-        neurons = bounded.neuron_scores.argmax(axis=1)
-        by_neuron = (bounded.neuron_scores[each, neurons] > best_score) & ~tight & is_convex
-        variables[by_neuron] = lower.shape[1] + neurons[by_neuron]
-    return variables, positions
+    tight = ~(scores.max(axis=1) > 0) | solved
+    neuron_scores = np.fmax(bounded.neuron_scores, 0) * (~tight & is_convex)[:, None]
+    scores = np.hstack([np.where(tight[:, None], share, scores), neuron_scores])
+    # A range may be halved again, but a threshold, a binary or a neuron serves once.
+    again = np.zeros(scores.shape[1])
+    again[: lower.shape[1]] = _HALVED_SCORE * ~presolved.integer * (not presolved.graph.stepwise)
+    variables, least = np.full((len(solved), MOST_SPLITS), UNSPLITTABLE), _LEAST_SCORE * scores.max(axis=1)
+    for turn in range(MOST_SPLITS):
+        best = scores.argmax(axis=1)
+        variables[:, turn] = np.where(scores[each, best] > least, best, UNSPLITTABLE) if turn else best
+        scores[each, best] *= again[best]
+    variables[tight, 1:] = UNSPLITTABLE
+    variables[(share.max(axis=1) == 0) & (variables[:, 0] < lower.shape[1])] = UNSPLITTABLE
+    variables[tight & ~solved & presolved.encodable] = UNSPLITTABLE
+    positions = np.take_along_axis(bounded.positions, np.clip(variables, 0, lower.shape[1] - 1), axis=1)
+    return variables, np.where(tight[:, None], np.nan, positions)
 
 
 def _most_pieces(presolved: Presolved) -> float:

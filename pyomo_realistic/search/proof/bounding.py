@@ -179,6 +179,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
         endless, start.copy(), unset, endless.copy(), np.clip(unset, where.lower, where.upper), np.zeros(len(where))
     )
     rate, pace = _CONSTRAINED_RATE if len(graph.limits) else _FIRST_RATE, 1 / np.sqrt(rounds)
+    previous = np.zeros(0)
     for turn in range(rounds):
         check_time()
         slopes, intercepts, follow = batch.linear_bound(multipliers.values)
@@ -192,11 +193,16 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
         alive = (best.values > multipliers.goal) & (ceiling > cutoff)
         if not alive.any():
             return None
-        if turn < rounds - 1:
+        is_fixed = not len(graph.limits) and np.array_equal(found.values, previous)  # Not all bounds have free slopes.
+        is_last = is_fixed or turn == rounds - 1
+        if not is_last:
             points = follow(points, rate * pace * (1 - _RATE_DECAY * pace) ** turn)
             if len(graph.limits):
                 multipliers.move(np.nan_to_num(graph.excess(points), posinf=0, neginf=0), found.values, better)
-        if turn == rounds - 1 or alive.mean() < _COMPACT_BELOW:
+        previous = found.values
+        if is_last or alive.mean() < _COMPACT_BELOW:
             batch.keep(alive)
             best, multipliers, ceiling = _taken(best, alive), _taken(multipliers, alive), ceiling[alive]
+        if is_last:
+            break
     return replace(best, values=np.minimum(best.values, ceiling))

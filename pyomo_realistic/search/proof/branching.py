@@ -46,9 +46,10 @@ Task = tuple[Group, Array]
 class BranchAndBound:
     def __init__(self, search: Search) -> None:
         self.search, self.presolved, self.incumbent = search, search.presolved, search.incumbent
-        self._open, self._rejected = Frontier(Nodes.root(search)), 0
-        #: Whether each part of the space is open or settled. It is not before the root, or after a step was cut short.
-        self._is_whole = False
+        root = Nodes.root(search)
+        self._open, self._rejected = Frontier(root), 0
+        #: Nodes that are neither open nor settled: at first the root, and then those of a step until it ends.
+        self._in_hand = [root]
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
         self._dimension = int(self.presolved.splittable.sum())
@@ -61,29 +62,27 @@ class BranchAndBound:
         """Returns early once the guessed seconds of all work reach `pause_at`. Another call goes on from there."""
         search, rule = self.search, StoppingRule(self.search)
         search.begin("prove")
-        if not self._is_whole:
-            self._open = Frontier(root := Nodes.root(search))
-            self._assess(root)
-            self._is_whole = True
+        if self._in_hand:
+            self._assess(Nodes.joined(self._in_hand))
+            self._in_hand = []
         while self._update() and not self._open.is_full and not search.closed and self._schedule.work < pause_at:
             check_time()
             if (give_up and rule.is_hopeless(self._open.size)) or (until_found and self.incumbent.point is not None):
                 return
             best, tasks = self._open.nodes.take(self._open.best(1)), []
-            forced = best.variable[0] == UNSPLITTABLE or not self._can_split
-            if best.variable[0] == BY_PIECE:
+            forced = best.variables[0, 0] == UNSPLITTABLE or not self._can_split
+            if best.variables[0, 0] == BY_PIECE:
                 if give_up and rule.is_too_long(best.piece_counts()[0] * self._schedule.node_seconds):
                     return
             elif not best.solved[0] and search.can_solve:
                 tasks = self._affordable(forced)
             if tasks and give_up and forced and rule.is_too_long(_SURE_SHARE * tasks[0][0].effort):
                 return
-            self._is_whole = False
             if tasks:
                 self._solve(tasks, forced, min(rule.left, time_left()) if give_up else time_left())
             else:
                 self._wave()
-            self._is_whole = True
+            self._in_hand = []
 
     def _update(self) -> bool:
         """Publish the bound, and say whether any node is still open."""
@@ -95,12 +94,13 @@ class BranchAndBound:
         """Split the best nodes, and bound their parts."""
         count = self._schedule.batch * self.search.workers.count // 2 + 1
         nodes = self._open.next_wave(count, math.ceil(_DIVING_SHARE * count))
-        by_piece = nodes.variable == BY_PIECE
-        halved = (nodes.variable >= 0) & np.where(nodes.solved, self._rejected < _MOST_REJECTED, self._can_split)
+        self._in_hand = [nodes]
+        by_piece = nodes.variables[:, 0] == BY_PIECE
+        halved = (nodes.variables[:, 0] >= 0) & np.where(nodes.solved, self._rejected < _MOST_REJECTED, self._can_split)
         dropped = ~by_piece & ~halved & (nodes.solved | (not self.search.can_solve))
         self._rejected += 2 * int((halved & nodes.solved).sum())
         self._dropped = max(self._dropped, nodes.bound[dropped].max(initial=-np.inf))
-        children = [nodes.take(halved).halves()]
+        children = [nodes.take(halved).split(self._schedule.depth(nodes.size), self.presolved.integer)]
         if (waiting := ~by_piece & ~halved & ~dropped).any():
             self._open.add(nodes.take(waiting)._replace(diving=np.zeros(waiting.sum(), dtype=bool)))
         if by_piece.any():
@@ -108,6 +108,8 @@ class BranchAndBound:
             children.append(singles)
             self._open.add(rest)
         self._assess(Nodes.joined(children))
+        is_signed = (np.abs(nodes.signs) == CHOSEN).any() and not by_piece.any()
+        self._schedule.judge_wave(stalled=is_signed and self._open.bound >= nodes.bound.max())
 
     def _assess(self, nodes: Nodes) -> None:
         incumbent, schedule, cutoff = self.incumbent, self._schedule, self.incumbent.cutoff
@@ -127,6 +129,8 @@ class BranchAndBound:
         """Nodes that can be bounded together, with their rounds."""
         schedule, has_own_ball = self._schedule, nodes.piece_counts() == 1
         settling = nodes.unsettled & (nodes.unsettled.sum() >= SETTLING_SHARE * nodes.size)
+        if schedule.depth(nodes.size // 2 + 1) > 1:  # A second batch would cost more than longer rounds for all.
+            settling[:] = settling.any()
         for own_ball, long in itertools.product((True, False), repeat=2):
             chosen = np.flatnonzero((has_own_ball == own_ball) & (settling == long))
             for each in np.array_split(chosen, max(round(len(chosen) / schedule.batch), 1)) if len(chosen) else ():
@@ -174,7 +178,7 @@ class BranchAndBound:
 
     def _solve(self, tasks: list[Task], forced: bool, left: float) -> None:
         search, schedule, cutoff = self.search, self._schedule, self.incumbent.cutoff
-        members = [self._open.remove(slots) for _, slots in tasks]
+        self._in_hand = members = [self._open.remove(slots) for _, slots in tasks]
         seconds = schedule.slice if not forced else max(schedule.slice, left / 3) if self._open.size else left
         deadline, before = search.clock.elapsed + min(seconds, time_left()), self.incumbent.value
         results = solve_groups(search, [group for group, _ in tasks], seconds)
@@ -187,7 +191,8 @@ class BranchAndBound:
             if self.incumbent.closes(bound):
                 self._dropped = max(self._dropped, bound)
             elif result.status is Status.STOPPED and (timed_out or not forced):
-                schedule.lengthen_slice(charged=not forced)
+                if time_left() > _NEAR_DEADLINE:  # Else the slice was not what stopped it.
+                    schedule.lengthen_slice(charged=not forced)
                 self._open.add(nodes)
             else:
                 # A new cut-off may shrink the boxes enough for another solve. Else the solver can do no more here,

@@ -14,6 +14,8 @@ from .neurons import Layout
 BY_PIECE, UNSPLITTABLE = -1, -2
 #: Up to this many free inputs, halving boxes closes gaps faster than a solver.
 FEW_DIMENSIONS = 10
+#: The most splits of a node before its parts are bounded.
+MOST_SPLITS = 6
 
 
 class Node(NamedTuple):
@@ -28,7 +30,8 @@ class Node(NamedTuple):
 class Nodes(NamedTuple):
     """Parts of the space with their bounds. Each field has an entry for each.
 
-    `pieces[i, r]` is an array of the pieces of region `r`. A `variable` past the box's last stands for a neuron.
+    `pieces[i, r]` is an array of the pieces of region `r`. `variables` are those to split, best first, at `positions`.
+    One past the box's last stands for a neuron.
     A node is `solved` once a solver has found its optimum and verification has rejected that.
     """
 
@@ -40,8 +43,8 @@ class Nodes(NamedTuple):
     duals: Array
     idle: Array
     multipliers: Array
-    variable: Array
-    position: Array
+    variables: Array
+    positions: Array
     solved: Array
     #: Whether more rounds of bounding might have closed it.
     unsettled: Array
@@ -58,8 +61,8 @@ class Nodes(NamedTuple):
             listed(root.pieces)[None],
             *Neurons.unknown(1, Layout.of(search.graph).width),
             np.zeros((1, len(search.graph.limits))),
-            np.array([UNSPLITTABLE]),
-            np.zeros(1),
+            np.full((1, MOST_SPLITS), UNSPLITTABLE),
+            np.zeros((1, MOST_SPLITS)),
             *np.zeros((3, 1), dtype=bool),
         )
 
@@ -86,17 +89,27 @@ class Nodes(NamedTuple):
         signs = self.signs[0] * ((self.signs == self.signs[0]).all(axis=0) & (np.abs(self.signs[0]) == CHOSEN))
         return Node(self.lower.min(axis=0), self.upper.max(axis=0), pieces, signs)
 
-    def halves(self) -> "Nodes":
-        """Each node, split at its variable."""
-        halves, width = self.take(np.arange(self.size).repeat(2)), self.lower.shape[1]
-        boxed, signed = np.flatnonzero(self.variable < width), np.flatnonzero(self.variable >= width)
-        columns = self.variable[boxed]
-        positions = self.position[boxed]
-        neurons = self.variable[signed] - width
-        halves.upper[2 * boxed, columns] = positions
-        halves.lower[2 * boxed + 1, columns] = np.maximum(np.nextafter(positions, np.inf), positions + TINY)
+    def split(self, depth: int, integer: Array) -> "Nodes":
+        """The parts of each node, split at up to `depth` of its variables. `integer` marks the whole ones."""
+        parts = self
+        for turn in range(depth):
+            parts = parts._halves(turn, integer)
+        return parts
+
+    def _halves(self, turn: int, integer: Array) -> "Nodes":
+        variables, width = self.variables[:, turn], len(integer)
+        counts = 1 + (variables >= 0)
+        halves, firsts = self.take(np.arange(self.size).repeat(counts)), np.cumsum(counts) - counts
+        boxed, signed = np.flatnonzero((variables >= 0) & (variables < width)), np.flatnonzero(variables >= width)
+        columns, neurons = variables[boxed], variables[signed] - width
+        low, high, positions = self.lower[boxed, columns], self.upper[boxed, columns], self.positions[boxed, turn]
+        # A position is outside its range where there was none, or where an earlier split has used it.
+        positions = np.where((low <= positions) & (positions < high), positions, (low + high) / 2)
+        positions = np.where(integer[columns], np.floor(positions) + 0.5, np.where(positions < high, positions, low))
+        halves.upper[firsts[boxed], columns] = np.minimum(positions, high)
+        halves.lower[firsts[boxed] + 1, columns] = np.maximum(np.nextafter(positions, np.inf), positions + TINY)
         for side, sign in enumerate((-CHOSEN, CHOSEN)):
-            halves.signs[2 * signed + side, neurons], halves.duals[2 * signed + side, neurons] = sign, 0
+            halves.signs[firsts[signed] + side, neurons], halves.duals[firsts[signed] + side, neurons] = sign, 0
         return halves
 
     def by_piece(self, most: int) -> tuple["Nodes", "Nodes"]:

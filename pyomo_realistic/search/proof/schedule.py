@@ -7,7 +7,7 @@ import numpy as np
 
 from ...predictors.function import Function
 from ...problem.presolve import Presolved
-from .nodes import FEW_DIMENSIONS
+from .nodes import FEW_DIMENSIONS, MOST_SPLITS
 
 #: Seconds of solver work earned by a second of splitting, and seconds for a first solve, by whether splitting leads.
 _EXCHANGE, _FIRST_SLICE = {True: 0.3, False: 4.0}, {True: 2.0, False: 8.0}
@@ -15,6 +15,8 @@ _EXCHANGE, _FIRST_SLICE = {True: 0.3, False: 4.0}, {True: 2.0, False: 8.0}
 _PLAIN_EXCHANGE = 0.03
 #: Multipliers on constraints and on neurons together settle slowly, so that either may be the quicker.
 _EVEN_EXCHANGE = 1.0
+#: After a wave that left the bound where it was, further splits mostly multiply the nodes.
+_STALLED_EXCHANGE = 8.0
 #: Splitting leads up to this many constraints, and for trees up to this many free inputs.
 _FEW_CONSTRAINTS, _FEW_TREE_INPUTS = 8, 32
 _FIRST_CREDIT, _SOLVE_OVERHEAD, _POLISH_WORK = 0.03, 0.01, 0.02
@@ -30,6 +32,10 @@ _DOUBLING_SIZE, _WIDEST = 2000, 1000
 _BATCH_SECONDS, _BATCH_ENTRIES, _BATCH_NODES = 0.1, 1_000_000, 1024
 #: After a look that found nothing affordable, splitting goes on until its work has grown by this factor.
 _PATIENCE = 1.3
+#: Where the batched bounds are as tight as the solver's, the first look comes after these seconds of splitting.
+_PLAIN_FIRST_LOOK = 0.05
+#: A small wave is split until its nodes cost this many times a batch's overhead, in a proof's first seconds.
+_FILLING, _YOUNG_SECONDS = 1.2, 0.2
 
 
 class Schedule:
@@ -39,22 +45,40 @@ class Schedule:
         graph = presolved.graph
         self.splitting_leads = _splitting_leads(presolved, dimension)
         self._exchange, self.slice = _EXCHANGE[self.splitting_leads], _FIRST_SLICE[self.splitting_leads]
+        self.credit, self.work, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0, 0.0
         if self.splitting_leads and not len(graph.limits):
-            self._exchange = _PLAIN_EXCHANGE
+            self._exchange, self._next_look = _PLAIN_EXCHANGE, _PLAIN_FIRST_LOOK
         elif self.splitting_leads and dimension > FEW_DIMENSIONS and not graph.stepwise:
             self._exchange = _EVEN_EXCHANGE
-        self.credit, self.work, self._split_work, self._next_look = _FIRST_CREDIT, 0.0, 0.0, 0.0
+        self._last_work, self._is_stalled = 0.0, False
         self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
         functions = sum(_relax_seconds(step.function, dimension) * len(step.inputs) for step in graph.steps)
         self.node_seconds = _NODE_WORK + functions + _COEFFICIENT_WORK * self.rounds * presolved.constraints.matrix.nnz
         fitting = min(_BATCH_SECONDS / self.node_seconds, _BATCH_ENTRIES / len(presolved.integer))
         self.batch = int(np.clip(fitting, 2, _BATCH_NODES))
 
+    @property
+    def _batch_work(self) -> float:
+        return _ROUND_WORK * (_WITH_SLOPES + self.rounds)
+
+    def depth(self, nodes: int) -> int:
+        """How often to split each node of a wave. A few nodes take as long to bound as dozens."""
+        is_young = self.splitting_leads and self.work < _YOUNG_SECONDS
+        room = _FILLING * self._batch_work / self.node_seconds / nodes
+        return int(np.clip(np.log2(room), 1, MOST_SPLITS)) if is_young and not self._is_stalled else 1
+
     def earn(self, batches: int, nodes: int) -> None:
-        work = batches * _ROUND_WORK * (_WITH_SLOPES + self.rounds) + nodes * self.node_seconds
+        work = batches * self._batch_work + nodes * self.node_seconds
         self.credit += work * self._exchange
         self._split_work += work
         self.work += work
+        self._last_work = work
+
+    def judge_wave(self, *, stalled: bool) -> None:
+        """Multipliers on many neurons may not settle. The solver needs none."""
+        self._is_stalled = stalled
+        if stalled:
+            self.credit, self._next_look = self.credit + _STALLED_EXCHANGE * self._last_work, 0.0
 
     def spend(self, work: float) -> None:
         self.credit -= _SOLVE_OVERHEAD + work

@@ -15,17 +15,17 @@ from tests.support import model_over, random_network, solve, status, transformed
 @pytest.fixture
 def signed(monkeypatch):
     """How many nodes were split at a neuron, and how many programs had signs."""
-    counts, halves, group_of = {"splits": 0, "programs": 0}, nodes.Nodes.halves, branching.group_of
+    counts, split, group_of = {"splits": 0, "programs": 0}, nodes.Nodes.split, branching.group_of
 
-    def counted_halves(self):
-        counts["splits"] += (self.variable >= self.lower.shape[1]).sum()
-        return halves(self)
+    def counted_split(self, *arguments):
+        counts["splits"] += (self.variables[:, 0] >= self.lower.shape[1]).sum()
+        return split(self, *arguments)
 
     def counted_group(search, members):
         counts["programs"] += members[0].signs.any()
         return group_of(search, members)
 
-    monkeypatch.setattr(nodes.Nodes, "halves", counted_halves)
+    monkeypatch.setattr(nodes.Nodes, "split", counted_split)
     monkeypatch.setattr(branching, "group_of", counted_group)
     return counts
 
@@ -63,7 +63,7 @@ def test_the_solver_closes_nodes_that_have_signs(monkeypatch, signed, shape):
 
     def shallow(*arguments):
         left, points = assess(*arguments)
-        left.variable[(np.abs(left.signs) == nodes.CHOSEN).sum(axis=1) >= 3] = nodes.UNSPLITTABLE
+        left.variables[(np.abs(left.signs) == nodes.CHOSEN).sum(axis=1) >= 3] = nodes.UNSPLITTABLE
         return left, np.zeros_like(points)
 
     monkeypatch.setattr(branching, "assess", shallow)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from pyomo_realistic import LOFRegion
+from pyomo_realistic.predictors.network.enclosure import Neurons
 from pyomo_realistic.search.proof import schedule
+from pyomo_realistic.search.proof.nodes import MOST_SPLITS, Nodes
 from tests.search.proof.test_branching import alone  # noqa: F401
 from tests.support import linear, model_over, solve, status
 
@@ -23,3 +25,22 @@ def test_each_ball_is_reached_when_they_fill_many_waves(monkeypatch, seed):
     best = (region.pieces.centres @ slopes + region.radii * np.linalg.norm(slopes)).max()
     assert status(results) == "optimal"
     assert results.problem.lower_bound == pytest.approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("depth", [1, 3, MOST_SPLITS])
+def test_each_point_is_in_exactly_one_part_of_its_node(depth):
+    """Variables repeat, positions are missing or outside, and the last column is whole. Then come two neurons."""
+    rng, count, integer = np.random.default_rng(depth), 40, np.array([False, False, True])
+    variables = rng.integers(-1, 3, (count, MOST_SPLITS))
+    variables[::2, 0], variables[::3, 2] = 3, 4
+    positions = rng.choice([np.nan, -1, 0, 1, 2.5, 3, 7], variables.shape)
+    box, neurons = (np.zeros((count, 3)), np.full((count, 3), 3.0)), Neurons.unknown(count, 2)
+    nothing, flags = np.zeros((count, 0)), np.zeros((3, count), dtype=bool)
+    nodes = Nodes(np.arange(count), *box, nothing, *neurons, nothing, variables, positions, *flags)
+    parts = nodes.split(depth, integer)
+    assert parts.size > 2 ** (depth / 2) * count
+    for _ in range(200):
+        point = np.where(integer | (rng.random(3) < 0.3), rng.integers(4, size=3), rng.uniform(0, 3, 3))
+        holds = ((parts.lower <= point) & (point <= parts.upper)).all(axis=1)
+        holds &= (parts.signs * rng.choice([-1, 1], 2) >= 0).all(axis=1)
+        assert parts.bound[holds].tolist() == list(range(count))
