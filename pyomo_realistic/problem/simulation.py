@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ..numerics import Array
+from .connections import connected
 from .following import followers
 from .graph import Graph
 
@@ -46,10 +46,8 @@ def _tied_to_outputs(presolved: "Presolved") -> Array:
     program, (matrix, lower, upper) = presolved.problem.program, presolved.constraints
     equations = sparse.csr_array(matrix[np.flatnonzero(lower == upper)] * (program.lower < program.upper))
     equations.eliminate_zeros()
-    firsts = np.repeat(equations.indptr[:-1], np.diff(equations.indptr))
-    pairs = equations.indices, equations.indices[firsts]
-    links = sparse.coo_array((np.ones(equations.nnz, dtype=bool), pairs), shape=(matrix.shape[1],) * 2)
-    labels = connected_components(links, directed=False)[1]
+    entries = equations.tocoo()
+    labels = connected(entries.row, entries.col, matrix.shape[1])
     return np.isin(labels, labels[presolved.is_output])
 
 

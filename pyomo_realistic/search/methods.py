@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..clock import at_most, time_left
+from ..clock import Clock, OutOfTime, at_most, check_time, time_left
 from .local.evolution import BRIEF, PATIENT, Evolution
 from .local.guessing import Guesser
 from .local.improving import find_best, find_first, is_mostly_linear
@@ -24,8 +24,12 @@ Method = Callable[[Search], None]
 
 #: A problem with at most so many free inputs and multiplications is likely to be proved, so its proof comes first.
 _SMALL_INPUTS, _SMALL_WORK = 32, 1e6
-#: That proof's pace is judged from these guessed seconds on. It pauses for the local search by this share of the time.
-_FIRST_WORK, _FIRST_SHARE = 0.5, 0.2
+#: That proof's pace is judged from these guessed seconds on.
+_FIRST_WORK = 0.5
+#: The shares of the time for that proof, and for the local search. The rest is room for a step that overruns.
+_FIRST_SHARE, _LOCAL_SHARE = 0.12, 0.85
+#: The share of the time left that the solver may take in one ball.
+_BALL_SHARE = 0.25
 #: A large model goes to the solver whole: at once up to the first guessed effort, and later up to the second.
 _EASY_EFFORT, _HARD_EFFORT = 1.0, 100
 #: A solver closes the little gap that a decomposition leaves either within these seconds or never.
@@ -41,22 +45,20 @@ def _local(search: Search) -> None:
     search.advice = _NO_PROOF_TRIED
     if decompose(search, close=False):
         return
-    starts = find_best(search)
-    if search.incumbent.point is not None or not search.can_solve:
-        return
-    # No polytope that was tried meets the constraints, so let the solver cross polytopes, ball by ball.
-    search.begin("solve")
-    for pieces in dict.fromkeys(map(tuple, () if starts is None else starts.pieces)):
-        node = root_node(search)._replace(pieces=tuple(np.array([p]) for p in pieces))
-        solve_groups(search, [group_of(search, [node])], time_left() / 4)
+    _solve_if_easy(search)
+    try:
+        _improve(search, _local_seconds(search))
+    except OutOfTime:
         if search.incumbent.point is not None:
-            return
-    BranchAndBound(search).run(until_found=True)
+            raise
+    if search.incumbent.point is None and search.can_solve and not search.closed:
+        check_time()
+        BranchAndBound(search).run(until_found=True)
 
 
 def _prove(search: Search, *, give_up: bool) -> None:
-    """Unless a proof comes first, this runs the very search of `_local`, so its answer is no worse."""
-    decomposed = decompose(search)
+    """Unless a proof comes first, this runs the very search of `_local` for as long, so its answer is no worse."""
+    decomposed, proof = decompose(search), None
     if search.closed:
         return
     if decomposed and give_up:
@@ -65,38 +67,69 @@ def _prove(search: Search, *, give_up: bool) -> None:
             with at_most(_AFTER_DECOMPOSITION):
                 BranchAndBound(search).run(give_up=True)
         return
-    untouched = search.fork()
-    proof = None if decomposed else _first_attempt(search)
-    if not (decomposed or search.closed):
-        find_best(untouched)
+    if not decomposed:
+        _solve_if_easy(search)
+        untouched, seconds = search.fork(), _local_seconds(search)
+        if not search.closed and _is_small(search):
+            proof = _first_attempt(search)
+        with at_most(time_left()):
+            if not search.closed:
+                _improve(untouched, seconds)
     if not search.closed and search.can_solve and is_mostly_linear(search):
         solve_whole(search, _EASY_EFFORT, _HARD_EFFORT)
     if not search.closed:
         (proof or BranchAndBound(search)).run(give_up=give_up)
 
 
-def _first_attempt(search: Search) -> BranchAndBound | None:
-    """Try for a quick proof. Returns one that can go on."""
+def _solve_if_easy(search: Search) -> None:
+    """Beside a large model, a small block's whole program takes little longer than one of its polytopes."""
+    if not search.closed and search.can_solve and is_mostly_linear(search):
+        solve_whole(search, 0, _EASY_EFFORT)
+
+
+def _is_small(search: Search) -> bool:
+    """Whether a quick proof is likely."""
     presolved = search.presolved
-    if is_mostly_linear(search):
-        if search.can_solve:
-            solve_whole(search, 0, _EASY_EFFORT)
-        return None
     decisions = (presolved.simulation.free & (presolved.root.half[0] > 0)).sum()
     provable = presolved.encodable or np.isfinite(presolved.root.half[0, presolved.is_output]).all()
-    if provable and decisions <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK:
-        with at_most(_FIRST_SHARE * time_left()):
-            find_first(search)
-            proof = BranchAndBound(search)
-            _run_while_closing(search, proof)
-            return proof
-    return None
+    return provable and decisions <= _SMALL_INPUTS and search.graph.work < _SMALL_WORK and not is_mostly_linear(search)
+
+
+def _local_seconds(search: Search) -> float:
+    """The same under each method, whether or not a first attempt at a proof takes the rest."""
+    return time_left() * (_LOCAL_SHARE if _is_small(search) else 1)
+
+
+def _improve(search: Search, seconds: float) -> None:
+    """The local search. It paces itself by a clock of its own, so that what went before does not change its steps."""
+    if search.closed:
+        return
+    with Clock(min(seconds, time_left())).running():
+        starts = find_best(search)
+        if search.incumbent.point is not None or not search.can_solve or starts is None:
+            return
+        # No polytope that was tried meets the constraints, so let the solver cross polytopes, ball by ball.
+        search.begin("solve")
+        for pieces in dict.fromkeys(map(tuple, starts.pieces)) if search.presolved.unions else ():
+            node = root_node(search)._replace(pieces=tuple(np.array([p]) for p in pieces))
+            solve_groups(search, [group_of(search, [node])], _BALL_SHARE * time_left())
+            if search.incumbent.point is not None:
+                return
+
+
+def _first_attempt(search: Search) -> BranchAndBound:
+    """Try for a quick proof. Returns one that can go on."""
+    proof = BranchAndBound(search)
+    with at_most(_FIRST_SHARE * time_left()):
+        find_first(search)
+        _run_while_closing(search, proof)
+    return proof
 
 
 def _run_while_closing(search: Search, proof: BranchAndBound) -> None:
-    """Double the proof's work for as long as that halves the gap, and the time would last."""
-    work, gap, start = min(_FIRST_WORK, time_left() / 4), np.inf, search.clock.elapsed
-    while not search.closed and time_left() > search.clock.elapsed - start:
+    """Double the proof's work for as long as that halves the gap."""
+    work, gap = _FIRST_WORK, np.inf
+    while not search.closed:
         proof.run(pause_at=work)
         work, before, gap = 2 * work, gap, search.bound - search.incumbent.value
         if not 0 < gap < before / 2:

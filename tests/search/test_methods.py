@@ -1,14 +1,23 @@
 """How the methods relate, what they say when they stop, warm starts, and models of awkward shapes."""
 
+import itertools
+from types import SimpleNamespace
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import GradientBoostingRegressor
 
-from pyomo_realistic import LOFRegion
+from pyomo_realistic import LOFRegion, clock
+from pyomo_realistic.clock import Clock
+from pyomo_realistic.progress import Progress
 from pyomo_realistic.search import methods
+from pyomo_realistic.search.incumbent import Incumbent
+from pyomo_realistic.search.local.ascent import QUICK, Ascent
 from pyomo_realistic.search.proof import stopping
+from pyomo_realistic.search.state import Search, Settings
+from pyomo_realistic.solvers import choose_solver
 from tests.support import (
     assert_best,
     band,
@@ -39,6 +48,24 @@ def test_auto_is_no_worse_than_local_and_says_why_it_stops(seed, monkeypatch):
     assert (status(auto), status(local)) == ("feasible", "feasible")
     assert "stopped by choice" in auto.solver.message and "method='exact'" in auto.solver.message
     assert "method='auto'" in local.solver.message
+
+
+def test_auto_takes_the_very_steps_of_local_even_when_the_clock_cuts_them_short(monkeypatch):
+    """Each look at this clock takes a second, so that a run can be repeated."""
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    runs, improve, offer = [], methods._improve, Incumbent.offer
+
+    def recorded(search, seconds):
+        runs.append(offered := [])
+        with monkeypatch.context() as patch:
+            patch.setattr(Incumbent, "offer", lambda own, x, **how: offered.append(x.sum()) or offer(own, x, **how))
+            improve(search, seconds)
+
+    monkeypatch.setattr(methods, "_improve", recorded)
+    for limit in 110, 250:
+        local, auto = (solve(hard(), method=method, time_limit=limit) for method in ("local", "auto"))
+        assert runs[-1] == runs[-2] and auto.problem.lower_bound >= local.problem.lower_bound
+    assert runs[0] != runs[2]
 
 
 def test_a_search_that_runs_out_of_time_gives_no_such_advice():
@@ -120,6 +147,23 @@ def test_the_ascent_is_as_good_with_auxiliary_variables_as_without(kind):
     assert found >= solve(m, method="local").problem.lower_bound - 1e-3
 
 
+def test_auxiliary_variables_do_not_change_the_hops_on_trees():
+    model, found = GradientBoostingRegressor(n_estimators=20, random_state=0).fit(*cloud(6, 300)), []
+    for kind in "sizes", "split", "abs":
+        m, _ = with_auxiliaries(kind.replace("abs", "sizes"), model, 6)
+        if kind == "abs":
+            m.rules.deactivate()
+            m.obj.expr = m.f.outputs[0] - sum(abs(x - 0.4) for x in m.x.values())
+        problem, numbers = presolved(m)
+        search = Search(
+            problem, choose_solver(None, {}, 1e-4, problem.problem.program, 9), Settings(), Progress(Clock(9))
+        )
+        with np.errstate(all="ignore"):
+            problem.bound_outputs()
+            found.append(Ascent(search).run(QUICK, walks=0).points[:, numbers(m.x.values())])
+    np.testing.assert_allclose(found[:2], [found[2]] * 2, atol=1e-9)
+
+
 def test_a_variable_with_an_optimum_of_its_own_does_not_follow():
     m = model_over(fitted())
     m.z = pyo.Var(bounds=(0, 9))
@@ -139,7 +183,7 @@ def beside_a_plan(predictor, count=400):
 
 
 @pytest.mark.parametrize("kind", ["linear", "trees", "network"])
-def test_a_large_model_beside_a_small_block(kind):
+def test_a_large_model_beside_a_small_block(kind, monkeypatch):
     m, gains = beside_a_plan(fitted(kind))
     matrix = np.vstack([np.ones(400), (np.eye(400) + np.eye(400, k=1))[:-1]])
     stocks = np.linspace(20, 130, 12)
@@ -148,6 +192,7 @@ def test_a_large_model_beside_a_small_block(kind):
     results = solve(m)
     assert_best(results, values, slack=0.6)
     assert "ascend" not in set(results.history.step)
+    monkeypatch.setattr(methods, "_EASY_EFFORT", 0)
     assert solve(m, method="local").problem.lower_bound >= 0.99 * results.problem.lower_bound
 
 

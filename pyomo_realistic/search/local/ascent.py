@@ -91,7 +91,7 @@ class Ascent:
         strides = np.geomspace(each.first, each.last, each.steps)
         starts = self._climb(spreads, starts, strides)
         for r in np.tile(np.arange(len(self.presolved.unions)), 3):
-            if self.search.clock.elapsed > _LAST_START * self.search.clock.limit:
+            if self.starter.has_used(_LAST_START):
                 break
             starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(_OFFERED)), r, count), strides)
         return starts
@@ -115,10 +115,10 @@ class Ascent:
                 ]
                 climbed = search.workers.map(climb, tasks)
                 points = [each for each, _ in climbed]
-                if search.clock.elapsed > _LAST_STEP * search.clock.limit:
+                if self.starter.has_used(_LAST_STEP):
                     break
             results += climbed
-            if search.clock.elapsed > _LAST_START * search.clock.limit:
+            if self.starter.has_used(_LAST_START):
                 break
         tops, merits = map(np.concatenate, zip(*results, strict=True))
         return Starts(tops, starts.pieces[: len(tops)]).take(np.argsort(-merits, kind="stable"))

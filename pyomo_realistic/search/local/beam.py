@@ -1,6 +1,6 @@
-"""Beam search through the stages of a process, as dynamic programming on the states that it meets.
+"""Beam search through the periods of a process, as dynamic programming on the states that it meets.
 
-Each pass extends its plans by one stage at a time, and keeps the best plan for each of a spread of states. Later
+Each pass extends its plans by one period at a time, and keeps the best plan for each of a spread of states. Later
 passes try values ever nearer to those of the best plan, which they always keep.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 from ...clock import at_most, on_time, time_left
 from ...numerics import ROUNDING, SLACK, TINY, Array
 from ..state import Search
+from .periods import Period
 from .space import Space
-from .staging import Stage
 
 
 class Pass(NamedTuple):
@@ -31,25 +31,25 @@ _CYCLE = (Pass(32, 16, 0.15), Pass(24, 12, 0.04), Pass(16, 12, 0.01), Pass(12, 1
 _MOST_CYCLES, _PATIENCE, _LEAST_GAIN = 12, 2, 2
 #: The share of the time left for all passes, and that which an opaque function may take in one.
 _TIME_SHARE, _PASS_SHARE = 0.85, 0.1
-#: The share of the tries that repeat what the best plan does in another stage.
+#: The share of the tries that repeat what the best plan does in another period.
 _BORROWED = 0.25
 #: States are told apart in at most so many directions, and by at most so many halvings of them in all.
 _MOST_DIRECTIONS, _HALVINGS = 4, 14
-#: Steps that move a stage's decisions onto the constraints that they break.
+#: Steps that move a period's decisions onto the constraints that they break.
 _PROJECTIONS = 3
 #: Being unrealistic weighs as much as missing a constraint by this many units.
 _UNREALISTIC = 1.0
 
 
 class Beam:
-    def __init__(self, search: Search, stages: list[Stage]) -> None:
-        self.search, self.presolved, self.stages = search, search.presolved, stages
+    def __init__(self, search: Search, periods: list[Period]) -> None:
+        self.search, self.presolved, self.periods = search, search.presolved, periods
         self._space, self._rng = Space(search.presolved), np.random.default_rng([search.settings.seed, 2])
         #: The best plan, and its faults and negated value. It may not be valid.
         self._plan, self._merit = search.incumbent.point, (np.inf, np.inf)
 
     def begin(self) -> None:
-        self.search.begin("stages")
+        self.search.begin("beam")
         with at_most(_TIME_SHARE * time_left()):
             self._passes(FIRST)
 
@@ -71,12 +71,12 @@ class Beam:
                 self._pass(int(np.clip(fitting / tries, 2, width)), self._options(tries, reach))
 
     def _options(self, count: int, reach: float) -> Array:
-        """Points whose decisions are tried in each stage. The first is the best plan."""
+        """Points whose decisions are tried in each period. The first is the best plan."""
         box, rng, plan, root = self._space.box, self._rng, self._plan, self.presolved.root
         shares = (rng.random((count, len(box.integer))).argsort(axis=0) + rng.random(len(box.integer))) / count
         lower, upper = box.lower, box.upper
         if plan is not None and reach < np.inf:
-            # The reach differs between decisions, so that some stages change while others hold still.
+            # The reach differs between decisions, so that some periods change while others hold still.
             radii = reach * self.presolved.scales.units * rng.uniform(0.3, 2, len(plan))
             lower, upper = plan - radii - root.integer / 2, plan + radii + root.integer / 2
         options = np.where(root.integer, lower - 0.5, lower) + shares * (upper - lower + root.integer)
@@ -86,72 +86,72 @@ class Beam:
         if plan is not None:
             options[0] = plan
             for option in options[1 : 1 + int(_BORROWED * count * (reach == np.inf))]:
-                for stage, other in zip(self.stages, rng.permutation(len(self.stages)), strict=True):
-                    if len(source := self.stages[other].decisions) == len(stage.decisions):
-                        option[stage.decisions] = plan[source]
+                for period, other in zip(self.periods, rng.permutation(len(self.periods)), strict=True):
+                    if len(source := self.periods[other].decisions) == len(period.decisions):
+                        option[period.decisions] = plan[source]
         return self._space.rounded(options)
 
     def _pass(self, width: int, options: Array) -> None:
-        """The first plan of the beam takes the first option in each stage."""
+        """The first plan of the beam takes the first option in each period."""
         state, faults, history = np.zeros((1, 0)), np.zeros(1), []
-        for stage in on_time(self.stages):
-            choices = options[:, stage.decisions]
+        for period in on_time(self.periods):
+            choices = options[:, period.decisions]
             choices = choices[np.sort(np.unique(choices, axis=0, return_index=True)[1])]
             parents = np.repeat(np.arange(len(state)), len(choices))
-            sums = np.tile(stage.constants, (len(parents), 1))
-            sums[:, stage.carried] = state[parents]
-            decisions = self._projected(stage, sums, np.tile(choices, (len(state), 1)))
-            sums += decisions @ stage.effects
-            faults = _extended(stage, sums, faults[parents])
-            kept = np.append(0, _spread(sums[:, stage.passed[:-1]], sums[:, -1], faults, width, self._rng))
+            sums = np.tile(period.constants, (len(parents), 1))
+            sums[:, period.carried] = state[parents]
+            decisions = self._projected(period, sums, np.tile(choices, (len(state), 1)))
+            sums += decisions @ period.effects
+            faults = _extended(period, sums, faults[parents])
+            kept = np.append(0, _spread(sums[:, period.passed[:-1]], sums[:, -1], faults, width, self._rng))
             history.append((parents[kept], decisions[kept]))
-            state, faults, values = sums[np.ix_(kept, stage.passed)], faults[kept], sums[kept, -1]
+            state, faults, values = sums[np.ix_(kept, period.passed)], faults[kept], sums[kept, -1]
         order = np.lexsort((-values, faults))
         points, at = np.tile(options[0], (len(order), 1)), order
-        for stage, (parents, decisions) in zip(reversed(self.stages), reversed(history), strict=True):
-            points[:, stage.decisions], at = decisions[at], parents[at]
+        for period, (parents, decisions) in zip(reversed(self.periods), reversed(history), strict=True):
+            points[:, period.decisions], at = decisions[at], parents[at]
         if (merit := (faults[order[0]], -values[order[0]])) < self._merit:
             self._plan, self._merit = points[0], merit
         self.search.incumbent.offer(points)
 
-    def _projected(self, stage: Stage, sums: Array, decisions: Array) -> Array:
-        """The real decisions, moved onto the constraints that they alone break in this stage."""
-        root, units = self.presolved.root, self.presolved.scales.units[stage.decisions]
-        effects = stage.effects[:, stage.bounded]
-        normals = effects * (units * ~root.integer[stage.decisions])[:, None]
+    def _projected(self, period: Period, sums: Array, decisions: Array) -> Array:
+        """The real decisions, moved onto the constraints that they alone break in this period."""
+        root, units = self.presolved.root, self.presolved.scales.units[period.decisions]
+        effects = period.effects[:, period.bounded]
+        normals = effects * (units * ~root.integer[period.decisions])[:, None]
         own = normals.any(axis=0)
-        for call in stage.calls:
-            own &= ~call.effects[:, stage.bounded].any(axis=0)
+        for call in period.calls:
+            own &= ~call.effects[:, period.bounded].any(axis=0)
         if not own.any():
             return decisions
         lengths = np.linalg.norm(normals[:, own], axis=0)
-        room = stage.limits[own] - sums[:, stage.bounded[own]]
+        room = period.limits[own] - sums[:, period.bounded[own]]
         directions = (normals[:, own] / lengths).T * units
         for _ in range(_PROJECTIONS):
             excess = np.maximum(decisions @ effects[:, own] - room, 0) / lengths
             decisions = decisions - excess.max(axis=1, keepdims=True) * directions[excess.argmax(axis=1)]
-            decisions = np.clip(decisions, root.lower[:, stage.decisions], root.upper[:, stage.decisions])
+            decisions = np.clip(decisions, root.lower[:, period.decisions], root.upper[:, period.decisions])
         return decisions
 
 
-def _extended(stage: Stage, sums: Array, faults: Array) -> Array:
-    """Make the stage's calls, in place, and add to the plans' faults. Those that fall behind are dropped early."""
+def _extended(period: Period, sums: Array, faults: Array) -> Array:
+    """Make the period's calls, in place, and add to the plans' faults. Those that fall behind are dropped early."""
     alive = np.flatnonzero(np.isfinite(faults))
-    for done in range(len(stage.calls) + 1):
-        for cases, case, columns, after in stage.tests:
+    for done in range(len(period.calls) + 1):
+        for cases, case, columns, after in period.tests:
             if after == done and len(alive):
                 holds = cases.holds(np.full(len(alive), case), sums[np.ix_(alive, columns)])
                 faults[alive[~holds]] += _UNREALISTIC
                 if (faults[alive] == 0).sum() > 1:
                     faults[faults > 0], alive = np.inf, alive[faults[alive] == 0]
-        for function, inputs, effects in stage.calls[done : done + 1] if len(alive) else ():
+        for function, inputs, effects in period.calls[done : done + 1] if len(alive) else ():
             outputs = function.predict(sums[np.ix_(alive, inputs)])
             sums[alive] += outputs @ effects
             defined = np.isfinite(outputs).all(axis=1)
             faults[alive[~defined]], alive = np.inf, alive[defined]
-    excess = sums[:, stage.bounded] - stage.limits
-    broken = excess > SLACK / 2 * stage.units + ROUNDING * np.abs(stage.limits)
-    return faults + np.where(broken, excess / (stage.units + TINY), 0).sum(axis=1)
+    excess = sums[:, period.bounded] - period.limits
+    broken = excess > SLACK / 2 * period.units + ROUNDING * np.abs(period.limits)
+    return faults + np.where(broken, excess / (period.units + TINY), 0).sum(axis=1)
 
 
 def _spread(states: Array, values: Array, faults: Array, width: int, rng: np.random.Generator) -> Array:

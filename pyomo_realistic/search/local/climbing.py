@@ -18,6 +18,8 @@ _TIGHT = 1e-5
 _MOMENTUM, _STIFFNESS = 0.5, 4
 #: Hops for each stride, and the shares of them that cross a threshold and that only follow the gradient.
 _HOPS, _CROSSING, _LEANING = 3, 0.4, 0.2
+#: About how many variables a random step moves, and how many copies of a function cross a threshold.
+_CHANGED = 2
 
 
 class Spreads(NamedTuple):
@@ -110,13 +112,14 @@ def _hop(
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
     reach = reaches(graph, where)
     top, excess = spreads.merit(graph, graph.evaluate(points), points)
-    moving, is_sloped = max(int(np.count_nonzero(reach[0])), 1), has_slopes(graph)
+    moving, is_sloped, noise = reach.any(axis=0), has_slopes(graph), np.zeros_like(points)
+    shape = len(points), int(moving.sum())
     for stride in on_time(np.repeat(strides, _HOPS)):
         # The rest of the model may be smooth, so random steps lean along its gradient.
         pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.constraints)
         lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if is_sloped else 0 * reach
         lean = _direction(lean, lean)
-        noise = rng.standard_normal(points.shape) * (rng.random(points.shape) < 2 / moving)
+        noise[:, moving] = rng.standard_normal(shape) * (rng.random(shape) * shape[1] < _CHANGED)
         kind = rng.random((len(points), 1))
         trial = points + stride * reach * (kind > _CROSSING) * (
             lean * rng.random((len(points), 1)) + noise * (kind > _CROSSING + _LEANING) / 2
@@ -125,7 +128,7 @@ def _hop(
             if step.function.stepwise:
                 inputs = step.read_inputs(trial)
                 chosen = np.repeat(kind <= _CROSSING, len(step.inputs), axis=0) & (
-                    rng.random((len(inputs), 1)) < 2 / len(step.inputs)
+                    rng.random((len(inputs), 1)) < _CHANGED / len(step.inputs)
                 )
                 step.write_inputs(trial, np.where(chosen, step.function.propose(inputs, rng), inputs))
         change = (trial - points)[:, where.integer]

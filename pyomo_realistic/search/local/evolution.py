@@ -5,6 +5,7 @@ the shape of the constraints. The best point is often in a ball that touches no 
 their own balls, breed with their neighbours, and survive if they are far from any better one.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -105,13 +106,21 @@ class Evolution:
         if not self.search.closed and np.isfinite(point).all():
             walk(self.search, point, pieces_holding(self.presolved.unions, point), _WALK_STEPS)
 
+    @cached_property
+    def _sample_values(self) -> Array:
+        """Presolve leaves auxiliary variables at zero, where they would say nothing of a sample's worth."""
+        presolved = self.presolved
+        if presolved.simulation is presolved.causal:
+            return presolved.graph.objective(presolved.samples)
+        return self.search.incumbent.complete(presolved.samples)[1]
+
     def _first_members(self, count: int, *, best: bool) -> Members:
         """Real rows and random points. Without `best` any rows will do, so that a run looks elsewhere."""
         space = self.space
         rng = self._rng
         known = self.search.incumbent.point
         samples = self.presolved.samples
-        values = self.presolved.graph.objective(samples) if best else rng.random(len(samples))
+        values = self._sample_values if best else rng.random(len(samples))
         rows = samples[np.argsort(-np.fmax(values, -np.inf), kind="stable")[: count // 4]]
         rows = np.vstack([rows, space.centres(samples[0], count * 5 // 8, rng)])[:, space.columns]
         box = space.box.lower[0, space.columns], space.box.upper[0, space.columns]

@@ -10,14 +10,14 @@ from .ascent import QUICK, THOROUGH, Ascent
 from .beam import Beam
 from .climbing import has_slopes
 from .evolution import Evolution
+from .periods import periods_of
 from .polytopes import pieces_holding, polish, walk
 from .space import MOST_LOOSE
-from .staging import stages_of
 from .starts import Starts
 
-#: With this many stages a beam search pays, and with more than the second number it needs no other search.
-_FEWEST_STAGES, _MOST_CLIMBED_STAGES = 3, 4
-#: The most predictors that are taken as stages although none feeds another.
+#: With this many periods a beam search pays, and with more than the second number it needs no other search.
+_FEWEST_PERIODS, _MOST_CLIMBED_PERIODS = 3, 4
+#: The most predictors that are taken as periods although none feeds another.
 _MOST_PARALLEL = 100
 #: The most decisions for which evolution adds to an ascent, and the ascent's best points that it breeds with.
 _MOST_EVOLVED, _BRED = 50, 16
@@ -39,23 +39,25 @@ def is_mostly_linear(search: Search) -> bool:
 
 def find_first(search: Search) -> None:
     """An answer for a proof to start from. On trees under few constraints, the proof guesses as well by itself."""
-    if search.presolved.has_feedback and len(stages := stages_of(search.presolved)) >= _FEWEST_STAGES:
-        Beam(search, stages).begin()
+    if search.presolved.has_feedback and len(periods := periods_of(search.presolved)) >= _FEWEST_PERIODS:
+        Beam(search, periods).begin()
     elif not search.graph.stepwise or len(search.graph.limits) > _FEW_CONSTRAINTS:
-        Ascent(search).run(QUICK, walks=1)
+        # Without constraints or kinks, a solver's tangents add nothing to the ascent's own.
+        is_plain = not (search.presolved.encodable or search.presolved.shaped or len(search.graph.limits))
+        Ascent(search).run(QUICK, walks=0 if is_plain else 1)
 
 
 def find_best(search: Search) -> Starts | None:
     """Returns the ascent's best points, if there was one."""
     presolved = search.presolved
-    stages = stages_of(presolved) if presolved.has_feedback or len(presolved.problem.uses) <= _MOST_PARALLEL else []
-    if len(stages) >= _FEWEST_STAGES:
-        beam = Beam(search, stages)
+    periods = periods_of(presolved) if presolved.has_feedback or len(presolved.problem.uses) <= _MOST_PARALLEL else []
+    if len(periods) >= _FEWEST_PERIODS:
+        beam = Beam(search, periods)
         beam.begin()
         beam.improve()
         if presolved.loose.any() and search.incumbent.point is not None and not search.closed:
             polish(search, _WALK_STEPS)
-        suffices = len(stages) > (_MOST_CLIMBED_STAGES if presolved.has_feedback else _MOST_EVOLVED)
+        suffices = len(periods) > (_MOST_CLIMBED_PERIODS if presolved.has_feedback else _MOST_EVOLVED)
         if search.closed or (suffices and search.incumbent.point is not None):
             return None
     if presolved.opaque:

@@ -29,6 +29,8 @@ _REPAIRS = 5
 _OVERSHOOT, _LEAST_GAIN = 1e-3, 0.1
 #: The shares of the box within which successive tangents are trusted.
 _TRUSTS = 0.1 * 0.5 ** np.arange(17)
+#: They end once a tangent promises less than this share of the tolerance.
+_LEAST_PROMISE = 0.01
 #: The share of the time left that one polytope may take, though at least a second.
 _TIME_SHARE = 0.1
 
@@ -150,14 +152,7 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
     """Settle the polytope of `start`, then those beyond its binding facets while the objective rises."""
     point, best = start, -np.inf
     if not search.presolved.encodable:
-        # Sequential linear programming. As the trust shrinks, the tangents' errors fall below the slack.
-        for trust in _TRUSTS:
-            solution, check = settle(search, filled(search, point), pieces, trust)
-            if solution is None:
-                return
-            point = solution
-            if check is Check.BREAKS_CONSTRAINTS and search.presolved.loose.any():
-                settle(search, filled(search, point), pieces, trust=0)  # The other variables make up for the error.
+        _follow_tangents(search, start, pieces)
         return
     for _ in range(1 if search.graph.stepwise else steps):
         solution, _ = settle(search, filled(search, point), pieces)
@@ -165,6 +160,20 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
             return
         # A little farther on the same line lies the polytope across every facet that stopped the step.
         point, best = solution + _OVERSHOOT * (solution - point), float(search.graph.objective(solution))
+
+
+def _follow_tangents(search: Search, point: Array, pieces: Sequence[Union]) -> None:
+    """Sequential linear programming. As the trust shrinks, the tangents' errors fall below the slack."""
+    for trust in _TRUSTS:
+        start = filled(search, point)
+        solution, check = settle(search, start, pieces, trust)
+        if solution is None:
+            return
+        point, promise = solution, abs(search.graph.objective(solution) - search.graph.objective(start))
+        if check is Check.BREAKS_CONSTRAINTS and search.presolved.loose.any():
+            settle(search, filled(search, point), pieces, trust=0)  # The other variables make up for the error.
+        if check in (Check.ACCEPTED, Check.NO_BETTER) and promise < _LEAST_PROMISE * search.incumbent.tolerance:
+            return
 
 
 def polish(search: Search, steps: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...clock import on_time
+from ...clock import on_time, time_left
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...geometry.unions import Union
@@ -37,6 +37,7 @@ class Starts(NamedTuple):
 class Starter:
     def __init__(self, search: Search) -> None:
         self.search, self.presolved, self.graph = search, search.presolved, search.presolved.simulation
+        self._seconds = time_left()
         # Points climb within their balls, so the balls' columns must be free.
         confined = np.concatenate([np.empty(0, dtype=int), *(union.balls.columns for union in self.presolved.unions)])
         if (self.graph.free != search.graph.free)[confined].any():
@@ -56,6 +57,10 @@ class Starter:
         self.kind: Any = np.float32 if wide else np.float64
         self.chunk = int(np.clip(min(_CHUNK_ENTRIES / lower.size, STEP_WORK / 10 / (self.graph.work + 1)), 2, 4096))
 
+    def has_used(self, share: float) -> bool:
+        """Whether this share is gone of the time that was left at the start."""
+        return time_left() < (1 - share) * self._seconds
+
     def unions(self, pieces: Array) -> list[Union]:
         return [union.take(pieces[:, r]) for r, union in enumerate(self.presolved.unions)]
 
@@ -73,10 +78,10 @@ class Starter:
         return norms.clip(points, self.box.lower.astype(self.kind), self.box.upper.astype(self.kind))
 
     def jittered(self, starts: Starts) -> Array:
-        where = self.within(starts.pieces)
-        return where.project(
-            starts.points + reaches(self.graph, where) * self.search.rng.uniform(-1, 1, starts.points.shape)
-        )
+        """Only the decisions draw random numbers, so that auxiliary variables do not change the search."""
+        where, steps = self.within(starts.pieces), np.zeros(starts.points.shape)
+        steps[:, self.moving] = self.search.rng.uniform(-1, 1, (len(steps), self.moving.sum()))
+        return where.project(starts.points + reaches(self.graph, where) * steps)
 
     def chosen(self, starts: Starts, count: int) -> Starts:
         """The best starts, and a few in the largest balls, which climb for longest."""
@@ -135,7 +140,7 @@ class Starter:
 
     def _ranked(self, count: int) -> Array:
         """The pieces that look best by any of several estimates, each from one pass forward and back."""
-        (union,), graph, clock = self.presolved.unions, self.graph, self.search.clock
+        (union,), graph = self.presolved.unions, self.graph
         balls, order = union.balls, self.search.rng.permutation(len(union))
         lower, upper = (end[:, balls.index].astype(self.kind) for end in (self.box.lower, self.box.upper))
         values, rises, excess = [], [], []
@@ -148,7 +153,7 @@ class Starter:
             values.append(value)
             excess.append(graph.excess(points))
             rises.append(balls.radii[pieces] * norms.length(slope, norms.dual(balls.norm)))
-            if clock.elapsed > _RANKING_SHARE * clock.limit:
+            if self.has_used(_RANKING_SHARE):
                 break
         value, rise, over = map(np.concatenate, (values, rises, excess))
         order = order[: len(value)]

@@ -1,7 +1,8 @@
-"""A problem as a sequence of stages, each with a few decisions and all that they settle.
+"""A problem as a sequence of periods, each with a few decisions and all that they settle.
 
 Each function's input, each region's column, each constraint and the objective is a *sum* over the decisions and the
 functions' outputs. The sums that are begun and not finished are all that the past passes on: they are the state.
+A period need not be one of time: predictors that only share a budget are taken in turn too.
 """
 
 from dataclasses import dataclass
@@ -10,21 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ...clock import on_time
 from ...numerics import SLACK, Array
 from ...predictors.function import Function
+from ...problem.connections import connected
 from ...problem.presolve import Presolved
 from ...programs.scaling import maxima, minima
 from ...regions.cases import Cases
 
-#: The most stages, decisions in one stage, and sums in one stage.
-_MOST_STAGES, _MOST_DECISIONS, _MOST_SUMS = 2000, 40, 1000
+#: The most periods, decisions in one period, and sums in one period.
+_MOST_PERIODS, _MOST_DECISIONS, _MOST_SUMS = 2000, 40, 1000
 
 
 class Call(NamedTuple):
-    """`function` reads the sums `inputs`, and its outputs add to the stage's sums by `effects`."""
+    """`function` reads the sums `inputs`, and its outputs add to the period's sums by `effects`."""
 
     function: Function
     inputs: Array
@@ -32,7 +33,7 @@ class Call(NamedTuple):
 
 
 class Test(NamedTuple):
-    """The sums `columns` must be in one of `cases`. They are known after this many of the stage's calls."""
+    """The sums `columns` must be in one of `cases`. They are known after this many of the period's calls."""
 
     cases: Cases
     case: int
@@ -41,11 +42,11 @@ class Test(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Positions refer to the stage's own sums, of which the last is the objective.
+class Period:
+    """Positions refer to the period's own sums, of which the last is the objective.
 
-    The sums start at `constants`, except those `carried`, which the stage before has `passed` on. The `decisions` add
-    to them by `effects`. The sums `bounded` must not exceed `limits`, or no later stage can meet their constraints.
+    The sums start at `constants`, except those `carried`, which the period before has `passed` on. The `decisions` add
+    to them by `effects`. The sums `bounded` must not exceed `limits`, or no later period can meet their constraints.
     """
 
     decisions: Array
@@ -60,20 +61,20 @@ class Stage:
     passed: Array
 
 
-def stages_of(presolved: Presolved) -> list[Stage]:
+def periods_of(presolved: Presolved) -> list[Period]:
     """Empty where the problem has no such shape, or is too large."""
-    if not 1 < len(presolved.problem.uses) <= _MOST_STAGES or presolved.problem.program.ordered_sets:
+    if not 1 < len(presolved.problem.uses) <= _MOST_PERIODS or presolved.problem.program.ordered_sets:
         return []
     sums = _Sums(presolved)
-    count = sums.stage.max() + 1
-    if not 1 < count <= _MOST_STAGES or np.bincount(sums.stage[sums.decided]).max() > _MOST_DECISIONS:
+    count = sums.period.max() + 1
+    if not 1 < count <= _MOST_PERIODS or np.bincount(sums.period[sums.decided]).max() > _MOST_DECISIONS:
         return []
     opened = np.bincount(sums.begun, minlength=count) - np.bincount(sums.due + 1, minlength=count + 1)[:count]
     return [sums.cut(k) for k in on_time(range(count))] if opened.cumsum().max() <= _MOST_SUMS else []
 
 
 class _Sums:
-    """`matrix @ x + constants`, with each variable's `stage`, and the stages in which each sum is `begun` and `due`."""
+    """`matrix @ x + constants`, with each variable's `period`, and those in which each sum is `begun` and `due`."""
 
     def __init__(self, presolved: Presolved) -> None:
         self._presolved, graph, root = presolved, presolved.causal, presolved.root
@@ -103,10 +104,8 @@ class _Sums:
         inputs = [self._variables(sums) for sums in self._read[: len(self._calls)]]
         outputs = [own for _, _, own in self._calls]
         # Chains that share nothing are taken one after the other, which keeps the state small.
-        pairs = np.hstack(
-            [[np.append(*own), np.full(sum(map(len, own)), own[1][0])] for own in zip(inputs, outputs, strict=True)]
-        )
-        chains = connected_components(sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (size, size)))[1]
+        members = [np.append(*own) for own in zip(inputs, outputs, strict=True)]
+        chains = connected(np.arange(len(members)).repeat(list(map(len, members))), np.concatenate(members), size)
         needed = np.full(size, np.inf)
         scores = np.concatenate([use.scores for use in self._presolved.problem.uses])
         predicted = np.zeros(size, dtype=bool)
@@ -116,29 +115,29 @@ class _Sums:
             needed[inputs[k]] = np.minimum(needed[inputs[k]], min(own, needed[outputs[k]].min()))
         owner = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
-        def finished(stage: Array) -> Array:
-            """Gives the outputs their stages. Returns the stage in which each sum is complete."""
+        def finished(period: Array) -> Array:
+            """Gives the outputs their periods. Returns the period in which each sum is complete."""
             for own, results in zip(inputs, outputs, strict=True):
-                stage[results] = stage[own].max(initial=0)
-            return maxima(owner, stage[matrix.indices], matrix.shape[0]).astype(int)
+                period[results] = period[own].max(initial=0)
+            return maxima(owner, period[matrix.indices], matrix.shape[0]).astype(int)
 
         others = self.decided & np.isinf(needed)
         times = np.where(self.decided & ~others, needed, 0)
         meets = np.isin(owner, self._constraints)
         first = minima(matrix.indices[meets], finished(times)[owner[meets]], size)
         times[others] = np.minimum(first[others], times.max()) + 0.5
-        self.stage = np.zeros(size, dtype=int)
-        self.stage[self.decided] = np.unique(times[self.decided], return_inverse=True)[1]
-        self.due = finished(self.stage)
+        self.period = np.zeros(size, dtype=int)
+        self.period[self.decided] = np.unique(times[self.decided], return_inverse=True)[1]
+        self.due = finished(self.period)
         for sums in self._read:
             self.due[sums] = self.due[sums].max()
-        self.begun = np.minimum(minima(owner, self.stage[matrix.indices], len(self.due)), self.due).astype(int)
-        self.begun[-1], self.due[-1] = 0, self.stage.max()
+        self.begun = np.minimum(minima(owner, self.period[matrix.indices], len(self.due)), self.due).astype(int)
+        self.begun[-1], self.due[-1] = 0, self.period.max()
         self._read_at = np.array([self.due[sums[0]] for sums in self._read])
 
-    def cut(self, k: int) -> Stage:
+    def cut(self, k: int) -> Period:
         own = np.flatnonzero((self.begun <= k) & (k <= self.due))
-        matrix, decisions = self.matrix[own], np.flatnonzero(self.decided & (self.stage == k))
+        matrix, decisions = self.matrix[own], np.flatnonzero(self.decided & (self.period == k))
         calls: list[Call] = []
         tests: list[Test] = []
         for j in np.flatnonzero(self._read_at == k):
@@ -154,12 +153,14 @@ class _Sums:
         limits, units = self._limits(matrix[bounded], own[bounded] - self._constraints[:1], k)
         carried, effects = np.flatnonzero(self.begun[own] < k), matrix[:, decisions].toarray().T
         passed = np.flatnonzero(self.due[own] > k)
-        return Stage(decisions, self.constants[own], carried, effects, calls, tests, bounded, limits, units, passed)
+        return Period(decisions, self.constants[own], carried, effects, calls, tests, bounded, limits, units, passed)
 
     def _limits(self, matrix: Any, constraints: Array, k: int) -> tuple[Array, Array]:
-        """What the constraints allow if the later stages do their best for them, and their units."""
+        """What the constraints allow if the later periods do their best for them, and their units."""
         presolved, entries = self._presolved, matrix.tocoo()
         ends = np.where(entries.data > 0, presolved.root.lower[0, entries.col], presolved.root.upper[0, entries.col])
-        rest = np.bincount(entries.row, np.where(self.stage[entries.col] > k, entries.data * ends, 0), len(constraints))
+        rest = np.bincount(
+            entries.row, np.where(self.period[entries.col] > k, entries.data * ends, 0), len(constraints)
+        )
         units = maxima(entries.row, np.abs(entries.data) * presolved.scales.sizes[entries.col], len(constraints))
         return presolved.causal.limits[constraints] - rest, np.maximum(units, SLACK * np.abs(rest))
