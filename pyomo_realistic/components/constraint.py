@@ -12,7 +12,8 @@ from ..features import Feature, Features, listing
 from ..geometry.unions import Union
 from ..numerics import Array
 from ..regions import Region
-from .declarative import Declarative, DeclarativeData, per_index
+from .declarative import Declarative, DeclarativeData, per_index, varies
+from .frames import FrameRows
 from .inputs import Row, entries_of
 from .overview import overview_of
 from .report import Report, report_on
@@ -70,13 +71,9 @@ class RealisticConstraintData(DeclarativeData):
             raise InputError(
                 f"otherwise names {listing(unknown) or 'nothing'}, but the region's columns are {listing(names)}."
             )
-        fallback = {
-            names[key]: value for key, value in values.items() if key in names and names[key] not in self.region.context
-        }
-        for name, value in fallback.items():
-            if isinstance(value, dict) or (is_symbolic(value) and value.is_potentially_variable()):
-                raise InputTypeError(f"otherwise must give {name!r} a number, a label or a Param, not a variable.")
-        return fallback
+        keys = {names[key]: key for key in values if key in names and names[key] not in self.region.context}
+        self.parent_component().known["otherwise"] = keys
+        return _checked_fallback({name: values[key] for name, key in keys.items()})
 
     @property
     def features(self) -> Features:  # type: ignore[override]
@@ -146,6 +143,13 @@ class RealisticConstraintData(DeclarativeData):
         return report_on(self, rows, targets)
 
 
+def _checked_fallback(fallback: dict[Hashable, Any]) -> dict[Hashable, Any]:
+    for name, value in fallback.items():
+        if isinstance(value, dict) or (is_symbolic(value) and value.is_potentially_variable()):
+            raise InputTypeError(f"otherwise must give {name!r} a number, a label or a Param, not a variable.")
+    return fallback
+
+
 class RealisticConstraint(Declarative):
     """Keeps `inputs` in `region`, for `SolverFactory("realistic")` or the `"realistic.mip"` transformation.
 
@@ -164,6 +168,20 @@ class RealisticConstraint(Declarative):
         self, *sets: Any, inputs: Any, region: Any, outputs: Any = None, otherwise: Any = None, **options: Any
     ) -> None:
         super().__init__(sets, options, inputs=inputs, region=region, outputs=outputs, otherwise=otherwise)
+
+    def _differs_only_in_rows(self) -> bool:
+        region, outputs, otherwise = map(self.arguments.get, ("region", "outputs", "otherwise"))
+        shares_the_rest = not varies(region) and outputs is None and isinstance(otherwise, FrameRows | None)
+        return super()._differs_only_in_rows() and shares_the_rest
+
+    def _build_like(self, first: RealisticConstraintData, blocks: dict[Any, RealisticConstraintData]) -> None:
+        super()._build_like(first, blocks)
+        for block in blocks.values():
+            block.__dict__.update(region=first.region, entries=list(block.inputs.values()))
+        if first.fallback is not None:
+            rows = self.arguments["otherwise"].rows(self, list(blocks), "otherwise", self.known["otherwise"])
+            for block, row in zip(blocks.values(), rows, strict=True):
+                block.__dict__["fallback"] = _checked_fallback(row)
 
 
 class ScalarRealisticConstraint(RealisticConstraintData, RealisticConstraint):

@@ -52,7 +52,8 @@ class DeclarativeData(BlockData):
         if key not in known:
             names = type(entries)(zip(entries, entries, strict=True))
             known[key] = match(names, features, f"The {owner} of {self.name}", spare=spare or isinstance(entries, Row))
-        return dict(zip(known[key], map(entries.__getitem__, known[key].values()), strict=True))
+        known["inputs"] = names = known[key]
+        return dict(zip(names, map(entries.__getitem__, names.values()), strict=True))
 
     def present_point(self) -> Array | None:
         """The encoded point that the entries have now, or None while a variable has no value."""
@@ -93,6 +94,11 @@ def for_index(value: Any, block: Any) -> Any:
     return value(block.parent_block(), *(() if index is None else index if isinstance(index, tuple) else (index,)))
 
 
+def varies(value: Any) -> bool:
+    """Whether `per_index` may give each index something else."""
+    return isinstance(value, Mapping | FunctionType)
+
+
 def per_index(value: Any, block: Any) -> Any:
     """A model or a region, which an indexed block may also take from a rule or a mapping by index."""
     if isinstance(value, Mapping) and block.index() in value:
@@ -110,6 +116,8 @@ class Declarative(pyo.Block):
     scalar: type
     indexed: type
     shares_guard = False
+    #: While a component is built from frames, the indexes after the first wait here, with their empty blocks.
+    _waiting: dict[Any, Any] | None = None
 
     def __new__(cls, *sets: Any, **options: Any) -> Any:
         unindexed = not sets or (len(sets) == 1 and sets[0] is UnindexedComponent_set)
@@ -130,7 +138,10 @@ class Declarative(pyo.Block):
     def construct(self, data: Any = None) -> None:
         try:
             with PauseGC():
+                self._waiting = {} if self._differs_only_in_rows() else None
                 super().construct(data)
+                if self._waiting:
+                    self._build_like(next(iter(self._data.values())), self._waiting)
                 for blocks in grouped(self.values(), lambda block: id(block.features)):
                     rows = [block.entries for block in blocks]
                     check_constants(rows, blocks[0].features, blocks, lenient=blocks[0].lenient)
@@ -141,10 +152,27 @@ class Declarative(pyo.Block):
             raise
         finally:
             self.__dict__.pop("known", None)
+            self.__dict__.pop("_waiting", None)
+
+    def _getitem_when_not_present(self, index: Any) -> Any:
+        if self._waiting is None or not self._data:
+            return super()._getitem_when_not_present(index)
+        block = self._waiting[index] = self._setitem_when_not_present(index)
+        return block
+
+    def _differs_only_in_rows(self) -> bool:
+        """Whether the indexes differ only in their rows of frames, so that no rule has to run for each."""
+        return isinstance(self.arguments["inputs"], FrameRows)
+
+    def _build_like(self, first: Any, blocks: dict[Any, Any]) -> None:
+        """Build the blocks, which are given by index, from their rows and from what `first` has worked out."""
+        rows = self.arguments["inputs"].rows(self, list(blocks), "inputs", self.known["inputs"])
+        for block, inputs in zip(blocks.values(), rows, strict=True):
+            block.__dict__.update(inputs=inputs, encoded=False)  # A block's `__setattr__` is slow.
 
     @cached_property
     def known(self) -> dict[Any, Any]:
-        """What the indexes share while they are built."""
+        """What the indexes share while they are built. Under "inputs": the key given for each of the last's inputs."""
         return {}
 
     def __delitem__(self, index: Any) -> None:

@@ -1,6 +1,6 @@
 """A data frame as the argument of an indexed block: a row for each index."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -23,18 +23,27 @@ class FrameRows:
         self._positions: dict[Hashable, int] = {}
 
     def row(self, block: Any, option: str) -> Row:
-        if len(self._rows) == 1 and (
-            self._labels is None or block.index() not in self._labels or block.index() is None
-        ):
-            return Row(zip(self._names, self._rows[0], strict=True))
+        return Row(zip(self._names, self._cells(block.parent_component(), block.index(), option), strict=True))
+
+    def rows(self, component: Any, indexes: Sequence[Any], option: str, columns: Mapping[Any, Any]) -> list[dict]:
+        """For each index, a mapping from each key of `columns` to the cell in the column that it names."""
+        keys, positions = list(columns), [self._names.index(name) for name in columns.values()]
+        rows = [self._cells(component, index, option) for index in indexes]
+        if positions != list(range(len(self._names))):
+            rows = [[row[j] for j in positions] for row in rows]
+        return [dict(zip(keys, row, strict=True)) for row in rows]
+
+    def _cells(self, component: Any, index: Any, option: str) -> Sequence[Any]:
+        if len(self._rows) == 1 and (self._labels is None or index not in self._labels or index is None):
+            return self._rows[0]
         if not self._positions:
-            self._positions = self._aligned(block.parent_component(), option)
-        if block.index() not in self._positions:
+            self._positions = self._aligned(component, option)
+        if index not in self._positions:
             raise InputError(
-                f"The frame given as {option} has no row for {block.name}. Its index is {listing(self._positions, 5)}. "
-                "Index the frame as the block is."
+                f"The frame given as {option} has no row for {component[index].name}. Its index is "
+                f"{listing(self._positions, 5)}. Index the frame as the block is."
             )
-        return Row(zip(self._names, self._rows[self._positions[block.index()]], strict=True))
+        return self._rows[self._positions[index]]
 
     def _aligned(self, component: Any, option: str) -> dict[Hashable, int]:
         """A frame without an index of its own, as from polars, is in the order of the block's."""

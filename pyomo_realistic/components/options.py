@@ -12,10 +12,10 @@ from ..errors import InputError
 from ..features import listing
 from ..search import METHODS, NEAREST_METHODS, Settings
 
-Domain = Callable[[Any], Any]
+Validator = Callable[[Any], Any]
 
 
-def _domain(wanted: str, test: Callable[[Any], bool]) -> Domain:
+def _domain(wanted: str, test: Callable[[Any], bool]) -> Validator:
     def domain(value: Any) -> Any:
         if isinstance(value, bool) or not test(value):
             raise ValueError(f"it must be {wanted}")
@@ -25,16 +25,16 @@ def _domain(wanted: str, test: Callable[[Any], bool]) -> Domain:
     return domain
 
 
-def _number(least: float, below: float | None = None, kind: Any = Real) -> Domain:
+def _number(least: float, below: float | None = None, kind: Any = Real) -> Validator:
     wanted = f"a {'whole ' * (kind is Integral)}number, at least {least:g}" + (f" and below {below:g}" if below else "")
     return _domain(wanted, lambda value: isinstance(value, kind) and value >= least and not (below and value >= below))
 
 
-def _one_of(names: Iterable[str]) -> Domain:
+def _one_of(names: Iterable[str]) -> Validator:
     return _domain(f"one of {listing(names)}", lambda value: isinstance(value, str) and value in names)
 
 
-def _declared(**options: tuple[Any, Domain | None, str]) -> ConfigDict:
+def _declared(**options: tuple[Any, Validator | None, str]) -> ConfigDict:
     """Each option has a default, a domain and a description."""
     config = ConfigDict()
     for name, option in options.items():

@@ -1,17 +1,14 @@
 """`PredictorBlock`: a trained model as a Pyomo block."""
 
-import inspect
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyomo.environ as pyo
 from pyomo.core.base.var import IndexedVar
 
-from ..errors import InputError, InputTypeError
+from ..errors import InputError
 from ..features import Features, Hashed
 from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
@@ -19,13 +16,11 @@ from ..predictors.predictor import Predictor
 from ..problem.requirements import IsClass
 from ..programs.program import Program
 from ..programs.to_pyomo import expression, write
-from ..readers import read_for_inputs
-from .declarative import Declarative, DeclarativeData, for_index, per_index
-from .inputs import entries_of, shape_of
-from .outputs import NamedExpression, NamedVar, checked_output_names, variables_of
-from .values import is_symbolic, present
-
-_MOST_EXAMPLE_COLUMNS = 5000
+from .declarative import Declarative, DeclarativeData, for_index, per_index, varies
+from .inputs import entries_of
+from .outputs import NamedExpression, NamedVar, checked_output_names, new_like, variables_of
+from .reading import read_for_entries, require_labels, takes_rows
+from .values import present
 
 
 @dataclass(frozen=True)
@@ -60,21 +55,25 @@ class PredictorBlockData(DeclarativeData):
         component = self.parent_component()
         self.predictor = predictor = component.read(self, entries)
         self.inputs = self.matched(entries, predictor.features, "predictor", spare=False)
+        self._add_variables(component)
+        super().build()
+
+    def _add_variables(self, component: "PredictorBlock") -> None:
+        predictor, count = self.predictor, self.predictor.function.n_outputs
         if component.arguments["predictor"].hashed:
-            _require_labels(self)
-        count, names = predictor.function.n_outputs, component.arguments.get("outputs")
+            require_labels(self)
         if count not in component.known:
+            names = component.arguments.get("outputs")
             keys = range(count) if names is None else checked_output_names(names, count, self.name)
-            component.known[count] = pyo.Set(initialize=keys, dimen=1)
-        variables, keys = IndexedVar if names is None else NamedVar, component.known[count]
-        self.outputs = variables(keys)
+            component.known[count] = (IndexedVar if names is None else NamedVar)(pyo.Set(initialize=keys, dimen=1))
+            component.known[count].construct()
+        self.add_component("outputs", new_like(component.known[count]))
         if predictor.link != "identity":
-            self.link_inputs = variables(keys)
+            self.add_component("link_inputs", new_like(component.known[count]))
         if predictor.caution is not None:
-            floors = np.broadcast_to(predictor.caution.floors, len(self.outputs)).tolist()
+            floors = np.broadcast_to(predictor.caution.floors, count).tolist()
             self._spreads = pyo.Var(range(count))
             self._floors = pyo.Param(range(count), initialize=dict(enumerate(floors)), mutable=True)
-        super().build()
 
     @property
     def features(self) -> Features:  # type: ignore[override]
@@ -203,12 +202,21 @@ class PredictorBlock(Declarative):
         self.arguments["predictor"].last = None  # An abstract model's estimator may have been fitted again.
         super().construct(data)
 
+    def _differs_only_in_rows(self) -> bool:
+        return super()._differs_only_in_rows() and not varies(self.arguments["predictor"].model)
+
+    def _build_like(self, first: PredictorBlockData, blocks: dict[Any, PredictorBlockData]) -> None:
+        super()._build_like(first, blocks)
+        for block in blocks.values():
+            block.__dict__["predictor"] = first.predictor
+            block._add_variables(self)
+
     def read(self, block: PredictorBlockData, entries: dict[Hashable, Any]) -> Predictor:
         """The predictor of one index. A model that several share is read once."""
         shared = self.arguments["predictor"]
-        model = shared.model if _takes_rows(shared.model) else per_index(shared.model, block)
+        model = shared.model if takes_rows(shared.model) else per_index(shared.model, block)
         if shared.last is None or shared.last[0] is not model:
-            shared.last = (model, read_for_inputs(model, shape_of(entries), _example(entries)))
+            shared.last = (model, read_for_entries(model, entries))
             shared.hashed = any(isinstance(feature, Hashed) for feature in shared.last[1].features)
         return shared.last[1]
 
@@ -216,41 +224,6 @@ class PredictorBlock(Declarative):
         """`predicts` for each index. Either argument may be a mapping by index or a rule."""
         sets = [self.index_set()] if self.is_indexed() else []
         return pyo.Block(*sets, rule=_PredictsRule(self, label, probability))
-
-
-def _require_labels(block: PredictorBlockData) -> None:
-    for feature, entry in zip(block.features, block.entries, strict=True):
-        if isinstance(feature, Hashed) and is_symbolic(entry) and not pyo.is_fixed(entry):
-            raise InputTypeError(
-                f"The input {feature.name!r} of {block.name} is a category. Give a label, or a mapping from label to "
-                "binary variable. For a counterfactual, name it in `categorical`."
-            )
-
-
-def _takes_rows(model: Any) -> bool:
-    """Whether it is a function of one argument, which a rule for an index never is."""
-    if not isinstance(model, FunctionType):
-        return False
-    parameters = inspect.signature(model).parameters.values()
-    needed = [p for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
-    return len(needed) == 1 and needed[0].kind is not needed[0].VAR_POSITIONAL
-
-
-def _example(entries: dict[Hashable, Any]) -> pd.DataFrame | None:
-    """One row of values that the entries may take, to try on a model that does not tell its features."""
-
-    def value(entry: Any) -> Any:
-        if isinstance(entry, dict):
-            return next(iter(entry), None)
-        if not is_symbolic(entry) or (not entry.is_potentially_variable() and present(entry) is not None):
-            return present(entry)
-        known = [end for end in getattr(entry, "bounds", ()) if end is not None]
-        return float(np.mean(known or [1]) if present(entry) is None else present(entry))
-
-    if len(entries) > _MOST_EXAMPLE_COLUMNS:
-        return None
-    keys = list(entries) if all(isinstance(key, str) for key in entries) else None
-    return pd.DataFrame([list(map(value, entries.values()))], columns=keys, dtype=object)
 
 
 class _Shared:

@@ -26,7 +26,7 @@ def active_blocks(model: Any) -> list[Any]:
         raise InputTypeError(f"Expected a Pyomo model or block, not {type(model).__name__}.")
     if not model.parent_component().is_constructed():
         raise InputError("The model is abstract. Call create_instance() and pass the result.")
-    blocks = list(_within(model))
+    blocks = _within(model) if model.active else []
     for disjunct in own(filter(has_parts, blocks), Disjunct):
         for block in filter(is_pending, disjunct.block_data_objects(active=True, descend_into=(pyo.Block, Disjunct))):
             raise UnsupportedError(
@@ -41,17 +41,19 @@ def active_blocks(model: Any) -> list[Any]:
     return blocks
 
 
-def _within(block: Any) -> Iterator[Any]:
-    if block.active:
-        yield block
-        for child in own([block], pyo.Block) if has_parts(block) else ():
-            if not (isinstance(block, DeclarativeData) and child.local_name == "guard"):
-                yield from _within(child)
+def _within(block: Any) -> list[Any]:
+    blocks, is_ours = [block], isinstance(block, DeclarativeData)
+    for child in own([block], pyo.Block):
+        if not has_parts(child):
+            blocks.append(child)
+        elif not (is_ours and child.local_name == "guard"):
+            blocks += _within(child)
+    return blocks
 
 
 def has_parts(block: Any) -> bool:
     """Whether a block holds more than variables and parameters. Most of ours do not, and there may be very many."""
-    return not block.collect_ctypes(descend_into=False) <= _INERT
+    return not block._ctypes.keys() <= _INERT  # `collect_ctypes` takes ten times as long.
 
 
 def is_pending(block: Any) -> bool:

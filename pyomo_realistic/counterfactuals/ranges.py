@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import Array
-from ..predictors.function import Curve
+from ..predictors.function import Trace
 from ..predictors.trees import TreeEnsemble
 from ..predictors.trees.descent import reach
 from .query import Query
@@ -77,7 +77,7 @@ class _Line:
     def plain(self, low: float, high: float) -> tuple[Any, Any]:
         return (int(low), int(high)) if self.whole else (float(low), float(high))
 
-    def exact(self, curve: Curve) -> tuple[Any, Any]:
+    def exact(self, curve: Trace) -> tuple[Any, Any]:
         query, starts = self._query, np.ceil(curve.starts) if self.whole else curve.starts
         ends = np.append(starts[1:] - 1 if self.whole else np.nextafter(starts[1:], -np.inf), self.high)
         filled, leads = starts <= ends, query.requirement.lead(query.model.finish(curve.values))

@@ -47,7 +47,7 @@ class Cell(Form):
     offsets: Array | None = None
 
 
-class Curve(NamedTuple):
+class Trace(NamedTuple):
     """A function along lines, in pieces. From `starts[p]` on, line `lines[p]` has the scores `values[p]`, and they
     change by `slopes[p]`. The pieces are in order, and each line's first starts where the line does."""
 
@@ -140,7 +140,7 @@ class Function(ABC):
             lower[single] = upper[single] = self.predict(where.lower[single])
         return Relaxation(where, lower, upper)
 
-    def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
+    def trace(self, lower: Array, upper: Array, column: int) -> Trace | None:
         """For boxes in which only `column` moves: the exact scores, if they are piecewise linear."""
         return None
 

@@ -10,7 +10,7 @@ from ..errors import UnsupportedError
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import SLACK, TINY, Array
 from .band import Band
-from .function import Cell, Curve, Form, Function, Pullback
+from .function import Cell, Form, Function, Pullback, Trace
 from .intervals import Interval, Term
 
 #: A curved piece is bounded in this many parts. The bound's excess falls with their square.
@@ -118,12 +118,12 @@ class Univariate(Function):
         band.lower[empty], band.upper[empty] = np.inf, -np.inf
         return band
 
-    def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
+    def trace(self, lower: Array, upper: Array, column: int) -> Trace | None:
         if not self.linear:
             return None
         lines, _, start, stop = self._pieces(self.knots, lower[:, 0], upper[:, 0])
         first = self._at(start)
-        return Curve(lines, start, first, (self._at(stop) - first) / (stop - start + TINY)[:, None])
+        return Trace(lines, start, first, (self._at(stop) - first) / (stop - start + TINY)[:, None])
 
     def restrict(self, where: Neighbourhoods) -> Form:
         if not self.linear and self.terms is None:

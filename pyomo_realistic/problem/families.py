@@ -18,7 +18,7 @@ from ..predictors.affine import Affine
 from ..predictors.formula import Formula
 from ..predictors.function import Function
 from ..programs.program import Constraints
-from .family import Family, Inputs, Stage, Within
+from .family import Call, Family, Inputs, Within
 from .ordering import Ordering
 from .parts import Parts
 from .presolve import Presolved
@@ -92,15 +92,15 @@ class _Builder:
     def family(self, members: Array, sources: Array, positions: Array) -> Family | None:
         root, local, is_local = self.presolved.root, self.parts.local, sources == len(self.tables)
         variables = self.owned[self.starts[members, None] + np.arange(np.diff(self.starts)[members[0]])]
-        stages, regions = self._relations(sources[~is_local], positions[:, ~is_local])
+        calls, regions = self._relations(sources[~is_local], positions[:, ~is_local])
         numbers = positions[:, is_local]
         rows, width = local.matrix[numbers.ravel()], variables.shape[1]
         factors = sparse.csr_array((rows.data, self.slot[rows.indices], rows.indptr), (numbers.size, width)).toarray()
         own = Constraints(factors.reshape(*numbers.shape, width), local.lower[numbers], local.upper[numbers])
-        stages, used = self._ordered(stages, regions, variables, own)
+        calls, used = self._ordered(calls, regions, variables, own)
         is_decision = np.ones(width, dtype=bool)
-        for stage in stages:
-            is_decision[stage.outputs] = False
+        for call in calls:
+            is_decision[call.outputs] = False
         lower, upper = root.lower[0, variables[:, is_decision]], root.upper[0, variables[:, is_decision]]
         priced, prices = self._priced(variables)
         left = Constraints(*(part[:, ~used] for part in own))
@@ -109,28 +109,28 @@ class _Builder:
         if not np.isfinite([lower, upper]).all() or not is_decision.any() or weights.shape[1] > _MOST_TERMS:
             return None
         slots = variables, root.integer[variables[0]], np.flatnonzero(is_decision)
-        return Family(*slots, lower, upper, stages, regions, weights, offsets, prices, clearances)
+        return Family(*slots, lower, upper, calls, regions, weights, offsets, prices, clearances)
 
-    def _relations(self, sources: Array, positions: Array) -> tuple[list[Stage], list[Within]]:
-        steps, stages, regions = self.presolved.graph.embedded, [], []
+    def _relations(self, sources: Array, positions: Array) -> tuple[list[Call], list[Within]]:
+        steps, calls, regions = self.presolved.graph.embedded, [], []
         for source, own in zip(sources, positions.T, strict=True):
             slots, values = self.slot[self.tables[source][own[0]]], self.parts.values[self.tables[source][own]]
             if (screen := source - len(steps)) < 0:
                 count = steps[source].function.n_inputs
-                stages.append(Stage(steps[source].function, Inputs(slots[:count], values[:, :count]), slots[count:]))
+                calls.append(Call(steps[source].function, Inputs(slots[:count], values[:, :count]), slots[count:]))
             else:
                 cases, slices = self.presolved.screens[screen].cases, self.slices[screen]
                 regions.append(Within(cases.take(own), Inputs(slots, values), slices and slices.take(own)))
-        return stages, regions
+        return calls, regions
 
     def _ordered(
-        self, stages: list[Stage], regions: list[Within], variables: Array, local: Constraints
-    ) -> tuple[list[Stage], Array]:
-        """The stages in order, with one for each equation that defines a variable; and a mask of those equations."""
+        self, calls: list[Call], regions: list[Within], variables: Array, local: Constraints
+    ) -> tuple[list[Call], Array]:
+        """The calls in order, with one for each equation that defines a variable; and a mask of those equations."""
         presolved, first, (factors, lower, upper) = self.presolved, variables[0], local
-        # A fixed input delays no stage, so any slot of that stage can stand for it.
+        # A fixed input delays no call, so any slot of that call can stand for it.
         embeddings = [
-            Embedding(f, np.where(slots < 0, slots.max(), slots), outputs) for f, (slots, _), outputs in stages
+            Embedding(f, np.where(slots < 0, slots.max(), slots), outputs) for f, (slots, _), outputs in calls
         ]
         # The first inputs become the decisions: a region's, and then a function's, unless they are made of integers.
         slots = [region.inputs.slots[region.inputs.slots >= 0] for region in regions]
@@ -143,11 +143,11 @@ class _Builder:
         ranks = 2 * np.isinf(widths) + ~presolved.integer[first]
         own = Constraints(sparse.csr_array(factors[0]), lower[0], upper[0])
         order = Ordering(embeddings, parents, own, widths, first[:0], ranks)
-        by_output = {s.outputs[0]: s for s in stages}
+        by_output = {s.outputs[0]: s for s in calls}
         levels = [(level, by_output[slot]) for level, copies in order.embedded for slot in copies.outputs[:, :1].flat]
         for level, pairs in order.defined.items():
             levels += [(level, _defining(factors[:, equation], upper[:, equation], slot)) for equation, slot in pairs]
-        return [stage for _, stage in sorted(levels, key=lambda pair: pair[0])], order.used
+        return [call for _, call in sorted(levels, key=lambda pair: pair[0])], order.used
 
     def _priced(self, variables: Array) -> tuple[Array, Array]:
         """The weights of each copy's priced terms, and the numbers of their prices."""
@@ -189,7 +189,7 @@ def _codes(slots: Array, starts: Array) -> Array:
     return pd.factorize(np.add.reduceat(bits[slots], starts[:-1]))[0]
 
 
-def _defining(factors: Array, side: Array, slot: int) -> Stage:
+def _defining(factors: Array, side: Array, slot: int) -> Call:
     """`slot = c + sum of a_j x_j`. Each copy's `c` is an input too, and so is its `a` unless all have the same."""
     others = np.setdiff1d(np.flatnonzero(factors[0]), slot)
     count, constants = len(others), np.column_stack([-factors[:, others], side]) / factors[:, [slot]]
@@ -200,4 +200,4 @@ def _defining(factors: Array, side: Array, slot: int) -> Stage:
         products = (("product", ("input", j), ("input", count + j)) for j in range(count))
         function = Formula(("sum", ("input", 2 * count), *products), 2 * count + 1)
     inputs = Inputs(np.append(others, np.full(constants.shape[1], -1)), np.pad(constants, ((0, 0), (count, 0))))
-    return Stage(function, inputs, np.array([slot]))
+    return Call(function, inputs, np.array([slot]))

@@ -24,7 +24,7 @@ class Inputs(NamedTuple):
         return Inputs(self.slots, self.values[chosen])
 
 
-class Stage(NamedTuple):
+class Call(NamedTuple):
     function: Function
     inputs: Inputs
     outputs: Array
@@ -43,7 +43,7 @@ class Within(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Slot `s` of copy `k` is the variable `variables[k, s]`. The `decisions` lie in a box, and `stages` give the rest.
+    """Slot `s` of copy `k` is the variable `variables[k, s]`. The `decisions` lie in a box, and `calls` give the rest.
 
     Term `t` is `weights[k, t] . slots + offsets[k, t]`. The first terms are priced: by the objective, and by shared
     constraints. `prices[k, t]` numbers those from 0 on, and points past the last where a copy has fewer. The other
@@ -55,7 +55,7 @@ class Family:
     decisions: Array
     lower: Array
     upper: Array
-    stages: list[Stage]
+    calls: list[Call]
     regions: list[Within]
     weights: Array
     offsets: Array
@@ -69,7 +69,7 @@ class Family:
         by_copy = "variables", "lower", "upper", "weights", "offsets", "prices", "clearances"
         return replace(
             self,
-            stages=[stage._replace(inputs=stage.inputs.take(chosen)) for stage in self.stages],
+            calls=[call._replace(inputs=call.inputs.take(chosen)) for call in self.calls],
             regions=[region.take(chosen) for region in self.regions],
             **{name: getattr(self, name)[chosen] for name in by_copy},
         )

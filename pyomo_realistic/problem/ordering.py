@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from .problem import Embedding
 _DEEPEST = 24
 #: An equation defines no variable whose term is below this share of its largest, which would magnify rounding.
 _LEAST_PIVOT = 1e-6
+_CYCLE = "A predictor's inputs hold its own outputs. Tie them through a variable of their own."
 
 
 class Copies(NamedTuple):
@@ -51,24 +53,31 @@ class Ordering:
     ) -> None:
         self._deepest = np.inf if len(turns) else _DEEPEST
         self._parents, self._constraints, self._widths = parents, constraints, widths
-        by_function = defaultdict(list)
-        for embedding in embeddings:
-            by_function[id(embedding.function)].append(embedding)
-        groups = [
-            Copies(own[0].function, *(np.array([each[k] for each in own]) for k in (1, 2)))
-            for own in by_function.values()
-        ]
+        groups = _grouped(embeddings)
         is_output = np.zeros(len(widths), dtype=bool)
         for group in groups:
             is_output[group.outputs] = True
-        known = (widths == 0) & ~is_output
-        known[preferred[~is_output[preferred]]] = True
-        self._is_output, self._level = is_output.tolist(), (known - 1).tolist()
         self.used = np.zeros(len(constraints.lower), dtype=bool)
         self.defined: dict[int, list[tuple[int, int]]] = defaultdict(list)
-
-        # A task is an embedding, or after those an equation. It is due when `missing` falls to zero.
         self._equations = np.flatnonzero(constraints.lower == constraints.upper).tolist()
+        if self._equations:
+            known = (widths == 0) & ~is_output
+            known[preferred[~is_output[preferred]]] = True
+            levels = self._by_tasks(groups, is_output, known, priced, turns)
+        else:
+            levels = _in_waves(groups, ~is_output)
+        self.embedded = [
+            (level, Copies(function, inputs[own == level], outputs[own == level]))
+            for (function, inputs, outputs), own in zip(groups, levels, strict=True)
+            for level in np.unique(own).tolist()
+        ]
+
+    def _by_tasks(
+        self, groups: list[Copies], is_output: Array, known: Array, priced: Array, turns: Sequence[Array]
+    ) -> list[Array]:
+        """Each copy's level. A task is an embedding, or after those an equation. It is due when nothing is missing."""
+        constraints, parents = self._constraints, self._parents
+        self._is_output, self._level = is_output.tolist(), (known - 1).tolist()
         self._outputs = [outputs for group in groups for outputs in group.outputs.tolist()]
         equations, count = constraints.matrix[self._equations].tocoo(), len(self._outputs)
         firsts = np.cumsum([0, *(len(group.inputs) for group in groups)])
@@ -93,13 +102,8 @@ class Ordering:
             if self._level[variable] < 0 and not self._is_output[variable]:
                 self._run(self._settle([variable], 0))
         if min(self._level, default=0) < 0:
-            raise InputError("A predictor's inputs hold its own outputs. Tie them through a variable of their own.")
-        self.embedded = [
-            (level + 1, Copies(function, inputs[own == level], outputs[own == level]))
-            for first, (function, inputs, outputs) in zip(firsts, groups, strict=False)
-            for own in [np.array(self._after[first : first + len(inputs)])]
-            for level in np.unique(own).tolist()
-        ]
+            raise InputError(_CYCLE)
+        return [1 + np.array(self._after[start:stop]) for start, stop in pairwise(firsts)]
 
     def _take_turns(self, turns: list[list[int]]) -> None:
         while turns := [unknown for turn in turns if (unknown := [j for j in turn if self._level[j] < 0])]:
@@ -140,3 +144,27 @@ class Ordering:
         self.used[equation] = True
         self.defined[level].append((equation, variable))
         return self._settle([variable], level)
+
+
+def _grouped(embeddings: Sequence[Embedding]) -> list[Copies]:
+    by_function = defaultdict(list)
+    for embedding in embeddings:
+        by_function[id(embedding.function)].append(embedding)
+    tables = (zip(*own, strict=True) for own in by_function.values())
+    return [Copies(functions[0], np.array(inputs), np.array(outputs)) for functions, inputs, outputs in tables]
+
+
+def _in_waves(groups: list[Copies], known: Array) -> list[Array]:
+    """Each copy's level where no equation leaves a choice: all that can be computed are, at once."""
+    levels = [np.zeros(len(group.inputs), dtype=int) for group in groups]
+    waiting, level = {k: np.arange(len(own)) for k, own in enumerate(levels)}, 0
+    while waiting:
+        check_time()
+        level += 1
+        due = {k: own[known[groups[k].inputs[own]].all(axis=1)] for k, own in waiting.items()}
+        if not any(map(len, due.values())):
+            raise InputError(_CYCLE)
+        for k, own in due.items():
+            known[groups[k].outputs[own]], levels[k][own] = True, level
+        waiting = {k: left for k, own in waiting.items() if len(left := own[levels[k][own] == 0])}
+    return levels

@@ -24,7 +24,7 @@ from .problem import Embedding, Problem
 from .propagation import Propagator
 from .samples import draw_samples
 from .scales import Scales
-from .screening import Screen
+from .screening import Screening
 from .simulation import causal_graph, with_followers
 
 _PROPAGATION_ROUNDS = 30
@@ -48,7 +48,7 @@ class Presolved:
         if ((self.constraints.lower > 0) | (self.constraints.upper < 0))[empty].any():
             raise Infeasible(diagnosis.CONSTANT_CONSTRAINT)
         self.propagator = Propagator(self.constraints, cost, self.integer)
-        self.screens = list(map(Screen, problem.confinements))
+        self.screens = list(map(Screening, problem.confinements))
         self.root = self._screened(self._propagated(program.lower[None], program.upper[None]))
         self.nearest = next((e for e in problem.embeddings if _is_objective(e, cost)), None)
         preferred = [screen.round_columns() for screen in self.screens] + (
@@ -74,6 +74,7 @@ class Presolved:
         self.data_spans = self._data_spans()
         self.samples, self.typical = draw_samples(self)
         self.scales = Scales(self, self.typical)
+        self.has_output_bounds = False
 
     def _is_constant(self, step: Step) -> bool:
         return isinstance(step.function, Opaque) and not self.root.half[0, step.inputs].any()
@@ -145,7 +146,7 @@ class Presolved:
                 )
             lower, upper = step.narrowed(self.root, relaxation)
             self.root = self._propagated(lower, upper, self.scales.sizes)
-        self.scales = Scales(self, self.typical)
+        self.scales, self.has_output_bounds = Scales(self, self.typical), True
 
     def _refuse_unbounded(self, inputs: Array) -> None:
         problem = self.problem

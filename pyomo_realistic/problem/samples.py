@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 #: Multiplications and entries that the real rows may take, and that are spent between looks at the clock.
 _MOST_WORK, _MOST_ENTRIES = 2e8, 200_000
-_FEWEST, _RANDOM = 2, 32
+_RANDOM = 32
 #: The share of the time left that an opaque function may take for them.
 _TIME_SHARE = 0.03
 #: Some points lie up to this many powers of ten nearer to zero, in case the bounds are loose.
@@ -28,7 +28,7 @@ def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
     tables = list(problem.examples)
     tables += [table for screen in presolved.screens for table in screen.examples(root.lower[0])]
     fitting = graph.points_within(_TIME_SHARE * time_left())
-    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer), fitting)), _FEWEST)
+    most = max(int(min(_MOST_WORK / (graph.work + 1), _MOST_ENTRIES / len(root.integer), fitting)), 1)
     real, random = min(max((len(rows) for _, rows in tables), default=0), most), min(_RANDOM, most + 1)
 
     base, drawn = np.clip(0, root.lower, root.upper), np.flatnonzero(presolved.splittable)
@@ -43,7 +43,7 @@ def draw_samples(presolved: "Presolved") -> tuple[Array, Array]:
     points[real:, narrow] = middle[narrow] + spans[narrow] * rng.uniform(-0.5, 0.5, (2 * random, len(narrow)))
     shrunk = points[real + random :]
     shrunk[:] = base + (shrunk - base) * 10 ** -rng.uniform(0, _DECADES, (random, 1))
-    if spans[drawn].all():
+    if spans[drawn].all() or most == 1:
         points = points[: real + random]
     points = np.clip(np.where(root.integer, np.round(points), points), root.lower, root.upper)
     for start in on_time(range(0, len(points), most)):

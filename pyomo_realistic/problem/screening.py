@@ -15,7 +15,7 @@ MOST_MOVING = 16
 _EXAMPLES = 8
 
 
-class Screen:
+class Screening:
     """For one confinement: the `slices` of all its cases when it is `in_bulk`, and else one of `unions` for each."""
 
     def __init__(self, confinement: Confinement) -> None:
@@ -26,6 +26,8 @@ class Screen:
         self.slices: Slices | None = None
         self.unions: list[Union] = []
         self._memberships: list[Membership] = []
+        #: How many columns moved in some copy when the `slices` were made.
+        self._moving = -1
 
     @property
     def in_bulk(self) -> bool:
@@ -39,7 +41,10 @@ class Screen:
 
     def shrink(self, lower: Array, upper: Array) -> None:
         """Shrink the bounds around the pieces, in place."""
-        self.slices = self.sliced(lower, upper) if len(self.cases) >= MANY_COPIES and not self.unions else None
+        # Slicing is dear, and a few more fixed copies would change no other copy's pieces.
+        moving = (lower < upper)[self.columns].any(axis=0).sum()
+        if moving != self._moving and len(self.cases) >= MANY_COPIES and not self.unions:
+            self.slices, self._moving = self.sliced(lower, upper), moving
         if self.slices is None:
             self.one_by_one(lower, upper)
             return

@@ -1,12 +1,11 @@
 """Pyomo variables, expressions and constraints as a `Program`. `to_pyomo` is the inverse."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.numeric_types import native_types
 from pyomo.core import expr as nodes
 from pyomo.core.base.var import VarData
 from pyomo.repn import generate_standard_repn
@@ -15,8 +14,9 @@ from ..clock import on_time
 from ..errors import InputError, RealisticError, UnsupportedError
 from ..numerics import ROUNDING, SLACK, Array, unit_of_constant
 from ..predictors.formula import Formula
-from ..predictors.intervals import UNARY, Term
+from ..predictors.intervals import Term
 from .program import Nonlinear, Program, SpecialOrderedSet
+from .pyomo_terms import is_bilinear, is_constant, summands, term_of, unsupported
 
 Linear = tuple[list[int], list[float], float]
 
@@ -28,7 +28,9 @@ class PyomoImport:
         self.program = program
         self.variables: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}
-        self._formulas: dict[Any, int] = {}
+        self._formulas: dict[Term, Formula] = {}
+        #: The variable that stands for each formula of some inputs.
+        self._outputs: dict[tuple[int, ...], int] = {}
         self._waiting: list[tuple[float, float, bool]] = []
 
     def knows(self, variable: Any) -> bool:
@@ -94,11 +96,14 @@ class PyomoImport:
         if isinstance(expression, VarData) and not expression.fixed:
             return [self._number(expression)], [1.0], 0.0
         try:
-            parts = generate_standard_repn(expression, compute_values=True, quadratic=False)
+            rest, terms = _without_products(expression)
+            parts = generate_standard_repn(rest, compute_values=True, quadratic=False)
             numbers = [self._number(variable) for variable in parts.linear_vars]
             coefficients, constant = list(parts.linear_coefs), parts.constant
-            for factor, term in _terms(parts.nonlinear_expr) if parts.nonlinear_expr is not None else ():
-                if _is_constant(term):
+            if parts.nonlinear_expr is not None:
+                terms += summands(parts.nonlinear_expr)
+            for factor, term in terms:
+                if is_constant(term):
                     constant += factor * pyo.value(term)
                 elif factor:
                     numbers.append(self._number(term) if term.is_variable_type() else self._formula(term, owner))
@@ -106,7 +111,7 @@ class PyomoImport:
         except RealisticError:
             raise
         except NotImplementedError as error:
-            raise _unsupported(
+            raise unsupported(
                 owner, f"an expression that cannot be read, such as Expr_if on a variable ({error})"
             ) from error
         except (ValueError, TypeError, ArithmeticError) as error:
@@ -115,60 +120,31 @@ class PyomoImport:
             raise InputError(f"{owner.name} holds a NaN or an infinite number.")
         return numbers, coefficients, constant
 
-    def _formula(self, term: Any, owner: Any) -> int:
+    def _formula(self, node: Any, owner: Any) -> int:
         inputs: dict[int, int] = {}
-
-        def convert(node: Any) -> Term:
-            if _is_constant(node):
-                return "constant", float(pyo.value(node))
-            if node.is_variable_type():
-                return "input", inputs.setdefault(self._number(node), len(inputs))
-            if node.is_named_expression_type():
-                return convert(node.expr)
-            if isinstance(node, nodes.PowExpression):
-                base, exponent = node.args
-                if _is_constant(exponent):
-                    return "power", convert(base), pyo.value(exponent)
-                return "exp", ("product", convert(exponent), convert(pyo.log(base)))
-            operands = [convert(argument) for argument in node.args]
-            if isinstance(node, nodes.SumExpression | nodes.ProductExpression):
-                return "sum" if isinstance(node, nodes.SumExpression) else "product", *operands
-            if isinstance(node, nodes.DivisionExpression):
-                return "product", operands[0], ("power", operands[1], -1)
-            if isinstance(node, nodes.NegationExpression):
-                return "product", ("constant", -1.0), operands[0]
-            name = node.getname()
-            if name == "sqrt":
-                return "power", operands[0], 0.5
-            if name == "log10":
-                return "product", ("constant", 1 / math.log(10)), ("log", operands[0])
-            if isinstance(node, nodes.UnaryFunctionExpression) and name in UNARY:
-                return name, operands[0]
-            raise _unsupported(owner, repr(name))
-
-        key = convert(term), tuple(inputs)
-        if key not in self._formulas:
-            output = self._formulas[key] = self._reserve(-math.inf, math.inf, False)
-            self.program.nonlinear.append(Nonlinear(Formula(key[0], len(inputs)), np.array(key[1]), output))
-        return self._formulas[key]
+        term = term_of(node, lambda variable: inputs.setdefault(self._number(variable), len(inputs)), owner)
+        if (formula := self._formulas.get(term)) is None:
+            formula = self._formulas[term] = Formula(term, len(inputs))
+        if (output := self._outputs.get(key := (id(formula), *inputs))) is None:
+            output = self._outputs[key] = self._reserve(-math.inf, math.inf, False)
+            self.program.nonlinear.append(Nonlinear(formula, np.array(key[1:]), output))
+        return output
 
 
-def _is_constant(node: Any) -> bool:
-    """Pyomo calls a free variable times a zero fixed, and then cannot evaluate it."""
-    if type(node) in native_types or not node.is_potentially_variable():
-        return True
-    return node.fixed if node.is_variable_type() else all(map(_is_constant, node.args))
-
-
-def _unsupported(owner: Any, what: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"{owner.name} uses {what}. Nonlinear expressions may use arithmetic, powers, sqrt, log10, {', '.join(UNARY)}."
-    )
+def _without_products(expression: Any) -> tuple[Any, list[tuple[float, Any]]]:
+    """The rest of a sum, and its bilinear terms with their factors. Pyomo is slow to leave those as they are."""
+    products: list[tuple[float, Any]] = []
+    others: list[tuple[float, Any]] = []
+    for pair in () if type(expression) is nodes.LinearExpression else summands(expression):
+        (products if is_bilinear(pair[1]) else others).append(pair)
+    if not products:
+        return expression, []
+    return pyo.quicksum(factor * term for factor, term in others), products
 
 
 def _holds(low: float | None, value: float, high: float | None, body: Any) -> bool:
     """Whether a constraint with no free variable is met, within the slack that the size of its terms allows."""
-    size = sum(abs(factor * pyo.value(term)) for factor, term in _terms(body) if _is_constant(term))
+    size = sum(abs(factor * pyo.value(term)) for factor, term in summands(body) if is_constant(term))
     slack = SLACK * unit_of_constant(size) + ROUNDING * size
     return (low is None or value >= low - slack) and (high is None or value <= high + slack)
 
@@ -186,23 +162,3 @@ def _domain(variable: Any) -> tuple[float, float, bool]:
     except ValueError as error:
         raise InputError(f"Cannot evaluate the bounds of {variable.name}: {error}") from error
     return -math.inf if lower is None else lower, math.inf if upper is None else upper, integer
-
-
-def _terms(node: Any, factor: float = 1.0) -> Iterator[tuple[float, Any]]:
-    """Split a sum into terms and their constant factors, so that each term has few variables."""
-    if not isinstance(node, nodes.SumExpression) and (_is_constant(node) or node.is_variable_type()):
-        yield factor, node
-    elif node.is_named_expression_type():
-        yield from _terms(node.expr, factor)
-    elif isinstance(node, nodes.SumExpression):
-        for argument in node.args:
-            yield from _terms(argument, factor)
-    elif isinstance(node, nodes.NegationExpression):
-        yield from _terms(node.arg(0), -factor)
-    elif isinstance(node, nodes.ProductExpression) and any(map(_is_constant, node.args)):
-        constant, other = sorted(node.args, key=_is_constant, reverse=True)
-        yield from _terms(other, factor * pyo.value(constant))
-    elif isinstance(node, nodes.DivisionExpression) and _is_constant(node.arg(1)):
-        yield from _terms(node.arg(0), factor / pyo.value(node.arg(1)))
-    else:
-        yield factor, node

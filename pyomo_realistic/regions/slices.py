@@ -57,9 +57,13 @@ class Slices:
 
 def members(starts: Array, which: Array) -> tuple[Array, Array]:
     """For groups that run from one of `starts` to the next: each position in `which` with each member of that group."""
-    counts = np.diff(starts)[which]
-    positions = np.repeat(np.arange(len(which)), counts)
-    return positions, np.arange(len(positions)) + (starts[which] - np.cumsum(counts) + counts)[positions]
+    return spanned(starts[which], np.diff(starts)[which])
+
+
+def spanned(firsts: Array, counts: Array) -> tuple[Array, Array]:
+    """Each position in `firsts`, with each of so many numbers from that first one on."""
+    positions = np.repeat(np.arange(len(firsts)), counts)
+    return positions, np.arange(len(positions)) + (firsts - np.cumsum(counts) + counts).take(positions)
 
 
 def sliced(cases: Cases, lower: Array, upper: Array) -> Slices | None:
@@ -88,21 +92,28 @@ def sliced(cases: Cases, lower: Array, upper: Array) -> Slices | None:
         union.balls.radii,
     )
     moving = Union(balls, union.held[held], union.held_values[:, held], union.tolerances[held])
-    owners, parts, count = [], [], 0
+    owners, parts, count = [each[:0]], [], 0
     for block, chosen, radii in _cut(union, moves, low, high, np.flatnonzero(wanted)):
         owner, part = (_merged if is_line else _listed)(moving.take(chosen), radii)
-        owner = block[owner]
-        part = replace(
-            part, balls=replace(part.balls, centres=part.balls.centres - cases.origins[np.ix_(owner, balls.columns)])
-        )
-        meets = part.meets(lower[owner], upper[owner])
-        owners.append(owner[meets])
-        parts.append(part.take(meets))
-        if (count := count + meets.sum()) * (1 + moves.sum()) > _MOST_ENTRIES:
+        owners.append(block[owner])
+        parts.append(part)
+        if not is_line:  # There may be too many to hold them all.
+            owners[-1], parts[-1] = _within(cases, owners[-1], part, lower, upper)
+        if (count := count + len(parts[-1])) * (1 + moves.sum()) > _MOST_ENTRIES:
             return None
-    owner = np.concatenate([each[:0], *owners])
-    joined = Union.joined(parts or [moving.take(each[:0])]).take(np.argsort(owner, kind="stable"))
-    return Slices(joined, np.append(0, np.cumsum(np.bincount(owner, minlength=len(cases)))))
+    owner, joined = np.concatenate(owners), Union.joined(parts or [moving.take(each[:0])])
+    if is_line:
+        owner, joined = _within(cases, owner, joined, lower, upper)
+    counts = np.bincount(owner, minlength=len(cases))
+    return Slices(joined.take(np.argsort(owner, kind="stable")), np.append(0, np.cumsum(counts)))
+
+
+def _within(cases: Cases, owner: Array, union: Union, lower: Array, upper: Array) -> tuple[Array, Union]:
+    """The pieces that meet their owners' boxes, moved from the base's columns to the owners' own."""
+    centres = union.balls.centres - cases.origins[np.ix_(owner, union.balls.columns)]
+    union = replace(union, balls=replace(union.balls, centres=centres))
+    meets = union.meets(lower[owner], upper[owner])
+    return owner[meets], union.take(meets)
 
 
 def _cut(union: Union, moves: Array, low: Array, high: Array, wanted: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -117,14 +128,17 @@ def _cut(union: Union, moves: Array, low: Array, high: Array, wanted: Array) -> 
     places, keys = scaled(low[:, balls.columns], low[:, union.held])
     centres, values = scaled(balls.centres, union.held_values)
     order = wanted[cKDTree(np.hstack([keys, places])[wanted], leafsize=_BLOCK // 4).indices]
+    widest = np.ptp(places, axis=0).argmax()
+    along, reach = centres[:, widest].copy(), balls.radii * (1 + BALL_SLACK)
     for block in on_time(order[part] for part in blocks(len(order), _BLOCK)):
-        chosen = np.flatnonzero(union.meets(low[block].min(axis=0)[None], high[block].max(axis=0)[None]))
-        used = distance.cdist(places[block], centres[chosen], _METRICS[balls.norm])
-        radii = balls.radii[chosen]
-        reached = used <= radii * (1 + BALL_SLACK)
+        own = places[block]
+        chosen = np.flatnonzero((along + reach >= own[:, widest].min()) & (along - reach <= own[:, widest].max()))
+        chosen = chosen[union.take(chosen).meets(low[block].min(axis=0)[None], high[block].max(axis=0)[None])]
+        used = distance.cdist(own, centres[chosen], _METRICS[balls.norm])
+        missed = used > reach[chosen]
         if held.any():
-            reached &= distance.cdist(keys[block], values[chosen], "chebyshev") <= 1
-        yield block, chosen, np.where(reached, norms.remainder(radii, used, balls.norm), np.nan)
+            missed |= distance.cdist(keys[block], values[chosen], "chebyshev") > 1
+        yield block, chosen, np.where(missed, np.nan, norms.remainder(balls.radii[chosen], used, balls.norm))
 
 
 def _listed(union: Union, radii: Array) -> tuple[Array, Union]:
@@ -138,7 +152,10 @@ def _merged(union: Union, radii: Array) -> tuple[Array, Union]:
     centres, reach = union.balls.centres[:, 0], radii / union.balls.weights
     ends = np.fmax.accumulate(centres + reach, axis=1)
     starts = np.fmin.accumulate((centres - reach)[:, ::-1], axis=1)[:, ::-1]
-    present, gap = ~np.isnan(radii), np.ones((len(radii), len(centres) + 1), dtype=bool)
+    # Before the first piece and after the last, one side is NaN.
+    gap = np.ones((len(radii), len(centres) + 1), dtype=bool)
     gap[:, 1:-1] = ~(starts[:, 1:] <= ends[:, :-1])
-    first, last = np.nonzero(present & gap[:, :-1]), np.nonzero(present & gap[:, 1:])
-    return first[0], union.of_intervals(starts[first], ends[last])
+    present = ~np.isnan(radii)
+    first, last = np.flatnonzero(present & gap[:, :-1]), np.flatnonzero(present & gap[:, 1:])
+    owners, firsts = np.divmod(first, max(len(centres), 1))
+    return owners, union.of_intervals(starts[owners, firsts], ends.take(last))

@@ -15,7 +15,7 @@ from ..solvers import Result, Status, choose_solver
 from .local.resuming import offer_start, walk_from_start
 from .methods import METHODS, Method, search_blindly
 from .nearest import NEAREST_METHODS
-from .proof.root import bound_by_root
+from .proof.root import can_wait, offer_samples, open_search
 from .state import Search, Settings
 
 #: The least time that may go into the cause of an infeasible result, within the limit.
@@ -64,12 +64,7 @@ def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
         try:
             with progress.clock.running():
                 search = Search(Presolved(problem), solver, settings, progress)
-                start = offer_start(search, *problem.examples[0]) if settings.warmstart else None
-                search.incumbent.offer(search.presolved.samples)
-                bound_by_root(search)
-                if start is not None:
-                    walk_from_start(search, start)
-                _method(search)(search)
+                _run(search)
         except Infeasible as error:
             reason = str(error)
         except OutOfTime:
@@ -81,6 +76,22 @@ def _solve(problem: Problem, settings: Settings, progress: Progress) -> Result:
         search.begin("done")
         search.incumbent.confirm()
     return _result(search, ending, reason)
+
+
+def _run(search: Search) -> None:
+    settings = search.settings
+    if not settings.warmstart and settings.method != "sampling" and can_wait(search.presolved):
+        try:
+            _method(search)(search)  # Each starts with `decompose`, which opens the search unless it closes it.
+        except (OutOfTime, KeyboardInterrupt):
+            offer_samples(search)
+            raise
+        return
+    start = offer_start(search, *search.presolved.problem.examples[0]) if settings.warmstart else None
+    open_search(search)
+    if start is not None:
+        walk_from_start(search, start)
+    _method(search)(search)
 
 
 def _method(search: Search) -> Method:

@@ -64,6 +64,32 @@ def test_each_case_gets_its_best_realistic_decision_or_its_own(count):
     assert m.price["c1"].value == rows.price["c1"]
 
 
+def test_a_frame_builds_the_blocks_that_rules_do():
+    rows = new(4)
+    m = pricing(rows, convert=lambda frame: frame.iloc[::-1, ::-1].assign(spare=1), otherwise=rows)
+    cells = {i: {**rows.loc[i], "price": m.price[i]} for i in m.I}
+    m.g = PredictorBlock(m.I, predictor=model("trees", PRICE), inputs=lambda m, i: cells[i])
+    m.ruled = RealisticConstraint(
+        m.I, inputs=lambda m, i: cells[i], region=region("context", PRICE), otherwise=lambda m, i: dict(rows.loc[i])
+    )
+    for i in m.I:
+        for ours, theirs in (m.f[i], m.g[i]), (m.real[i], m.ruled[i]):
+            assert vars(ours).keys() == vars(theirs).keys()
+            assert list(ours.inputs) == list(theirs.inputs)
+            assert all(a is b or a == b for a, b in zip(ours.entries, theirs.entries, strict=True))
+        assert m.real[i].fallback == m.ruled[i].fallback == {"price": rows.price[i]}
+
+
+def test_each_index_has_outputs_of_its_own():
+    m = pricing(new(3))
+    m.plain = pyo.Var([0])
+    first, second, _ = (block.outputs for block in m.f.values())
+    assert vars(first).keys() == vars(m.plain).keys()
+    first[0].setub(1)
+    first.fix(0.5)
+    assert (second[0].name, second[0].fixed, second[0].ub, second[0].value) == ("f[c1].outputs[0]", False, None, None)
+
+
 @COUNTS
 def test_the_report_has_a_row_for_each_index(count):
     m, rows, within, data = solved(count)[0], new(count), region("context", PRICE), table(PRICE)

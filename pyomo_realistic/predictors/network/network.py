@@ -10,7 +10,7 @@ import numpy as np
 from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
-from ..function import Cell, Curve, Form, Function, Pullback
+from ..function import Cell, Form, Function, Pullback, Trace
 from .activations import Smooth
 from .bounds import NetworkRelaxation
 from .folding import fold
@@ -68,7 +68,7 @@ class Network(Function):
     def relax(self, where: Neighbourhoods) -> NetworkRelaxation:
         return NetworkRelaxation(self.layers, where)
 
-    def trace(self, lower: Array, upper: Array, column: int) -> Curve | None:
+    def trace(self, lower: Array, upper: Array, column: int) -> Trace | None:
         return None if self.degree is None else traced(self.layers, lower, upper, column)
 
     def restrict(self, where: Neighbourhoods) -> Form:

@@ -6,22 +6,22 @@ import numpy as np
 
 from ...clock import on_time
 from ...numerics import Array
-from ..function import Curve
+from ..function import Trace
 from .layers import Layer
 
 #: Pairs of a line and a neuron that are traced at once: few enough to stay in cache.
 _CHUNK_NEURONS = 16_000
 
 
-def traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) -> Curve:
+def traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) -> Trace:
     step, curves = max(_CHUNK_NEURONS // sum(len(layer.bias) for layer in layers), 1), []
     for start in range(0, len(lower), step):
         curve = _traced(layers, lower[start : start + step], upper[start : start + step], column)
         curves.append(curve._replace(lines=start + curve.lines))
-    return Curve(*map(np.concatenate, zip(*curves, strict=True)))
+    return Trace(*map(np.concatenate, zip(*curves, strict=True)))
 
 
-def _traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) -> Curve:
+def _traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) -> Trace:
     values = np.stack([lower, upper], axis=1).reshape(2 * len(lower), -1)
     lines, places = np.repeat(np.arange(len(lower)), 2), values[:, column]
     for layer in on_time(layers[:-1]):
@@ -47,4 +47,4 @@ def _traced(layers: Sequence[Layer], lower: Array, upper: Array, column: int) ->
     # A line of no length keeps one piece.
     pieces = np.flatnonzero(~first[1:] & ((widths > 0) | first[:-1] & (lower == upper)[lines[:-1], column]))
     slopes = (scores[pieces + 1] - scores[pieces]) / np.where(widths[pieces] > 0, widths[pieces], np.inf)[:, None]
-    return Curve(lines[pieces], places[pieces], scores[pieces], slopes)
+    return Trace(lines[pieces], places[pieces], scores[pieces], slopes)

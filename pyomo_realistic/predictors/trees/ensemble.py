@@ -9,7 +9,7 @@ import numpy as np
 from ...features import BLANK
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT32_STEP, SLACK, TINY, Array
-from ..function import Cell, Curve, Form, Function
+from ..function import Cell, Form, Function, Trace
 from .bounds import TreeRelaxation, inside
 from .conditions import Conditions
 from .descent import Descent, reach, right_of
@@ -149,7 +149,7 @@ class TreeEnsemble(Function):
     def relax(self, where: Neighbourhoods) -> TreeRelaxation:
         return TreeRelaxation(self, where)
 
-    def trace(self, lower: Array, upper: Array, column: int) -> Curve:
+    def trace(self, lower: Array, upper: Array, column: int) -> Trace:
         return traced(self.nodes, self.sets, self.base, lower, upper, column)
 
     def restrict(self, where: Neighbourhoods) -> Form:

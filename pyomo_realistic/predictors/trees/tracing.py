@@ -1,44 +1,82 @@
-"""A tree ensemble along lines: each leaf that a line reaches adds its value between two thresholds."""
+"""A tree ensemble along lines: each leaf that a line reaches adds its value between two thresholds.
+
+Many lines reach the same leaves of a tree, so each such group of leaves is summed once.
+"""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from ...clock import on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import Array
-from ..function import Curve
+from ..function import Trace
 from .descent import Descent, reach, right_of
-from .leaf_sets import LeafSets
+from .leaf_sets import LeafSets, lowest_bits
 
-#: Pairs of a line and a tree, and of a line and a threshold, that are traced at once: few enough to stay in cache.
-_CHUNK_TREES, _CHUNK_BINS = 50_000, 500_000
+#: Pairs of a line and a tree, and of a line and a threshold, that are traced at once.
+_CHUNK_TREES, _CHUNK_BINS = 320_000, 1_000_000
 
 
-def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upper: Array, column: int) -> Curve:
+def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upper: Array, column: int) -> Trace:
     thresholds = np.unique(nodes.threshold[~nodes.is_leaf & (nodes.column == column)])
-    first, last, _ = nodes.bins_reaching(column, thresholds)
-    width, parts = len(thresholds) + 2, []
-    step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // (width * len(base))), 1)
-    shares = [(values, owners.argmax(axis=1)[nodes.tree]) for values, owners in nodes.values]
+    bins, parts = np.arange(len(thresholds) + 1), []
+    by_leaf = _changes(nodes, column, thresholds)
+    step = max(min(_CHUNK_TREES // len(nodes.roots), _CHUNK_BINS // by_leaf.shape[1]), 1)
     for start in on_time(range(0, len(lower), step)):
         low, high = lower[start : start + step], upper[start : start + step]
-        owner, leaves = sets.pairs(low, high) if sets else _reached_leaves(nodes, low, high)
-        opens = owner * width + np.maximum(first.take(leaves), np.searchsorted(thresholds, low[:, column]).take(owner))
-        closes, size = owner * width + last.take(leaves) + 1, len(low) * width
-        pieces = np.flatnonzero(np.bincount(opens, minlength=size))
-        changes = np.zeros(len(base) * size)
-        for values, outputs in shares:
-            own, offsets = values.take(leaves), size * outputs.take(leaves) if len(base) > 1 else 0
-            changes += np.bincount(offsets + opens, own, len(changes)) - np.bincount(
-                offsets + closes, own, len(changes)
-            )
-        scores = base + changes.reshape(-1, width).cumsum(axis=1).reshape(len(base), size)[:, pieces].T
-        parts.append((start + pieces // width, pieces % width, scores))
-    lines, bins, scores = map(np.concatenate, zip(*parts, strict=True))
-    starts = np.maximum(np.append(-np.inf, right_of(thresholds))[bins], lower[lines, column])
-    return Curve(lines, starts, scores, np.zeros_like(scores))
+        groups, members = _shared_groups(sets, low, high) if sets else _own_groups(nodes, low, high)
+        by_group = sparse.csr_array((np.ones(len(members[0])), members), (groups.max() + 1, len(nodes.tree))) @ by_leaf
+        changes = _summed(by_group, groups).reshape(len(low), len(base), len(bins))
+        first, last = (thresholds.searchsorted(end[:, [column]]) for end in (low, high))
+        begins = (changes != 0).any(axis=1) & (bins > first) & (bins <= last) | (bins == first)
+        lines, own = np.divmod(np.flatnonzero(begins), len(bins))
+        parts.append((start + lines, own, base + changes.cumsum(axis=2)[lines, :, own]))
+    lines, own, scores = map(np.concatenate, zip(*parts, strict=True))
+    starts = np.maximum(np.append(-np.inf, right_of(thresholds)).take(own), lower[:, column].take(lines))
+    return Trace(lines, starts, scores, np.zeros_like(scores))
 
 
-def _reached_leaves(nodes: Descent, lower: Array, upper: Array) -> tuple[Array, Array]:
+def _changes(nodes: Descent, column: int, thresholds: Array) -> Any:
+    """A row for each node. For each output and bin: by how much a leaf changes the score on entering that bin."""
+    first, last, _ = nodes.bins_reaching(column, thresholds)
+    leaves, outputs = np.nonzero(nodes.value * (nodes.is_leaf & (first <= last))[:, None])
+    values, width = nodes.value[leaves, outputs], len(thresholds) + 1
+    ends = last[leaves] + 1 < width
+    places = np.append(outputs * width + first[leaves], (outputs * width + last[leaves] + 1)[ends])
+    entries = np.append(values, -values[ends]), (np.append(leaves, leaves[ends]), places)
+    return sparse.csr_array(entries, (len(nodes.tree), nodes.value.shape[1] * width))
+
+
+def _summed(rows: Any, chosen: Array) -> Array:
+    """For each row of `chosen`, the sum of those sparse `rows`."""
+    picked = rows[chosen.ravel()]
+    starts = picked.indptr[:: chosen.shape[1]]
+    return np.asarray(sparse.csr_array((picked.data, picked.indices, starts), (len(chosen), rows.shape[1])).toarray())
+
+
+def _shared_groups(sets: LeafSets, lower: Array, upper: Array) -> tuple[Array, tuple[Array, Array]]:
+    """For each line its groups, and pairs of a group and a leaf in it. A group is a value of one word."""
+    words = sets.reached(lower, upper)
+    count, values, codes = words.shape[1], None, words
+    if words.itemsize == np.dtype(np.int64).itemsize:  # It leaves no room for the word's number in the key.
+        codes, values = pd.factorize(words.ravel())
+    groups, keys = pd.factorize((codes.reshape(words.shape).astype(np.int64) * count + np.arange(count)).ravel())
+    codes, places = np.divmod(keys, count)
+    bits, owners, found = codes.astype(words.dtype) if values is None else values[codes], np.arange(len(keys)), []
+    while len(left := np.flatnonzero(bits)):
+        bits, owners = bits[left], owners[left]
+        found.append((owners, sets.leaves[places[owners], lowest_bits(bits)]))
+        bits &= bits - 1
+    owners, leaves = map(np.concatenate, zip(*found, strict=True))
+    return groups.reshape(words.shape), (owners, leaves)
+
+
+def _own_groups(nodes: Descent, lower: Array, upper: Array) -> tuple[Array, tuple[Array, Array]]:
+    """The same, with all the leaves of a line as one group."""
     levels = reach(nodes, Neighbourhoods.box(lower, upper))
     found = [(owner[leaf], node[leaf]) for _, owner, node, _ in levels for leaf in [nodes.is_leaf[node]]]
-    return np.concatenate([owner for owner, _ in found]), np.concatenate([leaf for _, leaf in found])
+    owners, leaves = map(np.concatenate, zip(*found, strict=True))
+    return np.arange(len(lower))[:, None], (owners, leaves)

@@ -11,7 +11,8 @@ from ..state import Search
 from .batch import Batch
 from .cells import Cells
 from .choosing import Choice, choose, near_mixture
-from .prices import Market, Mixture
+from .prices import Market, Mix
+from .verifying import inner, verified
 
 #: In turn: how many times the usual number of spare points the solver gets.
 _BREADTHS = 1, 8
@@ -25,7 +26,7 @@ class Answers:
     market: Market
     batches: Sequence[Batch]
 
-    def offer_near(self, mixture: Mixture, tolerance: float, allowance: float) -> None:
+    def offer_near(self, mixture: Mix, tolerance: float, allowance: float) -> None:
         """Round the mixture to one point for each copy, until that loses at most `allowance`."""
         search = self.search
         market = self.market
@@ -50,14 +51,14 @@ class Answers:
         """
         cells, failed = [], []
         for batch, own, at in zip(self.batches, choice.options, choice.decisions, strict=True):
-            inner = batch.inner(batch.cells.take(own))
-            at = np.clip(at, inner.lower, inner.upper)
-            verified, rejected = batch.verified(inner, at, prices[batch.family.prices], np.full(len(own), -np.inf))
-            at[verified.copies] = verified.lower
+            kept, floors = inner(batch.template, batch.cells.take(own)), np.full(len(own), -np.inf)
+            at = np.clip(at, kept.lower, kept.upper)
+            found, rejected = verified(batch.template, kept, at, prices[batch.family.prices], floors)
+            at[found.copies] = found.lower
             # A point that may be on a region's edge stays where it was verified.
             pinned = rejected | any(region is not batch.template.line() for region in batch.family.regions)
-            lower, upper = np.where(pinned[:, None], at, [inner.lower, inner.upper])
-            cells.append(_exact_at(batch, replace(inner, lower=lower, upper=upper), at))
+            lower, upper = np.where(pinned[:, None], at, [kept.lower, kept.upper])
+            cells.append(_exact_at(batch, replace(kept, lower=lower, upper=upper), at))
             failed.append(own[rejected])
         stepwise = any(batch.template.stepwise for batch in self.batches)
         if stepwise or self._offer_choice(cells, choice) is not Check.ACCEPTED:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...numerics import Array
-from ...regions.slices import members
+from ...regions.slices import spanned
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +29,8 @@ class Cells:
 
     @classmethod
     def unbounded(cls, copies: Array, lower: Array, upper: Array, curves: Array) -> "Cells":
-        return cls(
-            copies, lower, upper, curves, np.empty((len(copies), 0, 0)), np.empty((len(copies), 0)), lower, lower
-        )
+        nothing = np.empty((len(copies), 0))
+        return cls(copies, lower, upper, curves, nothing[:, None], nothing, nothing, nothing)
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -46,16 +45,26 @@ class Cells:
         return len(self.copies)
 
     def take(self, chosen: Any) -> "Cells":
+        if isinstance(chosen, slice):
+            return Cells(*(part[chosen] for part in vars(self).values()))
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Cells(*(part.take(chosen, axis=0) for part in vars(self).values()))
 
     def cut(self, copies: Array, lower: Array, upper: Array) -> "Cells":
-        """The parts of these cells, which are in their copies' order, within some boxes of those copies."""
-        boxes, own = members(self.copies.searchsorted(np.arange(copies.max(initial=0) + 2)), copies)
-        lower = np.maximum(lower[boxes], self.lower[own])
-        upper = np.minimum(upper[boxes], self.upper[own])
-        kept = np.flatnonzero((lower <= upper).all(axis=1))
-        return replace(self.take(own[kept]), lower=lower[kept], upper=upper[kept])
+        """The parts of these cells within some boxes of their copies.
+
+        The cells must be in the order of their copies and then of their first decision, and must not overlap in it.
+        """
+        # Complex numbers are ordered by their real part first.
+        starts = self.copies + 1j * self.lower[:, 0]
+        firsts, lasts = (starts.searchsorted(copies + 1j * end[:, 0], "right") for end in (lower, upper))
+        firsts = np.maximum(firsts - 1, self.copies.searchsorted(copies))
+        boxes, own = spanned(firsts, np.maximum(lasts - firsts, 0))
+        cells = self.take(own)
+        np.maximum(cells.lower, lower.take(boxes, axis=0), out=cells.lower)
+        np.minimum(cells.upper, upper.take(boxes, axis=0), out=cells.upper)
+        filled = (cells.lower <= cells.upper).all(axis=1)
+        return cells if filled.all() else cells.take(filled)
 
     def at(self, points: Array, terms: Array) -> "Cells":
         """A point of each cell, where the terms have these values."""
@@ -63,8 +72,9 @@ class Cells:
 
     def priced(self, prices: Array) -> tuple[Array, Array]:
         """The slopes and the intercept of the bound on the priced terms' sum. `prices` has a row for each copy."""
-        slopes, intercepts = np.zeros_like(self.lower), np.zeros(len(self))
-        for t, own in enumerate(prices.T):
+        # The first term is the objective, whose price is 1.
+        slopes, intercepts = self.slopes[:, 0].copy(), self.intercepts[:, 0].copy()
+        for t, own in enumerate(prices.T[1:], 1):
             own = own[0] if (own == own[0]).all() else own.take(self.copies)
             slopes += self.slopes[:, t] * np.reshape(own, (-1, 1))
             intercepts += self.intercepts[:, t] * own
@@ -95,8 +105,15 @@ class Cells:
         intercepts = np.c_[self.intercepts, caps - intercepts]
         return replace(self, slopes=slopes, intercepts=intercepts)
 
-    def terms(self, points: Array) -> Array:
-        return np.einsum("itj,ij->it", self.slopes, points) + self.intercepts
+    def terms(self, points: Array, chosen: Array | slice = slice(None)) -> Array:
+        """The bound on each term, at a point of each of the `chosen` cells."""
+        return np.einsum("itj,ij->it", self.slopes[chosen], points) + self.intercepts[chosen]
+
+    def thinned(self, stride: int) -> "Cells":
+        """One cell in `stride`, and all those of each copy that would have none."""
+        kept = np.arange(0, len(self), stride)
+        lacking = np.bincount(self.copies[kept], minlength=self.copies.max(initial=0) + 1) == 0
+        return self.take(np.append(kept, np.flatnonzero(lacking.take(self.copies))))
 
     def tops(self, values: Array, count: int) -> Array:
         """For each of `count` copies, the largest of its cells' values, or minus infinity."""

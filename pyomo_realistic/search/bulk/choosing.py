@@ -15,7 +15,7 @@ from ...solvers import Status
 from ..state import Search
 from .batch import Batch
 from .cells import Cells
-from .prices import Market, Mixture
+from .prices import Market, Mix
 
 #: Points beyond the mixture's own that are offered to the solver: for one shared constraint, and at most.
 _SPARE_POINTS, _MOST_SPARE = 60, 400
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     decisions: Sequence[Array] = ()
 
 
-def near_mixture(batches: Sequence[Batch], mixture: Mixture, tolerance: float, breadth: int) -> list[Cells]:
+def near_mixture(batches: Sequence[Batch], mixture: Mix, tolerance: float, breadth: int) -> list[Cells]:
     """The points that the mixture uses, and spare ones that can make up for rounding it.
 
     A point's kind is the shared constraint in which it differs most from its copy's best point, and the sign and the

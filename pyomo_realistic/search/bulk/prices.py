@@ -5,28 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 from ...clock import check_time
 from ...numerics import SOLVER_GAP, Array
 from ...problem.parts import Parts
 from ...problem.presolve import Presolved
-from ...solvers.base import seconds_allowed
 from .batch import Batch
 from .cells import Cells
+from .master import Master
 
 #: More buckets take fewer passes over the cells, and a larger linear program.
 _FEWEST_BUCKETS, _BUCKETS_PER_CONSTRAINT = 24, 8
 _MOST_PASSES = 60
-#: The price of breaking a shared constraint, in spreads of the objective for each of its own.
-_PENALTY = 1e6
 #: A weight in the mixture below this is none.
 _LEAST_WEIGHT = 1e-9
 #: A linear program's prices cancel the slope of an unbounded variable only up to this share of its terms.
 _CANCELLED = SOLVER_GAP / 100
 
 
-class Mixture(NamedTuple):
+class Mix(NamedTuple):
     """The best mixture of the parts' choices, and its `prices`: the objective's 1, the shared constraints', and a 0.
 
     For each batch, copy `k` takes its option `choices[c, k]` with the weight `weights[c, k]`. `value` is minus infinity
@@ -75,7 +72,7 @@ class Market:
         ends = np.where(slopes > 0, self.box[1], self.box[0])
         return np.where(np.isinf(ends) & (np.abs(slopes) <= _CANCELLED * sizes), self.centres, ends)
 
-    def mixture(self, options: Sequence[Cells], prices: Array, tolerance: float) -> Mixture | None:
+    def mixture(self, options: Sequence[Cells], prices: Array, tolerance: float) -> Mix | None:
         """Starting from `prices`, and to within `tolerance`. Each copy needs an option. None if the solver fails.
 
         A column is one bucket's choices in one pass, counted from those of the first.
@@ -83,29 +80,30 @@ class Market:
         chosen, base = self._choose(options, prices)
         if not len(self.parts.limits):
             whole = self._weighed([chosen], np.ones((1, self._count)))
-            return Mixture(prices, self.bound(prices, base.sum()), self._best_loose(prices), *whole)
-        passes, columns = [chosen], 0 * base
-        numbers, buckets = np.zeros(self._count, dtype=int), np.arange(self._count)
+            return Mix(prices, self.bound(prices, base.sum()), self._best_loose(prices), *whole)
+        start, scaling = self.constants + base.sum(axis=0) + self.terms @ self.centres, 1 / self._spreads
+        box = (np.array(self.box) - self.centres) / self.units
+        master = Master((self.terms * self.units).T * scaling, box[0], box[1], (start * scaling)[1:], self._count)
+        passes, numbers, buckets = [chosen], np.zeros(self._count, dtype=int), np.arange(self._count)
+        master.add_columns(buckets, 0 * base)
         while True:
             check_time()
-            if (best := self._solved(columns, buckets, base.sum(axis=0))).status:
+            if (best := master.solve()) is None:
                 return None
-            duals = np.maximum(-best.ineqlin.marginals, 0) * self._spreads[0] / self._spreads[1:]
-            prices = np.concatenate([[1], duals, [0]])
+            prices = np.concatenate([[1], best.prices * scaling[1:] / scaling[0], [0]])
             chosen, totals = self._choose(options, prices)
-            gains = (totals - base) @ prices[:-1] + best.eqlin.marginals * self._spreads[0]
+            changes = totals - base
+            gains = changes @ prices[:-1] - best.floors / scaling[0]
             if np.maximum(gains, 0).sum() <= tolerance or len(passes) == _MOST_PASSES:
                 break
             new = np.flatnonzero(gains > tolerance / self._count / 2)
-            columns = sparse.vstack([columns, (totals - base)[new]])
+            master.add_columns(new, changes[new] * scaling)
             numbers, buckets = np.append(numbers, np.full(len(new), len(passes))), np.append(buckets, new)
             passes.append(chosen)
-        shares, loose, lacks = np.split(best.x, [len(buckets), len(buckets) + len(self.units)])
         weights = np.zeros((len(passes), self._count))
-        weights[numbers, buckets] = shares
-        value = (self.constants + base.sum(axis=0) + self.terms @ self.centres)[0] - best.fun * self._spreads[0]
-        value = value if lacks.max() <= _LEAST_WEIGHT else -np.inf
-        return Mixture(prices, value, self.centres + self.units * loose, *self._weighed(passes, weights))
+        weights[numbers, buckets] = best.weights
+        value = start[0] + best.value / scaling[0] if best.shortfalls.max() <= _LEAST_WEIGHT else -np.inf
+        return Mix(prices, value, self.centres + self.units * best.loose, *self._weighed(passes, weights))
 
     def _choose(self, options: Sequence[Cells], prices: Array) -> tuple[list[Array], Any]:
         """Each copy's best option, and the totals of their terms for each bucket."""
@@ -113,24 +111,10 @@ class Market:
         for cells, own, buckets in zip(options, self._prices, self._buckets, strict=True):
             values, corners = cells.best(prices[own])
             chosen.append(leaders := cells.leaders(values, len(own)))
-            terms = cells.take(leaders).terms(corners[leaders])[:, : own.shape[1]]
+            terms = cells.terms(corners[leaders], leaders)[:, : own.shape[1]]
             entries.append((terms.ravel(), np.repeat(buckets, own.shape[1]), own.ravel()))
         values, *places = map(np.concatenate, zip(*entries, strict=True))
         return chosen, sparse.csr_array((values, places), shape=(self._count, len(prices)))[:, :-1]
-
-    def _solved(self, columns: Any, buckets: Array, base: Array) -> Any:
-        """Over the columns' weights, the loose variables and each constraint's shortfall, all of about unit size."""
-        count = len(self.constants) - 1
-        shortfalls = sparse.vstack([np.full((1, count), -_PENALTY), sparse.eye_array(count)])
-        scaled = sparse.diags_array(1 / self._spreads) @ sparse.hstack([columns.T, self.terms * self.units])
-        terms = sparse.hstack([scaled, shortfalls], format="csr")
-        room = (self.constants + base + self.terms @ self.centres)[1:] / self._spreads[1:]
-        places, width = (buckets, np.arange(len(buckets))), terms.shape[1]
-        one_each = sparse.csr_array((np.ones(len(buckets)), places), (self._count, width)), np.ones(self._count)
-        bounds = np.tile([0, np.inf], (width, 1))
-        bounds[len(buckets) : len(buckets) + len(self.units)] = ((np.array(self.box) - self.centres) / self.units).T
-        options = {"time_limit": seconds_allowed(), "presolve": False}
-        return linprog(-terms[[0]].toarray()[0], -terms[1:], room, *one_each, bounds, "highs-ds", options=options)
 
     def _weighed(self, passes: list[list[Array]], weights: Array) -> tuple[list[Array], list[Array]]:
         """For each batch, its copies' choices and weights in the passes that count."""

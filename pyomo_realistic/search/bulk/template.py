@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...clock import on_time
+from ...clock import check_time, on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT64_STEP, Array, crossed, round_inwards, unit_of_constant
-from ...predictors.function import HUGE, Curve, Function, Relaxation
-from ...problem.family import Family, Stage, Within
+from ...predictors.function import HUGE, Function, Relaxation
+from ...problem.family import Call, Family, Within
 from ...problem.graph import Step
 from ...problem.substitution import substituted
+from ...regions.blocks import blocks
 from .cells import Cells
+from .polynomials import MOST_DEGREE, Polynomial, composed, is_polynomial
 
 #: Cells that are bounded at once: few enough to stay in cache, and to leave costly functions time for the clock.
 _CHUNK_CELLS, _CHUNK_WORK = 16_000, 2e8
@@ -23,35 +25,35 @@ _LEAST_CUT = 1e-6
 class Template:
     """With one decision, the functions of it alone are traced, and cells end where their curves bend.
 
-    The other stages are `steps` over columns: the slots, and then their constants.
+    The other calls are `steps` over columns: the slots, and then their constants.
     """
 
-    def __init__(self, family: Family) -> None:
-        self.family, self.whole = family, family.integer[family.decisions]
-        self.traced = [stage for stage in family.stages if self._can_trace(stage)]
-        self.curved = np.concatenate([np.empty(0, dtype=int), *(stage.outputs for stage in self.traced)])
+    def __init__(self, family: Family, traced: list[Call]) -> None:
+        self.family, self.whole, self.traced = family, family.integer[family.decisions], traced
+        self.curved = np.concatenate([np.empty(0, dtype=int), *(call.outputs for call in self.traced)])
         self.steps, constants = [], [np.empty((len(family), 0))]
-        for function, (slots, values), outputs in (s for s in family.stages if s.outputs[0] not in self.curved):
+        for function, (slots, values), outputs in (s for s in family.calls if s.outputs[0] not in self.curved):
             first = len(family.integer) + sum(each.shape[1] for each in constants)
             constants.append(values[:, slots < 0])
             self.steps.append(
                 Step(function, np.where(slots < 0, first + np.cumsum(slots < 0) - 1, slots)[None], outputs[None])
             )
         self._constants = np.hstack(constants)
-        self.stepwise = any(_jumps(stage.function) for stage in family.stages)
+        self.stepwise = any(_jumps(call.function) for call in family.calls)
         #: Whether some function has no bounds, so that only points tell anything.
-        self.blind = any(stage.function.obstacle for stage in family.stages)
+        self.blind = any(call.function.obstacle for call in family.calls)
         jumping = [step.inputs[0] for step in self.steps if _jumps(step.function)]
         self._has_thresholds = bool(jumping)
         #: With one decision, the slots that follow it and have thresholds.
         followers = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
         self.followers = np.intersect1d(followers, np.concatenate([followers[:0], *jumping]))
         self._chunk = int(np.clip(_CHUNK_WORK / (sum(step.function.cost for step in self.steps) + 1), 16, _CHUNK_CELLS))
-
-    def _can_trace(self, stage: Stage) -> bool:
-        slots, values = stage.inputs
-        alone = slots[slots >= 0].tolist() == self.family.decisions.tolist() and len(self.family.decisions) == 1
-        return alone and stage.function.trace(values[:1], values[:1], int(slots.argmax())) is not None
+        self._is_polynomial = len(self.whole) == 1 and all(is_polynomial(step.function) for step in self.steps)
+        if self._is_polynomial:
+            nothing = Cells.unbounded(
+                np.arange(0), family.lower[:0], family.upper[:0], np.empty((0, 3, len(self.curved)))
+            )
+            self._is_polynomial = max(each.degree for each in self._expanded(nothing)) <= MOST_DEGREE
 
     def line(self) -> Within | None:
         """A region whose pieces are intervals of the only decision."""
@@ -64,48 +66,6 @@ class Template:
             ):
                 return region
         return None
-
-    def first_cells(self) -> tuple[Cells, Cells]:
-        """Cells that cover each copy's realistic decisions, and others that hold its fallbacks. None is bounded yet."""
-        family, line, whole = self.family, self.line(), self._between_bends()
-        held = [whole.cut(*self._at_fallbacks(own)) for own in family.regions if own.cases.fallbacks is not None]
-        fallbacks = Cells.joined([whole.take(np.arange(0)), *held])
-        if line is None or line.slices is None:
-            return whole, fallbacks
-        column, copies = line.slices.union.balls.columns, line.slices.owners
-        ends = np.array(line.slices.union.intervals())[..., None]
-        ends = np.clip(ends, line.cases.lower[:, column][copies], line.cases.upper[:, column][copies])
-        return whole.cut(copies, *np.clip(ends, family.lower[copies], family.upper[copies])), fallbacks
-
-    def _at_fallbacks(self, region: Within) -> tuple[Array, Array, Array]:
-        """The copies that may take the region's fallback, and their boxes with its decisions held there."""
-        family, (cases, inputs, _) = self.family, region
-        assert cases.fallbacks is not None
-        columns, own = np.nonzero(inputs.slots[:, None] == family.decisions)
-        box = np.where(inputs.slots >= 0, cases.fallbacks, [inputs.values] * 2)
-        ends = np.array([family.lower, family.upper])
-        box[..., columns] = ends[..., own]
-        copies = np.flatnonzero(cases.meets_fallback(np.arange(len(family)), box[0], box[1]))
-        ends[..., own] = np.clip(cases.fallbacks[:, columns], *box[..., columns])
-        return copies, ends[0, copies], ends[1, copies]
-
-    def _between_bends(self) -> Cells:
-        """Each copy's box, cut wherever one of its curves bends."""
-        family = self.family
-        if not self.traced:
-            return Cells.unbounded(np.arange(len(family)), family.lower, family.upper, np.empty((len(family), 3, 0)))
-        curves = [_curve(stage, family.lower, family.upper) for stage in on_time(self.traced)]
-        copies, starts = (np.concatenate([curve[k] for curve in curves]) for k in range(2))
-        order = np.lexsort((starts, copies)) if len(curves) > 1 else np.arange(len(copies))
-        source = np.repeat(np.arange(len(curves)), [len(curve.lines) for curve in curves])[order]
-        copies, starts = copies[order], starts[order]
-        goes_on = np.append(copies[1:] == copies[:-1], False)
-        ends = np.where(goes_on, np.nextafter(np.roll(starts, -1), -np.inf), family.upper[copies, 0])
-        kept = np.flatnonzero(starts <= ends)
-        pieces = [(curve, (np.cumsum(source == k) - 1)[kept]) for k, curve in enumerate(curves)]
-        table = [np.broadcast_arrays(c.values[own], c.slopes[own], c.starts[own, None]) for c, own in pieces]
-        joined = np.stack([np.hstack(each) for each in zip(*table, strict=True)], axis=1)
-        return Cells.unbounded(copies[kept], starts[kept, None], ends[kept, None], joined)
 
     def _columns(self, cells: Cells, decisions: Array, undefined: float) -> Array:
         family, (values, slopes, origins) = self.family, cells.curves.transpose(1, 0, 2)
@@ -150,17 +110,49 @@ class Template:
             cells = replace(cells, lower=lower, upper=upper).take((lower <= upper).all(axis=1))
         if not len(cells):
             shape = 0, self.family.weights.shape[1], len(self.whole)
-            return replace(cells, slopes=np.empty(shape), intercepts=np.empty(shape[:2]))
-        chunks = np.array_split(np.arange(len(cells)), len(cells) // self._chunk + 1)
-        return Cells.joined([self._propagated(self._bounded(cells.take(chunk), prices), prices) for chunk in chunks])
+            return replace(
+                cells, slopes=np.empty(shape), intercepts=np.empty(shape[:2]), scores=cells.lower, positions=cells.lower
+            )
+        chunks = [cells.take(chunk) for chunk in blocks(len(cells), self._chunk)]
+        own = [
+            self._by_expansion(chunk) if self._is_polynomial else self._by_relaxation(chunk, prices) for chunk in chunks
+        ]
+        return Cells.joined([self._propagated(chunk, prices) for chunk in own])
 
-    def _bounded(self, cells: Cells, prices: Array) -> Cells:
+    def _offsets(self, cells: Cells) -> Array:
+        """With room, without which rounding in a local term that is zero would rule out its cell."""
+        offsets = self.family.offsets.copy()
+        offsets[:, self.family.prices.shape[1] :] += np.abs(self.family.clearances)
+        return offsets.take(cells.copies, axis=0)
+
+    def _expanded(self, cells: Cells) -> list[Polynomial]:
+        """Each slot as a polynomial in the distance from its cell's middle."""
+        count, middle = len(self.family.integer), (cells.lower + cells.upper)[:, 0] / 2
+        columns = {count + j: Polynomial(own.take(cells.copies)) for j, own in enumerate(self._constants.T)}
+        columns[self.family.decisions[0]] = Polynomial(middle, 1.0)
+        flat = [call.function.stepwise for call in self.traced for _ in call.outputs]
+        for slot, is_flat, (value, slope, origin) in zip(self.curved, flat, cells.curves.T, strict=True):
+            columns[slot] = Polynomial(value) if is_flat else Polynomial(value + slope * (middle - origin), slope)
+        for step in self.steps:
+            outputs = composed(step.function, [columns[j] for j in step.inputs[0]])
+            columns.update(zip(step.outputs[0], outputs, strict=True))
+        return [columns[slot] for slot in range(count)]
+
+    def _by_expansion(self, cells: Cells) -> Cells:
+        check_time()
+        slots, intercepts = self._expanded(cells), self._offsets(cells)
+        middle, slopes = (cells.lower + cells.upper) / 2, np.empty((*intercepts.shape, 1))
+        for t, weights in enumerate(self.family.weights.transpose(1, 2, 0)):
+            parts = (slot * own.take(cells.copies) for slot, own in zip(slots, weights, strict=True) if own.any())
+            value, slopes[:, t, 0] = sum(parts, Polynomial(0.0)).line_above((cells.upper - middle)[:, 0])
+            intercepts[:, t] += value - slopes[:, t, 0] * middle[:, 0]
+        return replace(cells, slopes=slopes, intercepts=intercepts, scores=np.zeros_like(middle), positions=middle)
+
+    def _by_relaxation(self, cells: Cells, prices: Array) -> Cells:
         family, count = self.family, len(self.family.integer)
         where, relaxations = self.relaxed(cells)
         slopes = np.empty((len(cells), family.weights.shape[1], len(self.whole)))
-        intercepts = family.offsets[cells.copies]
-        # Without this room, rounding in a local term that is zero would rule out its cell.
-        intercepts[:, prices.shape[1] :] += np.abs(family.clearances[cells.copies])
+        intercepts = self._offsets(cells)
         scores, positions = np.zeros_like(where.lower), np.array(where.middle)
         for t, own in enumerate(family.weights.transpose(1, 0, 2)):
             weights = np.zeros_like(where.lower)
@@ -219,11 +211,3 @@ class Template:
 
 def _jumps(function: Function) -> bool:
     return function.stepwise or function.jumps
-
-
-def _curve(stage: Stage, lower: Array, upper: Array) -> Curve:
-    slots, values = stage.inputs
-    box = np.where(slots >= 0, [lower, upper], values)
-    curve = stage.function.trace(box[0], box[1], int(slots.argmax()))
-    assert curve is not None
-    return curve

@@ -26,7 +26,7 @@ def within_constraints(template: Template, cells: Cells, prices: Array) -> tuple
     return bounds + intercepts, points
 
 
-def tightened(template: Template, cells: Cells, prices: Array) -> tuple[Array, Array]:
+def tightest(template: Template, cells: Cells, prices: Array) -> tuple[Array, Array]:
     """The same within the regions too. A bound is minus infinity only if its cell is empty at any prices."""
     bounds, points = within_constraints(template, cells, prices)
     regions = [region for region in template.family.regions if region is not template.line()]

@@ -19,9 +19,10 @@ from ..bulk.answers import Answers
 from ..bulk.batch import Batch
 from ..bulk.cells import Cells
 from ..bulk.choosing import Choice, choose
-from ..bulk.prices import Market, Mixture
+from ..bulk.prices import Market, Mix
 from ..state import Search
 from .bound import prove_bound
+from .root import open_search
 
 #: Parts in one task: with one decision each, and with more.
 _BATCH_SIZES = 1000, 250
@@ -33,6 +34,8 @@ _STEPS, _PATIENCE = 8, 4
 _LEAST_GAIN = 0.02
 #: Points at the first prices times these give the first mixture room on both sides.
 _BRACKET = (0.96, 1.04)
+#: The cells that set the first prices: at least so many in all, and for each part.
+_SAMPLED_CELLS, _SAMPLED_FOR_EACH = 20_000, 12
 #: The share of the time left that one round of the parts' searches may take.
 _SEARCH_SHARE = 0.8
 #: For each program in turn, about how many cells it has beyond one for each part.
@@ -46,6 +49,7 @@ def decompose(search: Search, *, close: bool = True) -> bool:
     parts = find_parts(search.presolved)
     families = parts and families_of(search.presolved, parts)
     if parts is None or families is None:
+        open_search(search)
         return False
     search.begin("parts")
     tasks = [
@@ -55,6 +59,8 @@ def decompose(search: Search, *, close: bool = True) -> bool:
     ]
     decomposition = Decomposition(search, parts, _streamed(search, Batch.of, tasks))
     decomposition.price()
+    if not search.closed:
+        open_search(search)
     if (close or not _is_settled(search)) and not search.closed and search.solver.family.integers:
         decomposition.close()
     return _is_settled(search)
@@ -104,15 +110,22 @@ class Decomposition:
         pairs = zip(self.batches, options, strict=True)
         return all(np.bincount(own.copies, minlength=len(batch)).all() for batch, own in pairs)
 
-    def _mixture(self, options: Sequence[Cells]) -> Mixture | None:
+    def _mixture(self, options: Sequence[Cells]) -> Mix | None:
         if not self._covers(options) or any(own.intercepts.max() >= HUGE for own in options):
             return None
         return self.market.mixture(options, self.prices, _PRICES_SHARE * self._tolerance)
 
+    def _outer_mixture(self) -> Mix | None:
+        """A mixture of the cells' bounds, for the first prices. Of very many cells a sample will do."""
+        cells = [batch.cells for batch in self.batches]
+        stride = sum(map(len, cells)) // max(_SAMPLED_CELLS, _SAMPLED_FOR_EACH * self.count)
+        sampled = self._mixture([own.thinned(stride) for own in cells]) if stride > 1 else None
+        return sampled if sampled and sampled.value > -np.inf else self._mixture(cells)
+
     def price(self) -> None:
         """Column generation: the parts' best points at each prices give the next prices."""
         search, idle, gaps, value = self.search, 0, [np.inf], -np.inf
-        if len(self.prices) > 2 and (outer := self._mixture([batch.cells for batch in self.batches])):
+        if len(self.prices) > 2 and (outer := self._outer_mixture()):
             self.prices = outer.prices
             self._best = outer.value if outer.value > -np.inf else np.inf, outer.prices, []
         while not search.closed and idle < _PATIENCE:
@@ -127,6 +140,8 @@ class Decomposition:
             if mixture is not None:
                 self.prices = mixture.prices
                 self._offer_near(mixture)
+            if search.incumbent.point is None:  # Only the root's bounds can show that there is none.
+                open_search(search)
             if gap <= (_PARTS_SHARE + 2 * _PRICES_SHARE) * self._tolerance:
                 return
             if np.isfinite(gap):
@@ -153,7 +168,7 @@ class Decomposition:
         least = search.graph.constant - search.presolved.root.maximise(-search.graph.cost[None])[0][0]
         prove_bound(search, -np.inf if bound < least - self._tolerance - abs(least) * search.settings.gap else bound)
 
-    def _offer_near(self, mixture: Mixture) -> None:
+    def _offer_near(self, mixture: Mix) -> None:
         if mixture.value > max(self.search.incumbent.value, self._offered + _PRICES_SHARE * self._tolerance):
             tolerance = _PARTS_SHARE * self._tolerance
             allowance = max(tolerance, self._best[0] - mixture.value)
@@ -163,7 +178,7 @@ class Decomposition:
     def close(self) -> None:
         """Choose among the cells that lose least at the prices. No answer in any other cell is within `slack`."""
         search, (bound, prices, tops) = self.search, self._best
-        if not np.isfinite(bound):
+        if not np.isfinite(bound) or not tops:
             return
         search.begin("choose")
         self.batches = [replace(batch, tops=own) for batch, own in zip(self.batches, tops, strict=True)]

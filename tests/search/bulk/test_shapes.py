@@ -12,9 +12,10 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from pyomo_realistic import Committee, LOFRegion, PredictorBlock, RealisticConstraint
+from pyomo_realistic.clock import OutOfTime
 from pyomo_realistic.search.bulk.answers import Answers
 from pyomo_realistic.search.bulk.batch import Batch
-from pyomo_realistic.search.proof import decomposition
+from pyomo_realistic.search.proof import decomposition, root
 from tests.portfolios import Portfolio
 from tests.support import fitted, solve, status, stump, transformed
 
@@ -139,11 +140,31 @@ def test_the_optimum_is_the_transformations(shape, kind):
 
 
 @pytest.mark.parametrize("kind", ["trees", "network"])
-def test_shared_constraints_that_contradict_each_other(kind):
+def test_shared_constraints_that_contradict_each_other(kind, monkeypatch):
+    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
     m, x, y = copies(fitted(kind))
     least = sum(fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.8)])))
     results = solve(maximising(m, sum(y), sum(x) <= 1, sum(y) >= least), time_limit=20)
     assert status(results) == "infeasible"
+
+
+def test_many_copies_need_no_first_bound(monkeypatch):
+    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+    monkeypatch.setattr(root, "bound_by_root", None)
+    m, x, y = copies(fitted("trees"))
+    assert status(solve(maximising(m, sum(y) - sum(x)))) == "optimal"
+
+
+def test_many_copies_get_the_best_sample_when_the_time_is_up(monkeypatch):
+    def too_slow(family):
+        raise OutOfTime
+
+    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+    monkeypatch.setattr(Batch, "of", too_slow)
+    m, x, y = copies(fitted("trees"))
+    results = solve(maximising(m, sum(y)))
+    found = fitted("trees").predict(np.column_stack([CONTEXTS, [each.value for each in x]])).sum()
+    assert (status(results), results.problem.lower_bound) == ("maxTimeLimit", pytest.approx(found))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -216,7 +237,8 @@ def test_units_do_not_matter(seed):
     found, bound = restated(kind, 10 ** rng.uniform(-9, 9, 3), 10 ** rng.uniform(0, 7, 3) * rng.choice([-1, 0, 1], 3))
     plain, plain_bound = in_plain_units(kind)
     assert max(found, plain) <= min(bound, plain_bound) + 1e-5
-    assert found == pytest.approx(plain, rel=1e-3)
+    # Under an offset the gap is a share of the objective's span, which is about twice its value here.
+    assert found == pytest.approx(plain, rel=2e-3)
 
 
 @cache
