@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..clock import on_time
 from ..errors import InputError
 from ..features import Features, converted, listing
 from ..numerics import FEASIBILITY, ROUNDING, Array
@@ -99,7 +100,9 @@ class HullRegion(ConvexRegion):
         return np.array([np.linalg.norm(self._shortfall(point, self.vertices)) for point in points])
 
     def _facing(self, points: Array) -> tuple[Array, Array]:
-        normals = -np.reshape([self._shortfall(point, self.vertices) for point in points], points.shape) / self.spans
+        normals = (
+            -np.reshape([self._shortfall(point, self.vertices) for point in on_time(points)], points.shape) / self.spans
+        )
         centred = self.vertices - self.mean
         return normals, np.array([(centred @ normal).max() for normal in normals])
 
