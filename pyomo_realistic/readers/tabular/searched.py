@@ -113,10 +113,10 @@ def _checked(shortcut: Shortcut | None, original: Estimator, rows: pd.DataFrame 
     try:
         points = shortcut.features.encode(example.dropna())
         theirs = original.values(shortcut.features.decode(points))
-        same = shortcut.takes(points) and np.array_equal(shortcut.last.values_at(shortcut.table(points)), theirs)
+        options = (shortcut, replace(shortcut, order="F")) if shortcut.takes(points) else ()
+        return next((each for each in options if np.array_equal(each.last.values_at(each.table(points)), theirs)), None)
     except ValueError:
         return None
-    return shortcut if same else None
 
 
 @dataclass(frozen=True, eq=False)

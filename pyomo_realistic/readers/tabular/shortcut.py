@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,8 @@ class Shortcut:
     columns: list[Column]
     is_sparse: bool
     last: Estimator
+    #: The table's layout in memory, on which the order of the last step's sums depends.
+    order: Literal["C", "F"] = "C"
 
     @classmethod
     def of(cls, original: Estimator, features: Features) -> "Shortcut | None":
@@ -53,7 +55,7 @@ class Shortcut:
 
     def table(self, points: Array) -> Any:
         table = np.column_stack([self._values(column, points) for column in self.columns])
-        return sparse.csr_matrix(table) if self.is_sparse else table
+        return sparse.csr_matrix(table) if self.is_sparse else np.asarray(table, order=self.order)
 
     def _values(self, column: Column, points: Array) -> Array:
         own = points[:, self.features.columns(column.feature)]
