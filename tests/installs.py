@@ -8,8 +8,6 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-import pytest
-
 from tests.test_docs import ROOT, examples
 
 SLOW = "mnist", "distance_equals_enumeration"
@@ -84,7 +82,11 @@ def test_the_newest_versions(tmp_path):
     assert passes(python, "tests", "-k", without(*SLOW, *slow), "-o", f"filterwarnings={errors}")
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_the_readme_example_runs_with_no_extras(kind, tmp_path):
-    python = environment(tmp_path, f"git+file://{ROOT}" if kind == "git" else built(kind, tmp_path))
-    assert "The answer is verified" in run(python, "-c", examples(ROOT / "README.md"), cwd=tmp_path).stdout
+def test_the_readme_example_runs_with_no_extras(tmp_path):
+    """From the wheel, the sdist and a git URL. The first brings the dependencies, which the others keep."""
+    packages = built("wheel", tmp_path / "wheel"), built("sdist", tmp_path / "sdist"), f"git+file://{ROOT}"
+    python = environment(tmp_path, packages[0])
+    for package in packages:
+        install(python, package)
+        assert "The answer is verified" in run(python, "-c", examples(ROOT / "README.md"), cwd=tmp_path).stdout
+        run(python, "-m", "pip", "uninstall", "-y", "pyomo-realistic")
