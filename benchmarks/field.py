@@ -1,14 +1,19 @@
 """Default estimators on real tables, beside stock OMLT on HiGHS, PySCIPOpt-ML, Veritas and OCEAN.
 
 For each task and solver: the value after 1 s and after 10 s, and the seconds to a proof, as medians of the runs.
-Building counts, and fitting does not. Larger values are better, so a distance is negated. Each run has one thread and
-a process of its own. The peers are `pyscipopt-ml`, `dtai-veritas` and `oceanpy` (which needs Python 3.12); those that
-are not installed are left out. PySCIPOpt-ML 1.4.1 reads XGBoost 3.0, and not 3.4.
+Building counts, and fitting does not. Larger values are better, so a distance is negated. Each solver has one thread
+and a process of its own. One that proves nothing in its first run is not run again.
+
+The peers are `pyscipopt-ml`, `dtai-veritas` and `oceanpy` (which needs Python 3.12); those that are not installed are
+left out. PySCIPOpt-ML 1.4.1 reads XGBoost 3.0, and not 3.4.
 """
 
 import multiprocessing
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from fnmatch import fnmatch
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -21,7 +26,8 @@ from .field_tasks import NAMES, task
 
 EARLY, LATE = 1, 10
 #: A run that is this share and these seconds past its limit is ended, and has no answer.
-GRACE_SHARE, GRACE_SECONDS = 0.2, 1
+GRACE_SHARE, GRACE_SECONDS = 0.1, 0.5
+FORK = multiprocessing.get_context("fork")
 
 
 def _attempt(solver, job, seconds):
@@ -33,25 +39,52 @@ def _attempt(solver, job, seconds):
     return {"value": value, "proof": taken if proved else np.inf}
 
 
-def attempt(solver, job, seconds):
-    for module in SOLVERS[solver][1]:
-        import_module(module)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        running = pool.apply_async(_attempt, (solver, job, seconds))
+class Runner:
+    """One solver on one task. Its process is kept between runs, so that only the first pays for cold caches."""
+
+    def __init__(self, solver, job):
+        self.solver, self.job, self.pool = solver, job, None
+        for module in SOLVERS[solver][1]:
+            import_module(module)
+
+    def attempt(self, seconds):
+        """The process gets a fresh copy of the model each time."""
+        self.pool = self.pool or FORK.Pool(1)
+        running = self.pool.apply_async(_attempt, (self.solver, self.job, seconds))
         try:
             return running.get(seconds * (1 + GRACE_SHARE) + GRACE_SECONDS)
         except multiprocessing.TimeoutError:
+            self.close()
             return {"value": np.nan, "proof": np.inf}
 
-
-def measure(solver, data, name, limit):
-    """One attempt for each limit, until one ends in a proof. None if the solver cannot take the task."""
-    row, last = {}, {"proof": np.inf}
-    for seconds in sorted({min(EARLY, limit), min(LATE, limit), limit}):
-        if last["proof"] == np.inf and (last := attempt(solver, task(data, name), seconds)) is None:
+    def run(self, limit):
+        """A proof also gives the value at each limit that it is within. None if the solver cannot take the task."""
+        if (longest := self.attempt(limit)) is None:
             return None
-        row[f"value at {seconds:g} s"] = last["value"]
-    return row | {"proof, s": last["proof"]}
+        row = {}
+        for seconds in sorted({min(EARLY, limit), min(LATE, limit), limit}):
+            is_known = seconds == limit or longest["proof"] <= seconds
+            row[f"value at {seconds:g} s"] = (longest if is_known else self.attempt(seconds))["value"]
+        return row | {"proof, s": longest["proof"]}
+
+    def close(self):
+        if self.pool is not None:
+            self.pool.terminate()
+            self.pool = None
+
+
+def measure(solver, data, name, limit, count):
+    """The runs of one solver on one task: none if it cannot take it, and one if that proves nothing."""
+    with closing(Runner(solver, task(data, name))) as runner:
+        if (first := runner.run(limit)) is None:
+            return []
+        return [first, *(runner.run(limit) for _ in range(count - 1 if first["proof, s"] < np.inf else 0))]
+
+
+def measure_all(solvers, data, limit, count, name):
+    ledger = Ledger("field")
+    runs = {each: ledger.get([name, each, limit, count], measure, each, data, name, limit, count) for each in solvers}
+    return {solver: medians(own) | {"runs": len(own)} for solver, own in runs.items() if own}
 
 
 def medians(runs):
@@ -83,26 +116,22 @@ def main():
     parser.add_argument("tasks", nargs="*", default=["*"], help="patterns of table-estimator-shape, as in '*-forest-*'")
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=60, help="the limit for a proof")
-    arguments, ledger, rows, verdicts = parser.parse_args(), Ledger("field"), [], []
+    parser.add_argument("--seconds", type=float, default=LATE, help="the limit for a proof")
+    parser.add_argument("--jobs", type=int, default=1, help="tasks at once; give each a core of its own")
+    arguments, rows, verdicts = parser.parse_args(), [], []
     names = [name for name in NAMES if any(fnmatch(name, pattern) for pattern in arguments.tasks)]
     if not names:
         parser.error(f"No task matches. The tasks are {', '.join(NAMES)}.")
     solvers, limit = [each for each in arguments.solvers if all(map(find_spec, SOLVERS[each][1]))], arguments.seconds
-    for name in names:
-        results = {}
-        for solver in solvers:
-            runs = [
-                ledger.get([name, solver, limit, run], measure, solver, arguments.data, name, limit)
-                for run in range(arguments.runs)
-            ]
-            if runs[0] is not None:
-                results[solver] = medians(runs)
-                cells = {key: f"{value:.5g}" if "value" in key else value for key, value in results[solver].items()}
-                rows.append({"task": name, "solver": solver, **cells})
+    with ProcessPoolExecutor(arguments.jobs, FORK) as pool:
+        measured = list(pool.map(partial(measure_all, solvers, arguments.data, limit, arguments.runs), names))
+    for name, results in zip(names, measured, strict=True):
+        for solver, row in results.items():
+            cells = {key: f"{value:.5g}" if "value" in key else value for key, value in row.items()}
+            rows.append({"task": name, "solver": solver, **cells})
         if "ours" in results and len(results) > 1:
             verdicts.append(verdict(name, results, f"value at {min(LATE, limit):g} s"))
-    show(f"Medians of {arguments.runs} runs, by {', '.join(solvers)}", rows)
+    show(f"Medians of the runs, by {', '.join(solvers)}", rows)
     if verdicts:
         show("Against the best peer", verdicts)
 

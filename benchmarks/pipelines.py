@@ -34,7 +34,7 @@ from pyomo_realistic import CounterfactualExplainer, LOFRegion, PredictorBlock, 
 
 from .common import options, show, solve, timed
 
-GAP = 1e-4
+GAP, RUNS = 1e-4, 3
 
 
 def sample(width, rows=400, seed=0):
@@ -199,8 +199,16 @@ def by_us(model, X, limit):
     return results.solver.termination_condition == "optimal", results.problem.lower_bound
 
 
+def median_run(method, model, X, limit):
+    """The first run pays for imports and cold caches. One that proves nothing is not repeated."""
+    runs = [timed(method, model, X, limit)]
+    while runs[0][1][0] and len(runs) < RUNS:
+        runs.append(timed(method, model, X, limit))
+    return sorted(runs)[len(runs) // 2]
+
+
 def peers(arguments):
-    """From the fitted model to a proof of its maximum in the data's box. Each is warmed up on a linear model."""
+    """From the fitted model to a proof of its maximum in the data's box. Both sides build and solve."""
     models = {
         "quadratic, ridge": (make_pipeline(PolynomialFeatures(), Ridge()).fit, by_gurobi),
         "SVR, cubic kernel": (svm.SVR(kernel="poly", gamma=0.2, coef0=0).fit, by_scip),
@@ -223,10 +231,9 @@ def peers(arguments):
                 continue
             model, row = build(X, y), {"model": title, "inputs": width}
             for method in by_us, *others:
-                method(Ridge().fit(X, y), X, 1)
                 name = method.__name__.removeprefix("by_")
                 try:
-                    seconds, (proved, value) = timed(method, model, X, arguments.seconds)
+                    seconds, (proved, value) = median_run(method, model, X, arguments.seconds)
                     row |= {f"{name}, s": seconds if proved else f"over {arguments.seconds:g}", name: f"{value:.5g}"}
                 except Exception as error:  # A peer's refusal, or its licence's.
                     row[f"{name}, s"] = str(error)[:40]
