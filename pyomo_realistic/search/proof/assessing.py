@@ -37,13 +37,15 @@ def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tu
     bounds = np.minimum(bounded.bounds.values, nodes.bound)
     for r, union in on_time(enumerate(() if own_balls else presolved.unions)):
         nodes.pieces[:, r] = listed(sift(union, list(nodes.pieces[:, r]), bounded, bounds, cutoff))
-    solved, lower, upper = nodes.solved, bounded.where.lower, bounded.where.upper
-    for membership in on_time(presolved.problem.memberships if solved.any() else ()):
-        columns = np.ix_(solved, membership.columns)
-        bounds[np.flatnonzero(solved)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
+    lower, upper = bounded.where.lower, bounded.where.upper
+    # Bounds see neither the true LOF nor a convex shape. Only smaller boxes help where these reject the best point.
+    rejected = nodes.solved | _beyond_shapes(presolved, bounded.bounds.points)
+    for membership in on_time(presolved.problem.memberships if rejected.any() else ()):
+        columns = np.ix_(rejected, membership.columns)
+        bounds[np.flatnonzero(rejected)[membership.region.excludes(lower[columns], upper[columns])]] = -np.inf
     # A neuron's sign rules out no piece, so among many pieces the box is split.
     is_convex = own_balls or np.all([[len(own) == 1 for own in lists] for lists in nodes.pieces.T], axis=0)
-    variables, positions = _choose_splits(presolved, bounded, solved, is_convex)
+    variables, positions = _choose_splits(presolved, bounded, rejected, is_convex)
     if len(presolved.unions) == 1 and not own_balls:
         counts = nodes.piece_counts()
         variables[(counts > 1) & ((counts <= _most_pieces(presolved)) | (variables[:, 0] == UNSPLITTABLE))] = BY_PIECE
@@ -57,28 +59,39 @@ def assess(presolved: Presolved, nodes: Nodes, cutoff: float, rounds: int) -> tu
     return (nodes if alive.all() else nodes.take(alive)), np.vstack([bounded.bounds.points[alive], guesses])
 
 
-def _choose_splits(presolved: Presolved, bounded: Bounded, solved: Array, is_convex: Any) -> tuple[Array, Array]:
+def _beyond_shapes(presolved: Presolved, points: Array) -> Array:
+    """Without a solver, which of the nodes' best points lie outside a hull or an ellipsoid."""
+    beyond = np.zeros(len(points), dtype=bool)
+    if presolved.shaped and not presolved.encodable:
+        points = points.copy()
+        presolved.graph.evaluate(points)
+        for membership in on_time(presolved.problem.memberships):
+            beyond |= ~membership.region.holds(points[:, membership.columns])
+    return beyond
+
+
+def _choose_splits(presolved: Presolved, bounded: Bounded, rejected: Array, is_convex: Any) -> tuple[Array, Array]:
     """For each node, `MOST_SPLITS` variables or neurons, best first, and where to split each."""
-    lower, upper, each = bounded.where.lower, bounded.where.upper, np.arange(len(solved))
+    lower, upper, each = bounded.where.lower, bounded.where.upper, np.arange(len(rejected))
     share = (upper - lower) / presolved.scales.units
     finest = _FINEST * np.clip(np.maximum(-lower, upper) / presolved.scales.units, _FINEST, 1) * ~presolved.integer
     share = np.where(presolved.splittable & (share > finest), share, 0)
     scores = bounded.split_scores * (share > 0)
     # Where no function is loose, only a smaller box can help: for the true LOF, or without a solver.
-    tight = ~(scores.max(axis=1) > 0) | solved
+    tight = ~(scores.max(axis=1) > 0) | rejected
     neuron_scores = np.fmax(bounded.neuron_scores, 0) * (~tight & is_convex)[:, None]
     scores = np.hstack([np.where(tight[:, None], share, scores), neuron_scores])
     # A range may be halved again, but a threshold, a binary or a neuron serves once.
     again = np.zeros(scores.shape[1])
     again[: lower.shape[1]] = _HALVED_SCORE * ~presolved.integer * (not presolved.graph.stepwise)
-    variables, least = np.full((len(solved), MOST_SPLITS), UNSPLITTABLE), _LEAST_SCORE * scores.max(axis=1)
+    variables, least = np.full((len(rejected), MOST_SPLITS), UNSPLITTABLE), _LEAST_SCORE * scores.max(axis=1)
     for turn in range(MOST_SPLITS):
         best = scores.argmax(axis=1)
         variables[:, turn] = np.where(scores[each, best] > least, best, UNSPLITTABLE) if turn else best
         scores[each, best] *= again[best]
     variables[tight, 1:] = UNSPLITTABLE
     variables[(share.max(axis=1) == 0) & (variables[:, 0] < lower.shape[1])] = UNSPLITTABLE
-    variables[tight & ~solved & presolved.encodable] = UNSPLITTABLE
+    variables[tight & ~rejected & presolved.encodable] = UNSPLITTABLE
     positions = np.take_along_axis(bounded.positions, np.clip(variables, 0, lower.shape[1] - 1), axis=1)
     return variables, np.where(tight[:, None], np.nan, positions)
 

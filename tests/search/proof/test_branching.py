@@ -6,7 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
-from pyomo_realistic import HullRegion, LOFRegion
+from pyomo_realistic import EllipsoidRegion, HullRegion, LOFRegion
 from pyomo_realistic.clock import OutOfTime
 from pyomo_realistic.search import methods
 from pyomo_realistic.search.incumbent import Incumbent
@@ -70,6 +70,15 @@ def test_a_rough_ball_is_refined_until_the_gap_closes(alone, monkeypatch, seed):
     monkeypatch.setattr(groups, "_ROUGH_EFFORT", 0)
     region, model = LOFRegion(cloud(rows=30)[0], n_neighbors=1), random_network([2, 6, 1], seed)
     assert_best(solve(model_over(model, region), method="exact"), model.predict(grid(region)))
+
+
+@pytest.mark.parametrize("shape", [HullRegion, EllipsoidRegion])
+@pytest.mark.parametrize("sense", [pyo.maximize, pyo.minimize])
+def test_a_smooth_model_is_proved_in_a_convex_region(alone, shape, sense):
+    region, model = shape(cloud()[0]), fitted("tanh")
+    m = model_over(model, region)
+    m.obj.expr = -sense * m.f.outputs[0]
+    assert_best(solve(m, method="exact", time_limit=30), -sense * model.predict(grid(region, 81)), slack=0.15)
 
 
 def test_a_beaten_bound_is_withdrawn(monkeypatch, caplog):
