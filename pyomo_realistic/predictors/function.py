@@ -88,8 +88,8 @@ class Relaxation:
         spread = (np.abs(weights) * np.minimum(self.upper - self.lower, HUGE)).sum(axis=1, keepdims=True)
         return spread * half / (half.sum(axis=1, keepdims=True) + TINY), self.where.middle
 
-    def guess(self, weights: Array) -> Array | None:
-        """In each box, a point where the weighted scores may be high. None where slopes say it as well."""
+    def guess(self, weights: Array) -> tuple[Array, Array] | None:
+        """In each box, the ends of a smaller one where the weighted scores may be high. None where slopes say it."""
         return None
 
     def take(self, chosen: Array) -> Self:

@@ -93,7 +93,8 @@ def test_the_cut_is_where_best_leaves_conflict():
 def test_the_guess_is_the_optimum_of_a_sum_of_stumps(sign):
     model = GradientBoostingRegressor(n_estimators=60, max_depth=1).fit(GRID, np.sin(GRID * [1, 2, 3]).sum(axis=1))
     (lower, upper), trees = boxes(np.random.default_rng(2)), read_predictor(model).function
-    guesses = trees.relax(Neighbourhoods.box(lower, upper)).guess(np.full((len(lower), 1), sign))
+    low, high = trees.relax(Neighbourhoods.box(lower, upper)).guess(np.full((len(lower), 1), sign))
+    guesses = low + np.random.default_rng(0).choice([0.001, 0.999], low.shape) * (high - low)
     inside = ((lower[:, None] <= GRID) & (upper[:, None] >= GRID)).all(axis=2)
     assert ((lower <= guesses) & (guesses <= upper)).all()
     assert sign * model.predict(guesses) == pytest.approx(np.where(inside, sign * model.predict(GRID), -9).max(axis=1))

@@ -8,6 +8,9 @@ import pyomo.environ as pyo
 import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 from pyomo_realistic import LOFRegion, clock
 from pyomo_realistic.clock import Clock
@@ -15,6 +18,7 @@ from pyomo_realistic.progress import Progress
 from pyomo_realistic.search import methods
 from pyomo_realistic.search.incumbent import Incumbent
 from pyomo_realistic.search.local.ascent import QUICK, Ascent
+from pyomo_realistic.search.local.polytopes import walk
 from pyomo_realistic.search.proof import stopping
 from pyomo_realistic.search.state import Search, Settings
 from pyomo_realistic.solvers import choose_solver
@@ -147,6 +151,15 @@ def test_the_ascent_is_as_good_with_auxiliary_variables_as_without(kind):
     assert found >= solve(m, method="local").problem.lower_bound - 1e-3
 
 
+def searched(m):
+    """A search that has not begun, and the numbers of the inputs."""
+    problem, numbers = presolved(m)
+    solver = choose_solver(None, {}, 1e-4, problem.problem.program, 9)
+    with np.errstate(all="ignore"):
+        problem.bound_outputs()
+    return Search(problem, solver, Settings(), Progress(Clock(9))), numbers(m.x.values())
+
+
 def test_auxiliary_variables_do_not_change_the_hops_on_trees():
     model, found = GradientBoostingRegressor(n_estimators=20, random_state=0).fit(*cloud(6, 300)), []
     for kind in "sizes", "split", "abs":
@@ -154,14 +167,19 @@ def test_auxiliary_variables_do_not_change_the_hops_on_trees():
         if kind == "abs":
             m.rules.deactivate()
             m.obj.expr = m.f.outputs[0] - sum(abs(x - 0.4) for x in m.x.values())
-        problem, numbers = presolved(m)
-        search = Search(
-            problem, choose_solver(None, {}, 1e-4, problem.problem.program, 9), Settings(), Progress(Clock(9))
-        )
+        search, numbers = searched(m)
         with np.errstate(all="ignore"):
-            problem.bound_outputs()
-            found.append(Ascent(search).run(QUICK, walks=0).points[:, numbers(m.x.values())])
+            found.append(Ascent(search).run(QUICK, walks=0).points[:, numbers])
     np.testing.assert_allclose(found[:2], [found[2]] * 2, atol=1e-9)
+
+
+def test_tangents_are_followed_across_the_whole_box():
+    model = make_pipeline(PolynomialFeatures(), LinearRegression())
+    model.fit(grid(steps=5), -((grid(steps=5) - [0.9, 0.8]) ** 2).sum(axis=1))
+    search, numbers = searched(model_over(model))
+    with np.errstate(all="ignore"):
+        walk(search, search.presolved.points_with(numbers, np.zeros((1, 2)))[0], [], steps=1)
+    assert search.incumbent.point[numbers] == pytest.approx([0.9, 0.8], abs=2e-3)
 
 
 def test_a_variable_with_an_optimum_of_its_own_does_not_follow():

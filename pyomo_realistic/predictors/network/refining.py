@@ -29,7 +29,7 @@ _LARGEST, _UNDERFLOW = 1e30, 1e-35
 _OTHER_ROUNDINGS = 8
 
 
-class _Band(NamedTuple):
+class _Envelope(NamedTuple):
     """`w . h <= (w * gain + |w| * spread) . z + |w| . gap`, with `h` and `z` relative to the middle."""
 
     gain: Array
@@ -43,7 +43,7 @@ class Refiner:
     def __init__(self, layers: Sequence[Layer], where: Neighbourhoods) -> None:
         self._layers, self._where = layers, where.centred()
         self._spare_seconds = (1 - _TIME_SHARE) * min(time_left(), _LONG)
-        self._bands: list[_Band] = []
+        self._envelopes: list[_Envelope] = []
         self._tries_float32 = True
         self._middle = where.middle @ layers[0].weights + layers[0].bias
         #: For each neuron of the present layer, the sum of the sizes of all the terms in its bounds.
@@ -52,15 +52,15 @@ class Refiner:
         self._roundings, self._size, self._gain = 0, where.half.max(initial=1), _gain(layers[0])
 
     def pass_through(self, enclosure: Enclosure) -> None:
-        layer, following = enclosure.layer, self._layers[len(self._bands) + 1]
+        layer, following = enclosure.layer, self._layers[len(self._envelopes) + 1]
         top = enclosure.slope * self._middle + enclosure.above
         bottom = enclosure.plain_slope * self._middle + enclosure.below
         bending = np.abs(1 - layer.leak) / 2
         gain = layer.mix(1, (enclosure.slope + enclosure.plain_slope) / 2)
-        band = _Band(gain, (enclosure.slope - enclosure.plain_slope) * bending, (top - bottom) * bending)
-        self._bands.append(band)
+        envelope = _Envelope(gain, (enclosure.slope - enclosure.plain_slope) * bending, (top - bottom) * bending)
+        self._envelopes.append(envelope)
         self._middle = layer.mix(self._middle, (top + bottom) / 2) @ following.weights + following.bias
-        sizes = (np.abs(band.gain) + np.abs(band.spread)) * self._sizes + np.abs(band.gap)
+        sizes = (np.abs(envelope.gain) + np.abs(envelope.spread)) * self._sizes + np.abs(envelope.gap)
         self._size = np.max([self._size, self._sizes.max(initial=1), sizes.max(initial=1)])
         self._gain *= _gain(following) * (1 + 2 * np.abs(layer.leak).max(initial=0))
         self._sizes = sizes @ following.magnitudes
@@ -69,12 +69,12 @@ class Refiner:
     def refine(self, lower: Array, upper: Array, wanted: Array) -> None:
         """Tighten the wanted neurons' bounds, in place."""
         entries = np.flatnonzero(wanted)
-        products = sum(each.weights.size for each in self._layers[: len(self._bands)])
+        products = sum(each.weights.size for each in self._layers[: len(self._envelopes)])
         if not len(entries) or len(entries) * products > _MOST_WORK * len(lower):
             return
         owners, neurons = np.divmod(entries, lower.shape[1])
         largest = self._size * self._gain
-        if self._bands and self._tries_float32 and largest < _LARGEST:
+        if self._envelopes and self._tries_float32 and largest < _LARGEST:
             errors = FLOAT32_STEP / 2 * self._roundings * self._sizes.take(entries) + _UNDERFLOW * largest
             reach = self._reach(owners, neurons, np.float32) + errors
             blurred = np.flatnonzero(~(errors <= _MOST_ERROR * reach.sum(axis=0)))
@@ -88,22 +88,24 @@ class Refiner:
 
     def _reach(self, owners: Array, neurons: Array, kind: type) -> Array:
         """How far each neuron can get above its middle, and how far below."""
-        layers, bands = self._layers[: len(self._bands) + 1], self._bands
+        layers, envelopes = self._layers[: len(self._envelopes) + 1], self._envelopes
         if kind is np.float32:
             layers = [layer.single for layer in layers]
-            bands = [_Band(*(part.astype(kind) for part in band)) for band in bands]
+            envelopes = [_Envelope(*(part.astype(kind) for part in envelope)) for envelope in envelopes]
         reach = np.full((2, len(owners)), np.inf)
         step = max(64, _SLOPE_ENTRIES // len(self._where.integer) // 2)
         for start in range(0, len(owners), step):
             if time_left() <= self._spare_seconds:  # The bounds so far hold.
                 break
             part = slice(start, start + step)
-            slopes, intercepts = _substituted(layers, bands, owners[part], neurons[part])
+            slopes, intercepts = _substituted(layers, envelopes, owners[part], neurons[part])
             reach[:, part] = self._where.support(slopes, np.tile(owners[part], 2)).reshape(2, -1) + intercepts
         return reach
 
 
-def _substituted(layers: Sequence[Layer], bands: list[_Band], owners: Array, neurons: Array) -> tuple[Array, Array]:
+def _substituted(
+    layers: Sequence[Layer], envelopes: list[_Envelope], owners: Array, neurons: Array
+) -> tuple[Array, Array]:
     """Slopes on the inputs and intercepts that bound the last layer's neurons, and then their negatives."""
     slopes = np.empty((layers[0].weights.shape[0], 2, len(owners)))
     intercepts = np.zeros((2, len(owners)))
@@ -112,8 +114,8 @@ def _substituted(layers: Sequence[Layer], bands: list[_Band], owners: Array, neu
         part = slice(start, start + step)
         # At first one row serves both sides: its sign changes only the part of the gain.
         weights = layers[-1].columns(neurons[part])
-        for layer, band in zip(layers[-2::-1], bands[::-1], strict=True):
-            gain, spread, gap = (each.take(owners[part], axis=0) for each in band)
+        for layer, envelope in zip(layers[-2::-1], envelopes[::-1], strict=True):
+            gain, spread, gap = (each.take(owners[part], axis=0) for each in envelope)
             sizes = np.abs(weights)
             intercepts[:, part] += np.vecdot(sizes, gap)
             weights *= gain
@@ -125,7 +127,7 @@ def _substituted(layers: Sequence[Layer], bands: list[_Band], owners: Array, neu
             else:
                 both = np.add(weights, sizes, out=weights)
             weights = layer.backward(both.reshape(2 * len(gain), -1)).reshape(2, len(gain), -1)
-        slopes[:, :, part] = (weights if bands else np.array([weights, -weights])).transpose(2, 0, 1)
+        slopes[:, :, part] = (weights if envelopes else np.array([weights, -weights])).transpose(2, 0, 1)
     return slopes.reshape(len(slopes), -1).T, intercepts
 
 

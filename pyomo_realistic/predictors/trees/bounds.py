@@ -71,7 +71,7 @@ class TreeRelaxation(Relaxation):
         """A good cut parts the best leaves of some trees from those of others, so that both halves lose some."""
         return self._conflicts(weights, _LEAST_LOSS).cuts()
 
-    def guess(self, weights: Array) -> Array:
+    def guess(self, weights: Array) -> tuple[Array, Array]:
         return self._conflicts(weights, 0).compromise()
 
     def _conflicts(self, weights: Array, least_loss: float) -> Conflicts:

@@ -53,17 +53,18 @@ class Conflicts:
         positions.put(self._entries[chosen], self._threshold[chosen])
         return scores, positions
 
-    def compromise(self) -> Array:
-        """In each box, the point that loses the least in each column, midway between two thresholds."""
-        where, entries, threshold = self._where, self._entries, self._threshold
+    def compromise(self) -> tuple[Array, Array]:
+        """In each box, the range between two thresholds that loses the least, for each column."""
+        entries, threshold = self._entries, self._threshold
         chosen = self._best(self._loss - self._on_left - self._on_right)
-        is_right, own = self._wants_right[chosen] > 0, entries[chosen]
-        beside = chosen + np.where(is_right, 1, -1)
-        is_inner = np.append(entries, -1)[beside] == own
-        ends = np.where(is_right, where.upper.take(own), where.lower.take(own))
-        points = where.middle.copy()
-        points.put(own, (threshold[chosen] + np.where(is_inner, threshold.take(beside, mode="clip"), ends)) / 2)
-        return points
+        ends = self._where.lower.copy(), self._where.upper.copy()
+        chosen = chosen[np.diff(entries[chosen], append=-1) != 0]
+        # The range starts at a condition that wants the right, and ends at one that wants the left.
+        below = chosen - 1 + self._wants_right[chosen]
+        for end, places in zip(ends, (below, below + 1), strict=True):
+            places = places[np.append(entries, -1)[places] == entries[chosen]]
+            end.put(entries[places], threshold[places])
+        return ends
 
     def _best(self, merits: Array) -> Array:
         """The conditions that have the most merit in their runs."""

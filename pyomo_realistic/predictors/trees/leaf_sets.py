@@ -94,8 +94,8 @@ class LeafSets:
         lower, upper, lookups = lower.T, upper.T, []
         for sets in self.columns:
             blank = upper[sets.column] <= BLANK
-            lookups += [(sets.from_, sets.bins(lower[sets.column], blank))]
-            lookups += [(sets.up_to, sets.bins(upper[sets.column], blank))]
+            first, last = sets.bins(lower[sets.column], blank), sets.bins(upper[sets.column], blank)
+            lookups += [(sets.at, first)] if (first == last).all() else [(sets.from_, first), (sets.up_to, last)]
         return self._common(lookups, lower.shape[1])
 
     def leaves_at(self, points: Array) -> Array:
@@ -131,18 +131,6 @@ class LeafSets:
         edges = np.append(self.starts[1:], words.shape[1]) if end else self.starts
         places = filled[filled.searchsorted(offsets + edges) + end]
         return places - offsets, words.take(places)
-
-    def pairs(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """Each box with each leaf that it reaches."""
-        words = self.reached(lower, upper).ravel()
-        places, found = np.arange(len(words), dtype=np.int32), []
-        while len(left := np.flatnonzero(words)):
-            words, places = words[left], places[left]
-            found.append((places, lowest_bits(words)))
-            words &= words - 1
-        places, bits = map(np.concatenate, zip(*found, strict=True))
-        owner = places // len(self.leaves)
-        return owner, self.leaves.take((places - owner * len(self.leaves)) * self.leaves.shape[1] + bits)
 
 
 def lowest_bits(words: Array) -> Array:

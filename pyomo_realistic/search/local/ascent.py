@@ -34,8 +34,10 @@ THOROUGH = (
     Round(4, 1, 60, 0.1, 0.001),
 )
 QUICK = (Round(384, 1, 3, 0.5, 0.3), Round(48, 1, 6, 0.4, 0.1), Round(6, 3, 14, 0.3, 0.003))
-#: The most regions whose pieces are changed in turn.
-_MOST_SWEPT = 32
+#: The most regions whose pieces are changed in turn, and how often.
+_MOST_SWEPT, _SWEEPS = 32, 3
+#: The factor on the walks while there is no answer, and the steps of one for each that is asked for.
+_MORE_WALKS, _WALK_STEPS = 4, 3
 #: Points from which the spreads are measured, that are offered after each round, and that retreat from the true LOF.
 _SPREAD_POINTS, _OFFERED, _RETREATING = 64, 8, 4
 #: Shares of the radii in which they climb again.
@@ -68,7 +70,7 @@ class Ascent:
             tries = self.starter.varied(self.starter.chosen(starts, count), max(round(each.tries * thinning), 1))
             starts = self._climb(spreads, tries, np.geomspace(each.first, each.last, each.steps))
             if any(len(union) > count for union in self.presolved.unions):
-                starts = starts.take(np.sort(np.unique(starts.pieces, axis=0, return_index=True)[1]))
+                starts = starts.distinct(starts.pieces)
             self._offer(starts.take(slice(_OFFERED)))
         check = self._offer(starts)
         if check is Check.UNREALISTIC and not self.presolved.shaped:
@@ -80,17 +82,17 @@ class Ascent:
             or self.presolved.shaped
         ):
             search.begin("polytopes")
-            for k, (point, pieces) in enumerate(zip(*starts, strict=True)):
-                if search.closed or k >= walks * (1 if search.incumbent.point is not None else 4):
+            for k, (point, pieces) in enumerate(zip(*starts.distinct(np.hstack(starts)), strict=True)):
+                if search.closed or k >= walks * (1 if search.incumbent.point is not None else _MORE_WALKS):
                     break
-                walk(search, point.astype(float), self.starter.unions(pieces[None]), steps=3 * walks)
+                walk(search, point.astype(float), self.starter.unions(pieces[None]), steps=_WALK_STEPS * walks)
         return starts
 
     def _swept(self, spreads: Spreads, starts: Starts, count: int, each: Round) -> Starts:
         """Several regions have too many combinations of pieces, so change one region's piece at a time."""
         strides = np.geomspace(each.first, each.last, each.steps)
         starts = self._climb(spreads, starts, strides)
-        for r in np.tile(np.arange(len(self.presolved.unions)), 3):
+        for r in np.tile(np.arange(len(self.presolved.unions)), _SWEEPS):
             if self.starter.has_used(_LAST_START):
                 break
             starts = self._climb(spreads, self.starter.reassigned(starts.take(slice(_OFFERED)), r, count), strides)

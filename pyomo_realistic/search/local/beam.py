@@ -35,6 +35,10 @@ _TIME_SHARE, _PASS_SHARE = 0.85, 0.1
 _BORROWED = 0.25
 #: States are told apart in at most so many directions, and by at most so many halvings of them in all.
 _MOST_DIRECTIONS, _HALVINGS = 4, 14
+#: A direction counts from this share of the widest. The halvings move at random by up to this share of the states.
+_LEAST_DIRECTION, _SHIFT = 0.01, 0.25
+#: The range of a decision's own reach, in that of the pass.
+_REACH_FACTORS = 0.3, 2
 #: Steps that move a period's decisions onto the constraints that they break.
 _PROJECTIONS = 3
 #: Being unrealistic weighs as much as missing a constraint by this many units.
@@ -77,7 +81,7 @@ class Beam:
         lower, upper = box.lower, box.upper
         if plan is not None and reach < np.inf:
             # The reach differs between decisions, so that some periods change while others hold still.
-            radii = reach * self.presolved.scales.units * rng.uniform(0.3, 2, len(plan))
+            radii = reach * self.presolved.scales.units * rng.uniform(*_REACH_FACTORS, len(plan))
             lower, upper = plan - radii - root.integer / 2, plan + radii + root.integer / 2
         options = np.where(root.integer, lower - 0.5, lower) + shares * (upper - lower + root.integer)
         # The ends of the box are often best. An auxiliary variable goes from there to its constraint.
@@ -166,11 +170,11 @@ def _spread(states: Array, values: Array, faults: Array, width: int, rng: np.ran
     if states.shape[1] > 2:
         # Many sums may say the same. Their principal directions say it once.
         left, sizes, _ = np.linalg.svd(states - states.mean(axis=0), full_matrices=False)
-        states = left[:, np.flatnonzero(sizes > sizes[0] / 100)[:_MOST_DIRECTIONS]]
+        states = left[:, np.flatnonzero(sizes > _LEAST_DIRECTION * sizes[0])[:_MOST_DIRECTIONS]]
         states = (states - states.min(axis=0)) / np.ptp(states, axis=0)
     if not states.shape[1]:
         return order[:1]
-    states = (states + rng.random(states.shape[1]) / 4) / 1.25
+    states = (states + _SHIFT * rng.random(states.shape[1])) / (1 + _SHIFT)
     cells, depths = np.zeros(len(order), dtype=np.int32), np.full(len(order), _HALVINGS)
     for halving in range(_HALVINGS):
         turn, direction = divmod(halving, states.shape[1])

@@ -111,14 +111,19 @@ def _hop(
 ) -> tuple[Array, Array]:
     """Hill climbing for trees: cross a threshold on the point's own path, or take a random step."""
     reach = reaches(graph, where)
-    top, excess = spreads.merit(graph, graph.evaluate(points), points)
     moving, is_sloped, noise = reach.any(axis=0), has_slopes(graph), np.zeros_like(points)
     shape = len(points), int(moving.sum())
-    for stride in on_time(np.repeat(strides, _HOPS)):
-        # The rest of the model may be smooth, so random steps lean along its gradient.
+
+    def judged(points: Array) -> tuple[Array, Array]:
+        """Merits, and the directions in which random steps lean, since the rest of the model may be smooth."""
+        values, gradient = graph.linearise(points)
+        merit, excess = spreads.merit(graph, values, points)
         pressure = (excess > 0) * (_PENALTY * spreads.objective / spreads.constraints)
-        lean = graph.linearise(points)[1](graph.lagrangian(pressure)) * reach if is_sloped else 0 * reach
-        lean = _direction(lean, lean)
+        lean = gradient(graph.lagrangian(pressure)) * reach if is_sloped else 0 * reach
+        return merit, _direction(lean, lean)
+
+    top, lean = judged(points)
+    for stride in on_time(np.repeat(strides, _HOPS)):
         noise[:, moving] = rng.standard_normal(shape) * (rng.random(shape) * shape[1] < _CHANGED)
         kind = rng.random((len(points), 1))
         trial = points + stride * reach * (kind > _CROSSING) * (
@@ -135,9 +140,9 @@ def _hop(
         trial[:, where.integer] = points[:, where.integer] + np.sign(change) * np.ceil(np.abs(change))
         trial = where.project(trial)
         trial[:, where.integer] = np.round(trial[:, where.integer])
-        merit, trial_excess = spreads.merit(graph, graph.evaluate(trial), trial)
+        merit, trial_lean = judged(trial)
         kept = merit >= top
-        points[kept], top[kept], excess[kept] = trial[kept], merit[kept], trial_excess[kept]
+        points[kept], top[kept], lean[kept] = trial[kept], merit[kept], trial_lean[kept]
     return points, top
 
 

@@ -15,6 +15,8 @@ _SHARES = np.unique(np.append(np.geomspace(1e-3, 1, 11), np.linspace(0.1, 1, 7))
 _RETURNS = np.array([1, 0.75, 0.5, 0.35, 0.2, 0.1, 0.05, 0.025, 0.01, 0.004])
 #: The longest greedy chain, the real rows that are pulled in, and the steps for that beyond one for each column.
 _MOST_CHANGES, _PULLED_ROWS, _SPARE_STEPS = 12, 2, 6
+#: Once there is an answer, a change must gain this part of what is missing. Rivals gain this share of the best.
+_FAIR_PART, _RIVAL_SHARE = 1 / 3, 1 / 4
 #: Seconds past the limit for which an answer is still tidied.
 _OVERTIME = 0.2
 
@@ -36,10 +38,8 @@ class Guesser:
         clipped = np.clip(points, self.lower, self.upper)
         for feature in np.unique(self.owners[self.one_hot & (clipped != points).any(axis=0)]):
             columns = np.flatnonzero(self.owners == feature)
-            merit = (
-                self.upper[columns] * (1 + 2 * points[:, columns] + self.distance.centre[columns])
-                + 9 * self.lower[columns]
-            )
+            preference = 1 + 2 * points[:, columns] + self.distance.centre[columns]
+            merit = np.where(self.lower[columns] > 0, np.inf, self.upper[columns] * preference)
             clipped[:, columns] = np.eye(len(columns))[merit.argmax(axis=1)]
         return clipped
 
@@ -93,9 +93,9 @@ class Guesser:
                 best = distances[valid].min(), points[valid][distances[valid].argmin()]
             # Take the change that gains most for its cost, among those that gain a fair part of what is missing.
             gains = np.where(~valid & (distances < best[0]), leads - lead, 0)
-            if gains.max() <= 0 or (best[1] is not None and gains.max() < -lead / 3):
+            if gains.max() <= 0 or (best[1] is not None and gains.max() < -lead * _FAIR_PART):
                 break
-            rates = np.where(gains >= gains.max() / 4, gains / np.maximum(distances - distance, TINY), 0)
+            rates = np.where(gains >= _RIVAL_SHARE * gains.max(), gains / np.maximum(distances - distance, TINY), 0)
             point, distance, lead = (part[rates.argmax()] for part in (points, distances, leads))
             check_time()
         if best[1] is not None:

@@ -27,7 +27,7 @@ _MOST_CLIMBED = 300
 _PRICINGS, _PRICED_WALKS = 3, 2
 #: The walks from an ascent's best points, and the steps of any other walk.
 _WALKS, _WALK_STEPS = 6, 3
-#: The proof's own guesses ignore the constraints, so they serve under at most so many.
+#: The proof's own guesses only lean towards the constraints, so they serve under at most so many.
 _FEW_CONSTRAINTS = 8
 
 
@@ -38,13 +38,16 @@ def is_mostly_linear(search: Search) -> bool:
 
 
 def find_first(search: Search) -> None:
-    """An answer for a proof to start from. On trees under few constraints, the proof guesses as well by itself."""
-    if search.presolved.has_feedback and len(periods := periods_of(search.presolved)) >= _FEWEST_PERIODS:
+    """An answer for a proof to start from."""
+    presolved, constraints = search.presolved, len(search.graph.limits)
+    if presolved.has_feedback and len(periods := periods_of(presolved)) >= _FEWEST_PERIODS:
         Beam(search, periods).begin()
-    elif not search.graph.stepwise or len(search.graph.limits) > _FEW_CONSTRAINTS:
+    elif not search.graph.stepwise:
         # Without constraints or kinks, a solver's tangents add nothing to the ascent's own.
-        is_plain = not (search.presolved.encodable or search.presolved.shaped or len(search.graph.limits))
-        Ascent(search).run(QUICK, walks=0 if is_plain else 1)
+        Ascent(search).run(QUICK, walks=int(presolved.encodable or presolved.shaped or constraints > 0))
+    elif constraints > _FEW_CONSTRAINTS and len(presolved.unions) <= 1:
+        # On other trees the proof guesses as well by itself, or the hops through several regions take too long.
+        Ascent(search).run(QUICK, walks=1)
 
 
 def find_best(search: Search) -> Starts | None:

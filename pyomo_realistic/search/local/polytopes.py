@@ -25,12 +25,16 @@ _STYLE = ConeStyle(tolerance=1e-6, inner=True)
 _SHRUNK = (1, 1 - 1e-5, 0.98, 0.93, 0.85, 0.7, 0.5, 0.25)
 #: How often an answer that fails a check is sought again, with ten times the margins.
 _REPAIRS = 5
+#: How far a wide integer may move in such a repair.
+_INTEGER_WINDOW = MOST_INTEGER_STEPS // 32
 #: The share of the last step by which a walk goes on, and of the tolerance by which each step must gain.
 _OVERSHOOT, _LEAST_GAIN = 1e-3, 0.1
-#: The shares of the box within which successive tangents are trusted.
-_TRUSTS = 0.1 * 0.5 ** np.arange(17)
-#: They end once a tangent promises less than this share of the tolerance.
-_LEAST_PROMISE = 0.01
+#: The share of the box within which a tangent is trusted: at first, at least and at most; and the most tangents.
+_FIRST_TRUST, _LEAST_TRUST, _MOST_TRUST, _MOST_TANGENTS = 0.1, 1e-6, 0.4, 24
+#: The share of its promise that a step must keep, and that of the tolerance which it must promise.
+_KEPT_SHARE, _LEAST_PROMISE = 0.75, 0.01
+#: Ever shorter steps gain no more than this many times the last promise.
+_HOPE = 4
 #: The share of the time left that one polytope may take, though at least a second.
 _TIME_SHARE = 0.1
 
@@ -98,7 +102,7 @@ def _repaired(search: Search, subproblem: Subproblem, solution: Array, check: Ch
     where = subproblem.where
     # Within a narrow window, the solver takes a wide integer as one.
     wide = np.flatnonzero(where.integer & (where.half[0] > MOST_INTEGER_STEPS / 2))
-    where = where.around(np.round(solution), wide, MOST_INTEGER_STEPS // 32)
+    where = where.around(np.round(solution), wide, _INTEGER_WINDOW)
     if len(wide):
         return replace(subproblem, where=where)
     if check is Check.MISSES_REQUIREMENT:
@@ -163,16 +167,27 @@ def walk(search: Search, start: Array, pieces: Sequence[Union], steps: int) -> N
 
 
 def _follow_tangents(search: Search, point: Array, pieces: Sequence[Union]) -> None:
-    """Sequential linear programming. As the trust shrinks, the tangents' errors fall below the slack."""
-    for trust in _TRUSTS:
-        start = filled(search, point)
-        solution, check = settle(search, start, pieces, trust)
+    """Sequential linear programming. The trust grows while steps keep their promise, and else it shrinks.
+
+    As it does, the tangents' errors fall below the slack.
+    """
+    incumbent, objective, trust, point = search.incumbent, search.graph.objective, _FIRST_TRUST, filled(search, point)
+    for _ in range(_MOST_TANGENTS):
+        solution, check = settle(search, point, pieces, trust)
         if solution is None:
             return
-        point, promise = solution, abs(search.graph.objective(solution) - search.graph.objective(start))
+        before, point = objective(point), filled(search, solution)
+        promise, gain = abs(objective(solution) - before), objective(point) - before
         if check is Check.BREAKS_CONSTRAINTS and search.presolved.loose.any():
-            settle(search, filled(search, point), pieces, trust=0)  # The other variables make up for the error.
-        if check in (Check.ACCEPTED, Check.NO_BETTER) and promise < _LEAST_PROMISE * search.incumbent.tolerance:
+            settle(search, point, pieces, trust=0)  # The other variables make up for the error.
+        is_valid = check in (Check.ACCEPTED, Check.NO_BETTER)
+        if is_valid and promise < _LEAST_PROMISE * incumbent.tolerance:
+            return
+        if is_valid and gain > _KEPT_SHARE * promise and incumbent.meets_constraints(point[None], from_solver=True)[0]:
+            trust = min(2 * trust, _MOST_TRUST)
+            continue
+        trust /= 2
+        if trust < _LEAST_TRUST or objective(point) + _HOPE * promise < incumbent.value:
             return
 
 

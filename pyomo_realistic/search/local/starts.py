@@ -33,6 +33,10 @@ class Starts(NamedTuple):
     def take(self, chosen: Array | slice) -> "Starts":
         return Starts(self.points[chosen], self.pieces[chosen])
 
+    def distinct(self, keys: Array) -> "Starts":
+        """Of those with equal rows of `keys`, the first."""
+        return self.take(np.sort(np.unique(keys, axis=0, return_index=True)[1]))
+
 
 class Starter:
     def __init__(self, search: Search) -> None:

@@ -30,6 +30,8 @@ _CONSTRAINED_RATE = 0.8
 _COMPACT_BELOW = 0.7
 #: The neighbourhoods of a batch for which stepwise functions guess a point.
 _GUESSES = 64
+#: A guess goes this share of the way from its cell's middle to the side that the rest of the model prefers.
+_LEANING = 0.999
 
 
 @dataclass
@@ -69,7 +71,7 @@ def _taken(record: Any, chosen: Array) -> Any:
     return replace(record, **{name: part[chosen] for name, part in vars(record).items()})
 
 
-class _Batch:
+class _Relaxed:
     """The neighbourhoods still open, with their relaxations."""
 
     def __init__(self, presolved: Presolved, where: Neighbourhoods) -> None:
@@ -128,8 +130,9 @@ class _Batch:
             relaxation, step = self.relaxations[k], self.graph.steps[k]
             if step.function.stepwise:
                 own = np.arange(len(guesses) * len(step.inputs))
-                if (points := relaxation.take(own).guess(weights[own])) is not None:
-                    step.write_inputs(guesses, points)
+                if (ends := relaxation.take(own).guess(weights[own])) is not None:
+                    shares = (1 + _LEANING * np.sign(step.read_inputs(bounds.slopes[: len(guesses)]))) / 2
+                    step.write_inputs(guesses, ends[0] + shares * (ends[1] - ends[0]))
             if k in layout.spans and isinstance(relaxation, NetworkRelaxation):
                 of_neurons[:, layout.spans[k]] = neuron_scores(relaxation, weights).reshape(count, -1)
                 for part, own in zip(neurons, relaxation.neurons(weights), strict=True):
@@ -150,21 +153,21 @@ def bound(
     neurons: Neurons | None = None,
 ) -> Bounded | None:
     """Bound each neighbourhood, starting from its multipliers. None means that none can beat `cutoff`."""
-    batch, layout = _Batch(presolved, where), Layout.of(presolved.graph)
-    batch.propagate(cutoff)
-    batch.relax(layout, Neurons.unknown(len(where), layout.width) if neurons is None else neurons)
-    batch.propagate(cutoff)
-    batch.drop_lost_ties()
-    bounds = _descend(batch, multipliers[batch.kept], cutoff, rounds) if len(batch.where) else None
+    relaxed, layout = _Relaxed(presolved, where), Layout.of(presolved.graph)
+    relaxed.propagate(cutoff)
+    relaxed.relax(layout, Neurons.unknown(len(where), layout.width) if neurons is None else neurons)
+    relaxed.propagate(cutoff)
+    relaxed.drop_lost_ties()
+    bounds = _descend(relaxed, multipliers[relaxed.kept], cutoff, rounds) if len(relaxed.where) else None
     if bounds is None:
         return None
-    batch.where = batch.where.exceeding(bounds.slopes, bounds.intercepts, cutoff)
-    return batch.scored(bounds, layout)
+    relaxed.where = relaxed.where.exceeding(bounds.slopes, bounds.intercepts, cutoff)
+    return relaxed.scored(bounds, layout)
 
 
-def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds | None:
+def _descend(relaxed: _Relaxed, start: Array, cutoff: float, rounds: int) -> Bounds | None:
     """Lower the bounds, by steps on the multipliers and on the relaxations' free slopes."""
-    graph, scales, where = batch.graph, batch.presolved.scales, batch.where
+    graph, scales, where = relaxed.graph, relaxed.presolved.scales, relaxed.where
     box = replace(where, balls=())
     costs = np.tile(graph.cost, (len(where), 1))
     unit = scales.objective or 1.0
@@ -182,8 +185,8 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
     previous = np.zeros(0)
     for turn in range(rounds):
         check_time()
-        slopes, intercepts, follow = batch.linear_bound(multipliers.values)
-        values, points = batch.where.maximise(slopes)
+        slopes, intercepts, follow = relaxed.linear_bound(multipliers.values)
+        values, points = relaxed.where.maximise(slopes)
         found = Bounds(values + intercepts, multipliers.values, slopes, intercepts, points, best.swings)
         if turn:
             best.swings[:] = (best.swings + np.abs(found.values - best.values)) / 2
@@ -201,7 +204,7 @@ def _descend(batch: _Batch, start: Array, cutoff: float, rounds: int) -> Bounds 
                 multipliers.move(np.nan_to_num(graph.excess(points), posinf=0, neginf=0), found.values, better)
         previous = found.values
         if is_last or alive.mean() < _COMPACT_BELOW:
-            batch.keep(alive)
+            relaxed.keep(alive)
             best, multipliers, ceiling = _taken(best, alive), _taken(multipliers, alive), ceiling[alive]
         if is_last:
             break

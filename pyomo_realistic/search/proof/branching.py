@@ -30,12 +30,16 @@ _MOST_SPLIT = 60
 _FEW_NEURONS, _OWN_SPLITS_FACTOR = 128, 5
 #: Nodes that may be spent where the solver's optimum failed verification.
 _MOST_REJECTED = 6000
-#: The best nodes, among which groups are formed; and the ratio between the sizes of the groups that are tried.
-_POOL, _GROWTH = 2048, 4.0
+#: The best nodes, among which groups are formed; and the ratio and the number of the sizes that are tried.
+_POOL, _GROWTH, _SIZES = 2048, 4.0, 6
 #: The share of a wave that dives.
 _DIVING_SHARE = 1 / 16
 #: A solve is sure to take at least this share of its guessed effort.
 _SURE_SHARE = 1e-3
+#: A solve that nothing can replace may take this share of the time left, while other nodes wait.
+_FORCED_SHARE = 1 / 3
+#: The steps of a walk from a new answer.
+_POLISH_STEPS = 4
 #: A solve that ends within these seconds of its limit was stopped by it.
 _NEAR_DEADLINE = 0.2
 
@@ -53,8 +57,9 @@ class BranchAndBound:
         #: The best bound among the nodes that are no longer open.
         self._dropped = -np.inf
         self._dimension = int(self.presolved.splittable.sum())
-        self._schedule = Schedule(self.presolved, self._dimension)
-        by_neurons = 0 < Layout.of(search.graph).width <= _FEW_NEURONS and self._schedule.splitting_leads
+        neurons = Layout.of(search.graph).width
+        self._schedule = Schedule(self.presolved, self._dimension, has_neurons=neurons > 0)
+        by_neurons = 0 < neurons <= _FEW_NEURONS and self._schedule.splitting_leads
         most = _MOST_SPLIT * (_OWN_SPLITS_FACTOR if by_neurons or search.graph.stepwise else 1)
         self._can_split = self._dimension <= most or not search.can_solve
 
@@ -123,7 +128,7 @@ class BranchAndBound:
             incumbent.offer(np.concatenate([points for _, points in results]))
             leapt = incumbent.value > before + incumbent.tolerance
             if leapt and self._dimension <= _MOST_SPLIT and not self.search.graph.stepwise and schedule.buy_polish():
-                polish(self.search, steps=4)
+                polish(self.search, _POLISH_STEPS)
 
     def _batches(self, nodes: Nodes) -> Iterator[tuple[Nodes, int]]:
         """Nodes that can be bounded together, with their rounds."""
@@ -169,7 +174,7 @@ class BranchAndBound:
 
         chosen = nearest(1)
         alone = chosen[0].effort
-        for size in np.unique(np.ceil(len(slots) / _GROWTH ** np.arange(6)).astype(int)) if alone < np.inf else ():
+        for size in np.unique(np.ceil(len(slots) / _GROWTH ** np.arange(_SIZES)).astype(int)) if alone < np.inf else ():
             task = nearest(size) if size > 1 else chosen
             if task[0].effort > max(self._schedule.credit, alone * 2) or task[0].effort > size * alone:
                 break
@@ -179,7 +184,9 @@ class BranchAndBound:
     def _solve(self, tasks: list[Task], forced: bool, left: float) -> None:
         search, schedule, cutoff = self.search, self._schedule, self.incumbent.cutoff
         self._in_hand = members = [self._open.remove(slots) for _, slots in tasks]
-        seconds = schedule.slice if not forced else max(schedule.slice, left / 3) if self._open.size else left
+        seconds = (
+            schedule.slice if not forced else max(schedule.slice, _FORCED_SHARE * left) if self._open.size else left
+        )
         deadline, before = search.clock.elapsed + min(seconds, time_left()), self.incumbent.value
         results = solve_groups(search, [group for group, _ in tasks], seconds)
         timed_out = search.clock.elapsed > deadline - _NEAR_DEADLINE

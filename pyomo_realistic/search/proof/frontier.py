@@ -7,6 +7,8 @@ from .nodes import Nodes
 
 #: The memory for open nodes, and what a list of pieces takes beyond its entries.
 _MOST_BYTES, _LIST_BYTES = 1e9, 120
+#: The arrays grow to this many times what that memory holds, for the children of a last wave.
+_MOST_SPARE = 1.1
 
 
 class Frontier:
@@ -30,7 +32,7 @@ class Frontier:
     def add(self, nodes: Nodes) -> None:
         """Their bounds must be above minus infinity."""
         if self.size + nodes.size > self.nodes.size:
-            self._grow(int(max(self.size + nodes.size, min(2 * self.nodes.size, 1.1 * self._most))))
+            self._grow(int(max(self.size + nodes.size, min(2 * self.nodes.size, _MOST_SPARE * self._most))))
         slots = np.flatnonzero(self.nodes.bound == -np.inf)[: nodes.size]
         for kept, new in zip(self.nodes, nodes, strict=True):
             kept[slots] = new

@@ -34,14 +34,16 @@ _BATCH_SECONDS, _BATCH_ENTRIES, _BATCH_NODES = 0.1, 1_000_000, 1024
 _PATIENCE = 1.3
 #: Where the batched bounds are as tight as the solver's, the first look comes after these seconds of splitting.
 _PLAIN_FIRST_LOOK = 0.05
-#: A small wave is split until its nodes cost this many times a batch's overhead, in a proof's first seconds.
-_FILLING, _YOUNG_SECONDS = 1.2, 0.2
+#: A small wave is split until its nodes cost this many times a batch's overhead.
+_FILLING = 1.2
+#: With neurons that pays for these seconds only: later, several new multipliers at once would not settle.
+_YOUNG_SECONDS = 0.2
 
 
 class Schedule:
     """`credit` is what the solver may spend, `slice` the seconds for one solve, and `work` all that is done."""
 
-    def __init__(self, presolved: Presolved, dimension: int) -> None:
+    def __init__(self, presolved: Presolved, dimension: int, *, has_neurons: bool) -> None:
         graph = presolved.graph
         self.splitting_leads = _splitting_leads(presolved, dimension)
         self._exchange, self.slice = _EXCHANGE[self.splitting_leads], _FIRST_SLICE[self.splitting_leads]
@@ -50,6 +52,7 @@ class Schedule:
             self._exchange, self._next_look = _PLAIN_EXCHANGE, _PLAIN_FIRST_LOOK
         elif self.splitting_leads and dimension > FEW_DIMENSIONS and not graph.stepwise:
             self._exchange = _EVEN_EXCHANGE
+        self._deep_until = _YOUNG_SECONDS if has_neurons else np.inf
         self._last_work, self._is_stalled = 0.0, False
         self.rounds = _WITH_MULTIPLIERS if len(graph.limits) else _PLAIN if graph.stepwise else _WITH_SLOPES
         functions = sum(_relax_seconds(step.function, dimension) * len(step.inputs) for step in graph.steps)
@@ -63,9 +66,9 @@ class Schedule:
 
     def depth(self, nodes: int) -> int:
         """How often to split each node of a wave. A few nodes take as long to bound as dozens."""
-        is_young = self.splitting_leads and self.work < _YOUNG_SECONDS
+        pays = self.splitting_leads and self.work < self._deep_until and not self._is_stalled
         room = _FILLING * self._batch_work / self.node_seconds / nodes
-        return int(np.clip(np.log2(room), 1, MOST_SPLITS)) if is_young and not self._is_stalled else 1
+        return int(np.clip(np.log2(room), 1, MOST_SPLITS)) if pays else 1
 
     def earn(self, batches: int, nodes: int) -> None:
         work = batches * self._batch_work + nodes * self.node_seconds

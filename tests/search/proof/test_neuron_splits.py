@@ -68,6 +68,7 @@ def test_the_solver_closes_nodes_that_have_signs(monkeypatch, signed, shape):
 
     monkeypatch.setattr(branching, "assess", shallow)
     monkeypatch.setattr(branching, "_POOL", 1)
+    monkeypatch.setattr(schedule, "_YOUNG_SECONDS", 0)
     monkeypatch.setattr(schedule, "_FIRST_CREDIT", -math.inf)
     m = problem(shape, 2)
     best, results = pyo.value(transformed(m).obj), solve(m, method="exact")

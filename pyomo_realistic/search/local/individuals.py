@@ -10,7 +10,7 @@ from ..state import Search
 from .climbing import Spreads
 
 
-class Members(NamedTuple):
+class Individuals(NamedTuple):
     """Completed points, their values, by how much they miss the constraints, and by how much the regions."""
 
     points: Array
@@ -18,11 +18,11 @@ class Members(NamedTuple):
     misses: Array
     outlying: Array
 
-    def take(self, chosen: Array | slice) -> "Members":
-        return Members(*(part[chosen] for part in self))
+    def take(self, chosen: Array | slice) -> "Individuals":
+        return Individuals(*(part[chosen] for part in self))
 
-    def joined(self, others: "Members") -> "Members":
-        return Members(*map(np.concatenate, zip(self, others, strict=True)))
+    def joined(self, others: "Individuals") -> "Individuals":
+        return Individuals(*map(np.concatenate, zip(self, others, strict=True)))
 
     def faults(self, forgiven: float = 0.0) -> Array:
         return self.outlying + np.maximum(self.misses - forgiven, 0)
@@ -33,7 +33,7 @@ class Members(NamedTuple):
 
     @property
     def best(self) -> tuple[float, float]:
-        """The best member's faults and value."""
+        """The best individual's faults and value."""
         k = self.order()[0]
         return self.faults()[k], self.values[k]
 
@@ -43,20 +43,20 @@ class Judge:
         self._presolved, self._incumbent = search.presolved, search.incumbent
         self._spreads: Spreads | None = None
 
-    def judged(self, points: Array, parents: Members | None = None, forgiven: float = 0.0) -> Members:
+    def judged(self, points: Array, parents: Individuals | None = None, forgiven: float = 0.0) -> Individuals:
         """Evaluate and offer the points. Only those that may beat their parents are tested for realism."""
         points, values = self._incumbent.complete(points)
-        members = Members(points, np.fmax(values, -np.inf), self._misses(points), np.zeros(len(points)))
-        rivals, graded = np.isfinite(members.misses), True
+        individuals = Individuals(points, np.fmax(values, -np.inf), self._misses(points), np.zeros(len(points)))
+        rivals, graded = np.isfinite(individuals.misses), True
         if parents is not None:
-            own, theirs = members.faults(forgiven), parents.faults(forgiven)
-            rivals &= (own < theirs) | ((own == theirs) & (members.values >= parents.values))
+            own, theirs = individuals.faults(forgiven), parents.faults(forgiven)
+            rivals &= (own < theirs) | ((own == theirs) & (individuals.values >= parents.values))
             graded = bool(parents.outlying.any())
-        members.outlying[:] = np.inf
-        members.outlying[rivals] = self._outlying(points[rivals], graded=graded)
-        if (valid := members.faults() == 0).any():
+        individuals.outlying[:] = np.inf
+        individuals.outlying[rivals] = self._outlying(points[rivals], graded=graded)
+        if (valid := individuals.faults() == 0).any():
             self._incumbent.offer_completed(points[valid], values[valid])
-        return members
+        return individuals
 
     def _misses(self, points: Array) -> Array:
         """Zero where the constraints and requirements are met, and else the excess in spreads."""
