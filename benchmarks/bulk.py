@@ -3,9 +3,10 @@
 The time counts declaring the Pyomo model and solving it. Fitting the model and the region comes before, for both.
 The grid has 101 prices between the bounds. It asks the same region, and under a shared supply gives the allowed prices
 to HiGHS: all of them, or when "pruned" only each customer's efficient ones. Its value is the LP's, which no rounding
-of it can beat.
+of it can beat. Both sides use all cores, and each time is the least of three runs.
 """
 
+import gc
 import resource
 from functools import cache
 from itertools import product
@@ -25,6 +26,7 @@ from .common import options, show, solve, timed
 
 CONTEXT = [f"c{j}" for j in range(12)]
 BOUNDS, COST, GRID = (4.0, 16.0), 3.0, 101
+RUNS = 3
 
 
 def customers(count, seed):
@@ -112,16 +114,30 @@ def problem(kind, within, count, shared):
     return fitted(kind), region(within), new, 0.9 * fitted(kind).predict(new).sum() if shared else None
 
 
+def quickest(call, *arguments, **settings):
+    """The least seconds of some runs, none of which pays for the garbage of another; and the result."""
+    runs = []
+    for _ in range(RUNS):
+        gc.collect()
+        runs.append(timed(call, *arguments, **settings))
+    return min(runs, key=lambda run: run[0])
+
+
+def results_of(*arguments, **settings):
+    return ours(*arguments, **settings)[1]
+
+
 def speed(count):
     rows = []
     ours(*problem("network", "context", 50, True))  # Imports.
     for within, kind, shared in product(("context", "none"), ("lightgbm", "xgboost", "network"), (True, False)):
         arguments = problem(kind, within, count, shared)
-        (seconds, results), (pruned, value) = timed(lambda *each: ours(*each)[1], *arguments), timed(grid, *arguments)
-        plain = timed(grid, *arguments, pruned=False)[0] if shared else pruned
+        (alone, _), (seconds, results) = (quickest(results_of, *arguments, n_jobs=jobs) for jobs in (1, -1))
+        pruned, value = quickest(grid, *arguments)
+        plain = quickest(grid, *arguments, pruned=False)[0] if shared else pruned
         found, bound = results.problem.lower_bound, results.problem.upper_bound
         rows.append(
-            {"model": kind, "region": within, "supply": shared, "ours, s": seconds}
+            {"model": kind, "region": within, "supply": shared, "one job, s": alone, "ours, s": seconds}
             | {"over the grid": plain / seconds, "over the pruned grid": pruned / seconds}
             | {"gain, %": 100 * (found / value - 1), "gap, %": 100 * (bound / found - 1)}
         )
@@ -131,9 +147,7 @@ def speed(count):
 def growth(count):
     rows = []
     for kind in "xgboost", "network":
-        runs = [
-            timed(lambda *each: ours(*each)[1], *problem(kind, "context", size, True)) for size in (count, 10 * count)
-        ]
+        runs = [quickest(results_of, *problem(kind, "context", size, True), n_jobs=-1) for size in (count, 10 * count)]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         status = runs[1][1].solver.termination_condition
         rows.append(

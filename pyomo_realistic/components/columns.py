@@ -1,6 +1,7 @@
 """The entries of many blocks as variables of a problem, a feature at a time."""
 
 from collections.abc import Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -25,11 +26,11 @@ class Columns:
         #: Variables of our own, each with the entry and the feature that they encode.
         self._derived: list[tuple[Array, Any, Feature]] = []
 
-    def of(self, rows: Sequence[Sequence[Any]], features: Features, blocks: Sequence[Any], *, lenient: bool) -> Array:
-        """The variables of each block's encoded columns, of shape (blocks, width)."""
-        if features.numeric and all(isinstance(entry, VarData) for row in rows for entry in row):
-            return self._imported.numbers(entry for row in rows for entry in row).reshape(len(rows), -1)
-        pairs = zip(zip(*rows, strict=True), features, strict=True)
+    def of(self, table: Sequence[Sequence[Any]], features: Features, blocks: Sequence[Any], *, lenient: bool) -> Array:
+        """The variables of each block's encoded columns, of shape (blocks, width). `table` is `by_feature`."""
+        if features.numeric and all(isinstance(entry, VarData) for entries in table for entry in entries):
+            return self._imported.numbers(chain(*zip(*table, strict=True))).reshape(len(blocks), -1)
+        pairs = zip(table, features, strict=True)
         return np.hstack([self._feature(entries, feature, blocks, lenient) for entries, feature in pairs])
 
     def start(self) -> tuple[Array, Array]:
@@ -111,6 +112,11 @@ class Columns:
         return np.array([problem.combination(choices[c != 0].tolist(), c[c != 0].tolist()) for c in columns.T])
 
 
+def by_feature(blocks: Sequence[Any]) -> list[Sequence[Any]]:
+    """For each feature of blocks that have the same ones, each block's entry."""
+    return list(zip(*[block.entries for block in blocks], strict=True))
+
+
 def _moves(entry: Any) -> bool:
     return isinstance(entry, dict) or (is_symbolic(entry) and not pyo.is_fixed(entry))
 
@@ -122,10 +128,10 @@ def _require_values(feature: Feature, entries: list[Any], values: list[Any], blo
             raise InputError(f"The input {feature.name!r} of {block.name} is missing: {entry} has no value.")
 
 
-def context_of(rows: Sequence[Sequence[Any]], features: Features, blocks: Sequence[Any]) -> Array:
-    """The encoded values of entries that may not move."""
+def context_of(table: Sequence[Sequence[Any]], features: Features, blocks: Sequence[Any]) -> Array:
+    """The encoded values of entries that may not move. `table` is `by_feature`."""
     columns = []
-    for entries, feature in zip(zip(*rows, strict=True), features, strict=True):
+    for entries, feature in zip(table, features, strict=True):
         values: Sequence[Any] = entries
         if not set(map(type, entries)) <= PLAIN_TYPES:
             values = [_given(entry, feature, block) for entry, block in zip(entries, blocks, strict=True)]

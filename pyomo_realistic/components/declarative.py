@@ -1,5 +1,6 @@
 """What the two components share: they record their arguments, and are read afresh at each solve."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
@@ -106,6 +107,15 @@ def per_index(value: Any, block: Any) -> Any:
     return for_index(value, block) if isinstance(value, FunctionType) and block.index() is not None else value
 
 
+def _empty_block(component: Any, index: Any) -> DeclarativeData:
+    """As Pyomo makes it, in a third of the time: its constructor sets each attribute through `__setattr__`."""
+    block = object.__new__(component._ComponentDataClass)
+    for slot, value in ("_component", weakref.ref(component)), ("_index", index), ("_active", True):
+        object.__setattr__(block, slot, value)
+    block.__dict__.update(_ctypes={}, _decl={}, _decl_order=[], _private_data=None)
+    return block
+
+
 def _build(block: DeclarativeData, *index: Any) -> None:
     block.build(*index)
 
@@ -157,7 +167,7 @@ class Declarative(pyo.Block):
     def _getitem_when_not_present(self, index: Any) -> Any:
         if self._waiting is None or not self._data:
             return super()._getitem_when_not_present(index)
-        block = self._waiting[index] = self._setitem_when_not_present(index)
+        block = self._waiting[index] = self._data[index] = _empty_block(self, index)
         return block
 
     def _differs_only_in_rows(self) -> bool:

@@ -1,6 +1,7 @@
 """A data frame as the argument of an indexed block: a row for each index."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import pandas as pd
@@ -29,9 +30,9 @@ class FrameRows:
         """For each index, a mapping from each key of `columns` to the cell in the column that it names."""
         keys, positions = list(columns), [self._names.index(name) for name in columns.values()]
         rows = [self._cells(component, index, option) for index in indexes]
-        if positions != list(range(len(self._names))):
+        if positions != list(range(len(positions))):
             rows = [[row[j] for j in positions] for row in rows]
-        return [dict(zip(keys, row, strict=True)) for row in rows]
+        return list(map(dict, map(zip, repeat(keys), rows)))
 
     def _cells(self, component: Any, index: Any, option: str) -> Sequence[Any]:
         if len(self._rows) == 1 and (self._labels is None or index not in self._labels or index is None):

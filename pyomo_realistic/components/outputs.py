@@ -38,8 +38,8 @@ def new_like(variables: IndexedVar) -> IndexedVar:
 
 
 def variables_of(outputs: Any) -> list[Any]:
-    """`values()`, at a tenth of its cost."""
-    return [outputs[j] for j in range(len(outputs))]
+    """`values()`, at a fraction of its cost. They were all made at once, in their order."""
+    return list(outputs._data.values())
 
 
 def checked_output_names(names: Any, count: int, owner: str) -> list[str]:

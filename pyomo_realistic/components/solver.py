@@ -112,7 +112,8 @@ def _values(translation: Translation, result: Result) -> Values:
         for block in translation.predictors:
             values += [(y, None) for y in (*block.scores.values(), *block.outputs.values(), *block.spreads)]
     else:
-        values += [(variable, float(point[j])) for j, variable in translation.imported.variables.items()]
+        variables = translation.imported.variables
+        values += zip(variables.values(), point[list(variables)].tolist(), strict=True)
         for block, (_, predictor, _, scores) in zip(translation.predictors, translation.problem.uses, strict=True):
             if predictor.link != "identity":
                 values += zip(
@@ -125,8 +126,8 @@ def _values(translation: Translation, result: Result) -> Values:
         ]
         for pairs in grouped(idle, lambda pair: id(pair[1].predictor)):
             both = pairs[0][1].predictor.with_spread.scores(point[np.array([use.columns for _, use in pairs])])
-            variables = [spread for block, _ in pairs for spread in block.spreads]
-            values += zip(variables, np.hsplit(both, 2)[1].ravel().tolist(), strict=True)
+            spreads = [spread for block, _ in pairs for spread in block.spreads]
+            values += zip(spreads, np.hsplit(both, 2)[1].ravel().tolist(), strict=True)
     return [(variable, value) for variable, value in values if not variable.fixed]
 
 
@@ -148,7 +149,7 @@ def _load(translation: Translation, result: Result, values: Values) -> None:
     for blocks in grouped(translation.constraints, lambda block: id(block.region)):
         points = present_points([block.entries for block in blocks], blocks[0].features, lenient=True)
         for block, point, unset in zip(blocks, points, np.isnan(points[:, 0]).tolist(), strict=True):
-            block.result = {"point": None if unset else point, **facts}
+            block.__dict__["result"] = {"point": None if unset else point, **facts}
 
 
 def _results(result: Result, sense: int, name: str, progress: Progress) -> SolverResults:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..problem.problem import Name, Problem
 from ..problem.requirements import IsClass
 from ..programs.from_pyomo import PyomoImport
-from .columns import Columns, context_of
+from .columns import Columns, by_feature, context_of
 from .constraint import RealisticConstraintData
 from .declarative import grouped
 from .outputs import variables_of
@@ -59,7 +59,7 @@ class Translation:
         self.predictors = [block for blocks in groups for block in blocks]
         for blocks in on_time(groups):
             first, count = blocks[0], len(blocks)
-            columns = self.columns.of([block.entries for block in blocks], first.features, blocks, lenient=False)
+            columns = self.columns.of(by_feature(blocks), first.features, blocks, lenient=False)
             scores = self.imported.numbers(y for block in blocks for y in variables_of(block.scores))
             spreads = self.imported.numbers(y for b in blocks if first.needs_spread or all_spreads for y in b.spreads)
             self.problem.predict(
@@ -97,7 +97,11 @@ class Translation:
         active = set(map(id, self.predictors))
         for variable in self.imported.variables.values():
             block = variable.parent_block()
-            if isinstance(block, PredictorBlockData) and not (block.encoded or id(block) in active or variable.fixed):
+            if (
+                id(block) not in active
+                and isinstance(block, PredictorBlockData)
+                and not (block.encoded or variable.fixed)
+            ):
                 raise InputError(
                     f"The model uses {variable.name}, but {block.name} is deactivated or outside the block being "
                     "solved, so nothing ties that output to its inputs. Activate it, or fix the output."
@@ -106,14 +110,13 @@ class Translation:
     def _confine(self, blocks: list[Any]) -> None:
         """Blocks that share a region. Their context stays out of the problem."""
         first, program = blocks[0], self.problem.program
-        features, rows = first.features, [block.entries for block in blocks]
+        features, entries = first.features, by_feature(blocks)
         contexts = np.empty((len(blocks), 0))
         if first.region.context:
             given = [name in first.region.context for name in features.names]
-            contexts = context_of([list(compress(row, given)) for row in rows], first.region.given, blocks)
-            decided = [not each for each in given]
-            features, rows = first.region.decisions, [list(compress(row, decided)) for row in rows]
-        columns = self.columns.of(rows, features, blocks, lenient=True)
+            contexts = context_of(list(compress(entries, given)), first.region.given, blocks)
+            features, entries = first.region.decisions, list(compress(entries, np.logical_not(given)))
+        columns = self.columns.of(entries, features, blocks, lenient=True)
         moves = program.lower[columns] < program.upper[columns]
         for j, feature in enumerate(features):
             for block in compress(blocks, np.count_nonzero(moves[:, features.columns(j)], axis=1).tolist()):
@@ -127,9 +130,14 @@ class Translation:
 
 def _names(blocks: list[Any]) -> list[Name]:
     """Pyomo is slow to name a block, and few names are ever shown."""
-    components = {id(block.parent_component()): block.parent_component() for block in blocks}
-    names = {key: component.name for key, component in components.items()}
-    return [Name(names[id(block.parent_component())], block.index()) for block in blocks]
+    names: dict[int, str] = {}
+    found = []
+    for block in blocks:
+        component = block.parent_component()
+        if id(component) not in names:
+            names[id(component)] = component.name
+        found.append(Name(names[id(component)], block._index))
+    return found
 
 
 def linked_outputs(block: Any, imported: PyomoImport) -> list[int]:

@@ -28,6 +28,8 @@ from .screening import Screening
 from .simulation import causal_graph, with_followers
 
 _PROPAGATION_ROUNDS = 30
+#: From so many copies of one function on, a pass through them all costs a good share of a search by parts.
+_BULKY_COPIES = 200
 
 
 class Presolved:
@@ -38,6 +40,7 @@ class Presolved:
         screens: For each confinement, what is left of its region in the box.
         graph: The problem as a computation on batches.
         feeds: A mask of the variables on which a function or a region depends.
+        copies: The most copies of one function.
         nearest: The embedded distance that is the objective, if there is one.
     """
 
@@ -71,6 +74,8 @@ class Presolved:
             self.feeds[confinement.columns] = True
         for step in reversed(self.graph.steps):
             self.feeds[step.inputs] |= self.feeds[step.outputs].any()
+        self.copies = max((len(step.inputs) for step in self.graph.embedded), default=0)
+        self.is_bulky = self.copies >= _BULKY_COPIES
         self.data_spans = self._data_spans()
         self.samples, self.typical = draw_samples(self)
         self.scales = Scales(self, self.typical)

@@ -31,6 +31,8 @@ _LOOSE = 1e-3
 _NEARBY_SAMPLES = 16
 #: The gap is at least this many times the error that rounding forces on an answer.
 _ROUNDINGS_IN_GAP = 8
+#: An output's samples count as equal within this many roundings.
+_ROUNDINGS_IN_SPAN = 16
 
 
 class Scales:
@@ -48,13 +50,15 @@ class Scales:
         self._widths = widths = (root.upper - root.lower)[0]
         self._caps = np.minimum(widths, caps)
         self.centres = np.clip(0, root.lower[0], root.upper[0])
-        sampled = presolved.feeds | presolved.is_output
+        sampled = np.flatnonzero((presolved.feeds | presolved.is_output) & (widths > 0))
         values = samples[:, sampled]
         values = np.where(np.isfinite(values), values, np.nan_to_num(np.fmax.reduce(values), posinf=0, neginf=0))
         spans = np.full(len(widths), np.nan)
         self.centres[sampled] = np.sort(values, axis=0)[len(values) // 2]
         spans[sampled] = robust_spans(values)
-        spans = np.where(spans > 0, np.minimum(spans, widths), np.nan)
+        # Equal outputs may differ by the order of a sum.
+        measured = spans > _ROUNDINGS_IN_SPAN * ROUNDING * np.abs(self.centres) * presolved.is_output
+        spans = np.where(measured, np.minimum(spans, widths), np.nan)
         inputs = presolved.feeds & graph.free & np.isfinite(widths)
         spans[inputs] = self._caps[inputs]
         #: The variables whose units rest on their bounds alone.

@@ -16,7 +16,7 @@ from ..numerics import ROUNDING, SLACK, Array, unit_of_constant
 from ..predictors.formula import Formula
 from ..predictors.intervals import Term
 from .program import Nonlinear, Program, SpecialOrderedSet
-from .pyomo_terms import is_bilinear, is_constant, summands, term_of, unsupported
+from .pyomo_terms import Summands, is_constant, summands, term_of, unsupported
 
 Linear = tuple[list[int], list[float], float]
 
@@ -96,13 +96,13 @@ class PyomoImport:
         if isinstance(expression, VarData) and not expression.fixed:
             return [self._number(expression)], [1.0], 0.0
         try:
-            rest, terms = _without_products(expression)
+            rest, products = _without_products(expression)
             parts = generate_standard_repn(rest, compute_values=True, quadratic=False)
             numbers = [self._number(variable) for variable in parts.linear_vars]
             coefficients, constant = list(parts.linear_coefs), parts.constant
-            if parts.nonlinear_expr is not None:
-                terms += summands(parts.nonlinear_expr)
-            for factor, term in terms:
+            numbers += [self._formula(term, owner) for factor, term in products if factor]
+            coefficients += [factor for factor, _ in products if factor]
+            for factor, term in () if parts.nonlinear_expr is None else summands(parts.nonlinear_expr):
                 if is_constant(term):
                     constant += factor * pyo.value(term)
                 elif factor:
@@ -131,15 +131,11 @@ class PyomoImport:
         return output
 
 
-def _without_products(expression: Any) -> tuple[Any, list[tuple[float, Any]]]:
-    """The rest of a sum, and its bilinear terms with their factors. Pyomo is slow to leave those as they are."""
-    products: list[tuple[float, Any]] = []
-    others: list[tuple[float, Any]] = []
-    for pair in () if type(expression) is nodes.LinearExpression else summands(expression):
-        (products if is_bilinear(pair[1]) else others).append(pair)
-    if not products:
-        return expression, []
-    return pyo.quicksum(factor * term for factor, term in others), products
+def _without_products(expression: Any) -> tuple[Any, Summands]:
+    """The rest of a sum, and its bilinear terms. Pyomo is slow to leave those as they are."""
+    products: Summands = []
+    others = [] if type(expression) is nodes.LinearExpression else summands(expression, products)
+    return pyo.quicksum(factor * term for factor, term in others) if products else expression, products
 
 
 def _holds(low: float | None, value: float, high: float | None, body: Any) -> bool:
@@ -154,8 +150,8 @@ def _domain(variable: Any) -> tuple[float, float, bool]:
         if variable.value is None or not math.isfinite(variable.value):
             raise InputError(f"The variable {variable.name} is fixed at {variable.value}. Give it a number.")
         return variable.value, variable.value, False
-    integer = variable.is_integer()
-    if not integer and not variable.is_continuous():
+    integer = not variable.is_continuous()
+    if integer and not variable.is_integer():
         raise UnsupportedError(f"The domain of {variable.name} is neither real nor integer.")
     try:
         lower, upper = variable.bounds

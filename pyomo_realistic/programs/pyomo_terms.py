@@ -15,7 +15,9 @@ from pyomo.core.base.var import VarData
 from ..errors import UnsupportedError
 from ..predictors.intervals import UNARY, Term
 
-_SUMS = {nodes.SumExpression, nodes.LinearExpression}
+Summands = list[tuple[float, Any]]
+
+_OPERATORS = {nodes.SumExpression: "sum", nodes.LinearExpression: "sum", nodes.ProductExpression: "product"}
 
 
 def is_constant(node: Any) -> bool:
@@ -27,26 +29,31 @@ def is_constant(node: Any) -> bool:
     return node.fixed if node.is_variable_type() else all(map(is_constant, node.args))
 
 
-def is_bilinear(node: Any) -> bool:
+def _is_bilinear(node: Any) -> bool:
     """Whether it is a product of two free variables, each perhaps shifted and scaled, so that nothing can cancel."""
     return type(node) is nodes.ProductExpression and all(map(_follows_one_variable, node.args))
 
 
 def _follows_one_variable(node: Any) -> bool:
     if type(node) is nodes.LinearExpression:
-        moving = [part for part in node.args if not is_constant(part)]
+        moving = [part for part in node.args if type(part) not in native_types and not is_constant(part)]
         return len(moving) == 1 and _follows_one_variable(moving[0])
     if type(node) is nodes.MonomialTermExpression:
         return pyo.value(node.arg(0)) != 0 and not node.arg(1).fixed
     return type(node) is VarData and not node.fixed
 
 
-def summands(expression: Any) -> list[tuple[float, Any]]:
-    """Split a sum into terms and their constant factors, so that each term has few variables."""
+def summands(expression: Any, bilinear: Summands | None = None) -> Summands:
+    """Split a sum into terms and their constant factors, so that each term has few variables.
+
+    Those that are bilinear go to that list, if it is given.
+    """
     found, pending = [], [(1.0, expression)]
     while pending:
         factor, node = pending.pop()
-        if isinstance(node, nodes.SumExpression):
+        if bilinear is not None and _is_bilinear(node):
+            bilinear.append((factor, node))
+        elif isinstance(node, nodes.SumExpression):
             pending += [(factor, argument) for argument in reversed(node.args)]
         elif type(node) is VarData or type(node) in native_types or not node.is_expression_type():
             found.append((factor, node))
@@ -77,10 +84,13 @@ def term_of(node: Any, position: Callable[[Any], int], owner: Any) -> Term:
         return "input", position(node)
     if kind in native_types:
         return "constant", float(node)
+    if kind in _OPERATORS:
+        operands = [term_of(each, position, owner) for each in node.args]
+        for operand in operands:
+            if operand[0] != "constant":
+                return _OPERATORS[kind], *operands
     if is_constant(node):
         return "constant", float(pyo.value(node))
-    if kind in _SUMS or kind is nodes.ProductExpression:
-        return "sum" if kind in _SUMS else "product", *[term_of(each, position, owner) for each in node.args]
     if node.is_variable_type():
         return "input", position(node)
     if node.is_named_expression_type():

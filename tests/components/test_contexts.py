@@ -75,6 +75,7 @@ def test_a_frame_builds_the_blocks_that_rules_do():
     for i in m.I:
         for ours, theirs in (m.f[i], m.g[i]), (m.real[i], m.ruled[i]):
             assert vars(ours).keys() == vars(theirs).keys()
+            assert len(ours.__getstate__()) == len(theirs.__getstate__())  # It reads each slot.
             assert list(ours.inputs) == list(theirs.inputs)
             assert all(a is b or a == b for a, b in zip(ours.entries, theirs.entries, strict=True))
         assert m.real[i].fallback == m.ruled[i].fallback == {"price": rows.price[i]}

@@ -18,6 +18,8 @@ from .leaf_sets import LeafSets, lowest_bits
 
 #: Pairs of a line and a tree, and of a line and a threshold, that are traced at once.
 _CHUNK_TREES, _CHUNK_BINS = 320_000, 1_000_000
+#: About how many groups a chunk has. pandas would make room for one for each word, which is far slower.
+_GROUPS = 20_000
 
 
 def traced(nodes: Descent, sets: LeafSets | None, base: Array, lower: Array, upper: Array, column: int) -> Trace:
@@ -60,12 +62,17 @@ def _summed(rows: Any, chosen: Array) -> Array:
 def _shared_groups(sets: LeafSets, lower: Array, upper: Array) -> tuple[Array, tuple[Array, Array]]:
     """For each line its groups, and pairs of a group and a leaf in it. A group is a value of one word."""
     words = sets.reached(lower, upper)
-    count, values, codes = words.shape[1], None, words
-    if words.itemsize == np.dtype(np.int64).itemsize:  # It leaves no room for the word's number in the key.
-        codes, values = pd.factorize(words.ravel())
-    groups, keys = pd.factorize((codes.reshape(words.shape).astype(np.int64) * count + np.arange(count)).ravel())
+    count, distinct = words.shape[1], None
+    if words.dtype == np.uint64:  # It leaves no room in a key for the word's number.
+        codes, distinct = pd.factorize(words.ravel(), size_hint=_GROUPS)
+        keys = codes.reshape(words.shape) * count
+    else:
+        keys = np.multiply(words, count, dtype=np.int64)
+    keys += np.arange(count)
+    groups, keys = pd.factorize(keys.ravel(), size_hint=_GROUPS)
     codes, places = np.divmod(keys, count)
-    bits, owners, found = codes.astype(words.dtype) if values is None else values[codes], np.arange(len(keys)), []
+    bits = codes.astype(words.dtype) if distinct is None else distinct[codes]
+    owners, found = np.arange(len(keys)), []
     while len(left := np.flatnonzero(bits)):
         bits, owners = bits[left], owners[left]
         found.append((owners, sets.leaves[places[owners], lowest_bits(bits)]))

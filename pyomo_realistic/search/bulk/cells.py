@@ -110,10 +110,11 @@ class Cells:
         return np.einsum("itj,ij->it", self.slopes[chosen], points) + self.intercepts[chosen]
 
     def thinned(self, stride: int) -> "Cells":
-        """One cell in `stride`, and all those of each copy that would have none."""
-        kept = np.arange(0, len(self), stride)
-        lacking = np.bincount(self.copies[kept], minlength=self.copies.max(initial=0) + 1) == 0
-        return self.take(np.append(kept, np.flatnonzero(lacking.take(self.copies))))
+        """One cell in `stride`, and both ends of each run of one copy's cells."""
+        changes = np.diff(self.copies, prepend=-1, append=-1) != 0
+        kept = changes[1:] | changes[:-1]
+        kept[::stride] = True
+        return self.take(kept)
 
     def tops(self, values: Array, count: int) -> Array:
         """For each of `count` copies, the largest of its cells' values, or minus infinity."""

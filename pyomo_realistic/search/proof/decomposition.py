@@ -25,15 +25,15 @@ from .bound import prove_bound
 from .root import open_search
 
 #: Parts in one task: with one decision each, and with more.
-_BATCH_SIZES = 1000, 250
+_BATCH_SIZES = 1250, 250
 #: The shares of the tolerance that go to the parts' own gaps, and to the prices.
 _PARTS_SHARE, _PRICES_SHARE = 0.3, 0.02
 #: Steps of the parts' searches between two pricings, and rounds without a gain after which they end.
 _STEPS, _PATIENCE = 8, 4
 #: A round gains if it closes this share of the gap.
 _LEAST_GAIN = 0.02
-#: Points at the first prices times these give the first mixture room on both sides.
-_BRACKET = (0.96, 1.04)
+#: Points at the first prices times and over these, in turn, until the first mixture has room on both sides.
+_BRACKETS = (1.04, 1.12, 1.4)
 #: The cells that set the first prices: at least so many in all, and for each part.
 _SAMPLED_CELLS, _SAMPLED_FOR_EACH = 20_000, 12
 #: The share of the time left that one round of the parts' searches may take.
@@ -130,12 +130,14 @@ class Decomposition:
             self._best = outer.value if outer.value > -np.inf else np.inf, outer.prices, []
         while not search.closed and idle < _PATIENCE:
             before, tolerance = self._size(), _PARTS_SHARE * self._tolerance / self.count
+            mixture = None
             with at_most(_SEARCH_SHARE * time_left()):
                 self._each(Batch.refined, self.prices, tolerance, _STEPS)
                 self._bound()
-                for factor in _BRACKET if len(gaps) == 1 and self.prices[1:].any() and not search.closed else ():
-                    self._each(Batch.with_leaders, np.append(1, factor * self.prices[1:]), tolerance / _STEPS)
-            mixture = None if search.closed else self._mixture([batch.points for batch in self.batches])
+                if len(gaps) == 1 and self.prices[1:].any() and not search.closed:
+                    mixture = self._bracketed(tolerance / _STEPS)
+            if mixture is None and not search.closed:
+                mixture = self._mixture([batch.points for batch in self.batches])
             gap = np.inf if mixture is None else self._best[0] - mixture.value
             if mixture is not None:
                 self.prices = mixture.prices
@@ -151,6 +153,16 @@ class Decomposition:
             else:
                 gained = self._size() > before
             idle, gaps = 0 if gained else idle + 1, [*gaps, gap]
+
+    def _bracketed(self, tolerance: float) -> Mix | None:
+        """A mixture of the points, with those that lead at somewhat lower and higher prices."""
+        for width in _BRACKETS:
+            for factor in 1 / width, width:
+                self._each(Batch.with_leaders, np.append(1, factor * self.prices[1:]), tolerance)
+            mixture = self._mixture([batch.points for batch in self.batches])
+            if mixture is None or (mixture.value > -np.inf and mixture.prices[1:].any()):
+                break
+        return mixture
 
     def _size(self) -> int:
         return sum(len(batch.cells) + len(batch.points) for batch in self.batches)

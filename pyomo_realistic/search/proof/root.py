@@ -4,9 +4,6 @@ from ...problem.presolve import Presolved
 from ..state import Search
 from .bound import prove_bound
 
-#: From so many copies on, the first answer and bound may cost as much as the whole search by parts.
-_FEWEST_TO_WAIT = 200
-
 
 def open_search(search: Search) -> None:
     """Offer the samples and bound each function, unless that is done."""
@@ -37,9 +34,8 @@ def can_wait(presolved: Presolved) -> bool:
 
     Only the functions' bounds could confine other variables, or give a unit to an objective that no sample moves.
     """
-    copies = max((len(step.inputs) for step in presolved.graph.embedded), default=0)
-    if copies < _FEWEST_TO_WAIT or presolved.obstacles or presolved.nearest or presolved.loose.any():
+    if not presolved.is_bulky or presolved.obstacles or presolved.nearest or presolved.loose.any():
         return False
     decisions = presolved.graph.free & (presolved.root.half[0] > 0)
     values = presolved.graph.objective(presolved.typical)
-    return bool(decisions.sum() <= copies and values.min() < values.max())
+    return bool(decisions.sum() <= presolved.copies and values.min() < values.max())

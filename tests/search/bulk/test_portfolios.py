@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from pyomo_realistic.problem import samples
-from pyomo_realistic.search.proof import decomposition, root
+from pyomo_realistic.problem import presolve, samples
+from pyomo_realistic.search.proof import decomposition
 from tests.portfolios import DECISIONS, Portfolio
 from tests.support import solve, status
 
@@ -30,7 +30,7 @@ def checked(portfolio, **options):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PORTFOLIOS", 24))))
 def test_random_models_with_one_decision_are_proved(seed, monkeypatch):
     if seed % 2:  # As with thousands of copies.
-        monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+        monkeypatch.setattr(presolve, "_BULKY_COPIES", 1)
         monkeypatch.setattr(decomposition, "_SAMPLED_CELLS", 1)
         monkeypatch.setattr(decomposition, "_SAMPLED_FOR_EACH", 2)
         monkeypatch.setattr(samples, "_MOST_WORK", 0)

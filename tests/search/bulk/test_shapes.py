@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from pyomo_realistic import Committee, LOFRegion, PredictorBlock, RealisticConstraint
 from pyomo_realistic.clock import OutOfTime
+from pyomo_realistic.problem import presolve
 from pyomo_realistic.search.bulk.answers import Answers
 from pyomo_realistic.search.bulk.batch import Batch
 from pyomo_realistic.search.proof import decomposition, root
@@ -141,7 +142,7 @@ def test_the_optimum_is_the_transformations(shape, kind):
 
 @pytest.mark.parametrize("kind", ["trees", "network"])
 def test_shared_constraints_that_contradict_each_other(kind, monkeypatch):
-    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+    monkeypatch.setattr(presolve, "_BULKY_COPIES", 1)
     m, x, y = copies(fitted(kind))
     least = sum(fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.8)])))
     results = solve(maximising(m, sum(y), sum(x) <= 1, sum(y) >= least), time_limit=20)
@@ -149,7 +150,7 @@ def test_shared_constraints_that_contradict_each_other(kind, monkeypatch):
 
 
 def test_many_copies_need_no_first_bound(monkeypatch):
-    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+    monkeypatch.setattr(presolve, "_BULKY_COPIES", 1)
     monkeypatch.setattr(root, "bound_by_root", None)
     m, x, y = copies(fitted("trees"))
     assert status(solve(maximising(m, sum(y) - sum(x)))) == "optimal"
@@ -159,7 +160,7 @@ def test_many_copies_get_the_best_sample_when_the_time_is_up(monkeypatch):
     def too_slow(family):
         raise OutOfTime
 
-    monkeypatch.setattr(root, "_FEWEST_TO_WAIT", 1)
+    monkeypatch.setattr(presolve, "_BULKY_COPIES", 1)
     monkeypatch.setattr(Batch, "of", too_slow)
     m, x, y = copies(fitted("trees"))
     results = solve(maximising(m, sum(y)))
