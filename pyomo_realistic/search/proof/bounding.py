@@ -30,8 +30,8 @@ _CONSTRAINED_RATE = 0.8
 _COMPACT_BELOW = 0.7
 #: The neighbourhoods of a batch for which stepwise functions guess a point.
 _GUESSES = 64
-#: A guess goes this share of the way from its cell's middle to the side that the rest of the model prefers.
-_LEANING = 0.999
+#: A guess goes this share of the way from its cell's middle to the side that eases the constraints.
+_LEANING = 0.99
 
 
 @dataclass
@@ -125,13 +125,14 @@ class _Relaxed:
         of_neurons, neurons = np.zeros((count, layout.width)), Neurons.unknown(count, layout.width)
 
         guesses = bounds.points[: _GUESSES * self.graph.stepwise].copy()
+        easing = -(bounds.multipliers[: len(guesses)] @ self.graph.matrix)
 
         def score(k: int, weights: Array) -> None:
             relaxation, step = self.relaxations[k], self.graph.steps[k]
             if step.function.stepwise:
                 own = np.arange(len(guesses) * len(step.inputs))
                 if (ends := relaxation.take(own).guess(weights[own])) is not None:
-                    shares = (1 + _LEANING * np.sign(step.read_inputs(bounds.slopes[: len(guesses)]))) / 2
+                    shares = (1 + _LEANING * np.sign(step.read_inputs(easing))) / 2
                     step.write_inputs(guesses, ends[0] + shares * (ends[1] - ends[0]))
             if k in layout.spans and isinstance(relaxation, NetworkRelaxation):
                 of_neurons[:, layout.spans[k]] = neuron_scores(relaxation, weights).reshape(count, -1)
