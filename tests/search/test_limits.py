@@ -88,7 +88,7 @@ def test_a_program_past_the_cap_is_split_and_never_written(monkeypatch):
         return original(solver, scaled)
 
     X, y = cloud()
-    explainer = CounterfactualExplainer(RandomForestRegressor(10, random_state=0).fit(X, y), X)
+    explainer = CounterfactualExplainer(RandomForestRegressor(4, random_state=0).fit(X, y), X)
     monkeypatch.setattr(Solver, "solve", noting)
     expected = explainer.explain(X[y.argmin()], (2.5, None), method="mip-obj")
     assert max(sizes) > 2000
