@@ -59,6 +59,7 @@ class _BlindSearch:
         self.query, self.axes, self._rng = query, axes, np.random.default_rng(0)
         self.places, self.costs = np.empty((0, axes.count)), np.empty(0)
         self.leads, self.valid = np.empty(0), np.empty(0, dtype=bool)
+        self._tried: set[bytes] = set()
         self._lower, self._upper = -axes.ends[axes.count :], axes.ends[: axes.count]
         self._spans = np.maximum(self._upper - self._lower, TINY)
         self._is_level = np.arange(axes.count) >= axes.numbers
@@ -82,15 +83,15 @@ class _BlindSearch:
         places = np.clip(places, self._lower, self._upper)
         signs = np.where(places < axes.start, -1.0, 1.0)
         places = signs * axes.at_least(each + axes.count * (signs < 0), signs * places)
-        first = np.unique(np.vstack([self.places, places]), axis=0, return_index=True)[1] - len(self.places)
-        places = places[np.sort(first[first >= 0])]
         sizes = np.where(self._is_level, places != axes.start, np.abs(places - axes.start) / self._spans)
         costs = axes.total(places) + SLACK * (axes.norm not in (1, 2)) * sizes.sum(axis=1)
         kept = costs < self.best
         if query.max_changes is not None:
             kept &= axes.changes(each, places).sum(axis=1) <= query.max_changes
-        kept[kept] = query.allows(axes.points(places[kept]))
-        places, costs = places[kept][:most], costs[kept][:most]
+        if query.earlier or query.realistic:
+            kept[kept] = query.allows(axes.points(places[kept]))
+        chosen = np.flatnonzero(kept)[_first_new(places[kept], self._tried, most)]
+        places, costs = places[chosen], costs[chosen]
         if len(places):
             met, leads = query.judged(points_in(query, axes.points(places)), clearly=True)
             met, leads = met.reshape(-1, len(places)).min(axis=0), leads.reshape(-1, len(places)).min(axis=0)
@@ -120,8 +121,7 @@ class _BlindSearch:
         """Of valid points with different changed features, and of the failing ones that gain most for their cost."""
         axes, rng, count = self.axes, self._rng, 6 * _BATCH
         valid = np.flatnonzero(self.valid)[np.argsort(self.costs[self.valid], kind="stable")]
-        first = np.unique(np.sign(self.places[valid] - axes.start), axis=0, return_index=True)[1]
-        valid = valid[np.sort(first)[:_ELITE]]
+        valid = valid[_first_new(np.sign(self.places[valid] - axes.start), set(), _ELITE)]
         gains = (self.leads - np.median(self.leads[:1])) / (self.costs + min(self.best, 1) / 4 + TINY)
         gains[self.valid | (self.costs >= self.best) | ~(gains > 0)] = -np.inf
         failing = np.argsort(-gains, kind="stable")[: min(_ELITE, np.isfinite(gains).sum())]
@@ -152,3 +152,15 @@ class _BlindSearch:
             fitting = (np.maximum(self.best - fixed, 0) / (numbers + TINY)) ** (0.5 if axes.norm == 2 else 1)
             shares = np.where((fitting <= 1) | (kind[:, 0] >= 0.45), np.minimum(fitting, 4) * shares, 1)
         return axes.start + steps * np.where(self._is_level, 1, shares[:, None])
+
+
+def _first_new(places: Array, seen: set[bytes], most: int | None) -> Array:
+    """The positions of the first places that are not in `seen`, to which they are added."""
+    found = []
+    for k, place in enumerate(places + 0.0):  # Minus zero has other bytes.
+        if (key := place.tobytes()) not in seen:
+            seen.add(key)
+            found.append(k)
+            if len(found) == most:
+                break
+    return np.array(found, dtype=int)

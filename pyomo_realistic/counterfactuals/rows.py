@@ -93,6 +93,8 @@ def holding(view: View, held: dict[Hashable, Any], reader: str) -> View:
 
 
 def _in_dtype(values: list[Any], kind: Any) -> Any:
+    if isinstance(kind, np.dtype) and kind.kind == "f" and all(isinstance(value, float) for value in values):
+        return np.array(values, dtype=kind)
     known = [value for value in values if not is_blank(value)]
     if isinstance(kind, pd.CategoricalDtype):
         if more := [value for value in dict.fromkeys(known) if value not in kind.categories]:
@@ -107,4 +109,6 @@ def _in_dtype(values: list[Any], kind: Any) -> Any:
             kind = pd.array(np.zeros(0, kind)).dtype
     elif kind.kind == "f":
         values = [np.nan if is_blank(value) else value for value in values]
+    if isinstance(kind, np.dtype) and kind.kind in "iub":
+        return np.array(values, dtype=kind)
     return pd.Series(values, dtype=object).astype(kind)
