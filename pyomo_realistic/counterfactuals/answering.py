@@ -94,5 +94,9 @@ def _predictions(row: QueryRow, points: Array, targets: list[Requirement]) -> pd
 def _table_of(ranges: dict[Any, tuple[Any, Any]]) -> pd.DataFrame:
     if not ranges:
         return no_ranges()
-    index = pd.MultiIndex.from_tuples(ranges, names=["answer", "feature"])
+    # `from_tuples` would take longer than the ranges do.
+    levels = [list(dict.fromkeys(keys)) for keys in zip(*ranges, strict=True)]
+    codes = [[level.index(key[k]) for key in ranges] for k, level in enumerate(levels)]
+    indexes = [pd.Index(level, tupleize_cols=False) for level in levels]
+    index = pd.MultiIndex(indexes, codes, names=["answer", "feature"], verify_integrity=False)
     return pd.DataFrame(list(ranges.values()), index, ["low", "high"])
