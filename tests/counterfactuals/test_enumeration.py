@@ -10,13 +10,14 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from pyomo_realistic import CounterfactualExplainer, LOFRegion
-from pyomo_realistic.counterfactuals import finding
+from pyomo_realistic.counterfactuals import cells, finding
 from pyomo_realistic.search.proof import enumeration
 from tests.support import cloud
 
@@ -103,10 +104,32 @@ def check(kind, seed, plain=False):
     assert len(found) == count or not valid.any()
 
 
+def share_at_once(monkeypatch):
+    for name in "_PLAIN_PAIRS", "_MANY_AXES", "_MANY_WITH_CONDITIONS":
+        monkeypatch.setattr(cells.search, name, 0)
+
+
 @pytest.mark.parametrize("seed", range(SEEDS or 30))
 @pytest.mark.parametrize("kind", ["forest", "booster"])
-def test_trees(kind, seed):
+def test_trees(kind, seed, monkeypatch):
+    if seed % 4 == 2:
+        share_at_once(monkeypatch)
+        monkeypatch.setattr(cells.search._CellSearch, "_find", lambda self: None)
     check(kind, seed)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 4 or 6))
+def test_shared_costs_on_many_features(seed, monkeypatch):
+    """The bound with tolls must keep the answer that the search finds without them, and from no first answer."""
+    X, y = make_classification(200, 10, n_informative=6, random_state=seed)
+    kind = (RandomForestClassifier, GradientBoostingClassifier)[seed % 2]
+    model = kind(n_estimators=12, max_depth=4, random_state=0).fit(X, y)
+    explainer, rows = CounterfactualExplainer(model, X, norm=(1, 2, 0)[seed % 3]), X[model.predict(X) == 0][:3]
+    plain = explainer.explain_many(rows)
+    share_at_once(monkeypatch)
+    monkeypatch.setattr(cells.search._CellSearch, "_find", lambda self: None)
+    for e, expected in zip(explainer.explain_many(rows), plain, strict=True):
+        assert (e.status, e.distance) == ("optimal", pytest.approx(expected.distance, rel=1e-4))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 4 or 8))

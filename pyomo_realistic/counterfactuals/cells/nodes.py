@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...numerics import Array
+from ...numerics import ROUNDING, Array
 from .budgets import Budgets
 from .leaves import Leaves
 
@@ -21,7 +21,7 @@ class Cuts(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CellNodes:
     """Each box has `ends`, its nearest place and that one's cost. `base` has the leads without the listed leaves, of
-    shape (boxes, scenarios, inequalities).
+    shape (boxes, scenarios, inequalities). `worths` are where the steps of `sharing` start, or zero.
 
     A *pair* is a box and a leaf, in the order of both: `sizes` counts each box's. The nearest place that they share
     costs `totals`, differs from the box's on `misses` axes, and has one of `uses` for each budget.
@@ -31,6 +31,7 @@ class CellNodes:
     ends: Array
     costs: Array
     base: Array
+    worths: Array
     sizes: Array
     leaves: Array
     totals: Array
@@ -43,7 +44,7 @@ class CellNodes:
         nearest, start = leaves.places(each, np.tile(axes.start, (len(each), 1))), axes.start[None]
         uses = [use.sum(axis=1) for use in budgets.uses(np.arange(axes.count), nearest)]
         pairs = each, axes.total(nearest), (nearest != start).sum(axis=1).astype(np.int16), uses
-        return cls(start, axes.ends[None], axes.total(start), base[None], np.array([len(each)]), *pairs)
+        return cls(start, axes.ends[None], axes.total(start), base[None], np.zeros(1), np.array([len(each)]), *pairs)
 
     def __len__(self) -> int:
         return len(self.costs)
@@ -59,8 +60,8 @@ class CellNodes:
     def take(self, chosen: Array) -> "CellNodes":
         return CellNodes(*self._boxes(chosen), self.sizes[chosen], *self._pairs(self.pairs_of(chosen)))
 
-    def _boxes(self, chosen: Array) -> tuple[Array, Array, Array, Array]:
-        return self.places[chosen], self.ends[chosen], self.costs[chosen], self.base[chosen]
+    def _boxes(self, chosen: Array) -> tuple[Array, Array, Array, Array, Array]:
+        return self.places[chosen], self.ends[chosen], self.costs[chosen], self.base[chosen], self.worths[chosen]
 
     def _pairs(self, at: Array) -> tuple[Array, Array, Array, list[Array]]:
         return self.leaves.take(at), self.totals.take(at), self.misses.take(at), [use.take(at) for use in self.uses]
@@ -113,9 +114,8 @@ class CellNodes:
         for use, before, after in zip(pairs[3], budgets.uses(on, old), budgets.uses(on, new), strict=True):
             use[: len(kept)] += after - before
         sizes = [np.bincount(owner.take(side), minlength=count) for side in (far.take(kept), near)]
-        return CellNodes(
-            places, ends, axes.total(places), np.tile(base[chosen], (2, 1, 1)), np.concatenate(sizes), *pairs
-        )
+        base, worths = np.tile(base[chosen], (2, 1, 1)), np.tile(self.worths[chosen], 2)
+        return CellNodes(places, ends, axes.total(places), base, worths, np.concatenate(sizes), *pairs)
 
 
 class Assessment:
@@ -172,3 +172,20 @@ class Assessment:
         pairs, leads = pairs[kept], nodes.base[chosen].copy()
         np.add.at(leads, (position[kept], self._leaves.scenarios[nodes.leaves[pairs]]), self._values(pairs).T)
         return leads, pairs
+
+
+def least_cost(root: CellNodes, leaves: Leaves, floor: float) -> float:
+    """The least cost at which each tree's best affordable leaf would take the first lead above the floor."""
+    order = np.lexsort((root.totals, leaves.groups))
+    values, groups = leaves.values[0][order], leaves.groups[order]
+    distinct, ranks = np.unique(values, return_inverse=True)
+    best = distinct[np.maximum.accumulate(groups * len(distinct) + ranks) % len(distinct)]
+    gains = np.where(np.diff(groups, prepend=-1), best, np.diff(best, prepend=0))
+    totals, scenarios, least = root.totals[order], leaves.scenarios[order], 0.0
+    for k, base in enumerate(root.base[0, :, 0]):
+        own = np.flatnonzero(scenarios == k)
+        own = own[np.argsort(totals[own], kind="stable")]
+        ends = np.diff(totals[own], append=np.inf) > 0
+        enough = ends & (base + np.cumsum(gains[own]) > floor)
+        least = max(least, totals[own][enough].min(initial=leaves.beyond))
+    return min(least, leaves.beyond) * (1 - ROUNDING * leaves.axes.count)

@@ -1,5 +1,7 @@
 """The branch and bound: beams for a first answer, and then depth first within growing distances."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...clock import OutOfTime, check_time
@@ -15,7 +17,8 @@ from .budgets import Budgets
 from .conditions import SideConditions
 from .cuts import cuts_among, in_order
 from .leaves import LeafFinder, Leaves, TooLarge
-from .nodes import Assessment, CellNodes, Cuts
+from .nodes import Assessment, CellNodes, Cuts, least_cost
+from .sharing import Tolls
 
 #: The share of the gap below which a nearer point is not worth finding. The rest is for the answer's margins.
 _CUTOFF_SHARE = 0.5
@@ -31,6 +34,14 @@ _FIRST_GROWTH, _BEAM_GROWTH, _GROWTH = 1.05, 2.0, 1.5
 _REHEARSAL = 0.75
 #: No beam is sent among more leaves.
 _MOST_BEAM_LEAVES = 100_000
+#: After so many pairs, beams have fewer boxes, and a proof shares each move's cost among the trees.
+_PLAIN_PAIRS, _NARROW_BEAM = 300_000, 3
+#: The axes from which that pays. Its bound knows nothing of a region or of earlier answers, so with them it takes more.
+_MANY_AXES, _MANY_WITH_CONDITIONS = 8, 20
+#: Its work grows steeply, so its distances grow by less: in beams, and depth first. So near the answer, it leaps there.
+_SHARING_BEAM_GROWTH, _SHARING_GROWTH, _LAST_LEAP = 1.5, 1.12, 1.08
+#: To rank a box, this share of its own cost is taken off that bound: in a beam, which then dives, and depth first.
+_BEAM_PROGRESS, _PROGRESS = 0.6, 0.15
 
 
 def nearest_cell(query: Query, gap: float, least: float) -> Result | None:
@@ -73,12 +84,19 @@ class _CellSearch:
         #: By how much the query itself misses.
         self._shortfall = 0.0
         self._leaves: Leaves | None = None
+        many = _MANY_WITH_CONDITIONS if query.earlier or query.realistic else _MANY_AXES
+        may_share = self._base.size == 1 and axes.norm != np.inf and axes.count >= many
+        #: The pairs that may still be searched without tolls.
+        self._plain_pairs = _PLAIN_PAIRS if may_share else np.inf
+        self._shares = False
+        self._tolls: Tolls | None = None
 
     def run(self) -> Result:
         ending = Status.STOPPED
         try:
             self._find()
             self._prove()
+            self._prove_by_sharing()
         except OutOfTime:
             ending = Status.OUT_OF_TIME
         except TooLarge:
@@ -96,18 +114,22 @@ class _CellSearch:
     def _grown(self, cost: float, factor: float) -> float:
         return float(self.axes.cost_of(self.axes.distance_of(cost) * factor))
 
+    @property
+    def _is_crowded(self) -> bool:
+        return self._leaves is not None and len(self._leaves.groups) > _MOST_BEAM_LEAVES
+
     def _find(self) -> None:
         """Beams within growing distances, until one finds an answer."""
         radius = max(self._grown(self.bound, _FIRST_GROWTH), self._smallest)
         while self.place is None and self.bound < np.inf:
-            exact = self._explore(radius, _BEAM)
-            assert self._leaves is not None
-            if not exact and (radius > self._farthest or len(self._leaves.groups) > _MOST_BEAM_LEAVES):
+            exact = self._explore(radius, _BEAM if self._plain_pairs > 0 else _NARROW_BEAM)
+            if not exact and (radius > self._farthest or self._is_crowded):
                 return
             radius = self._grown(max(radius, self.bound), _BEAM_GROWTH)
 
     def _prove(self) -> None:
-        while self.bound < self.cutoff:
+        """For as long as that stays cheap."""
+        while self.bound < self.cutoff and self._plain_pairs > 0:
             radius = max(self._grown(self.bound, _GROWTH), self._smallest)
             if self.place is not None:
                 rehearsal = self._grown(self.cutoff, _REHEARSAL)
@@ -115,29 +137,25 @@ class _CellSearch:
                 radius = rehearsal if pays else self.cutoff
             self._explore(radius, None)
 
+    def _prove_by_sharing(self) -> None:
+        self._shares, radius = True, max(self.bound, self._smallest)
+        while max(self.bound, radius) < min(self.cutoff, self._farthest) and not self._is_crowded:
+            radius = min(self._grown(max(self.bound, radius), _SHARING_BEAM_GROWTH), self.cutoff)
+            self._explore(radius, _NARROW_BEAM)
+        while self.bound < self.cutoff:
+            growth = _GROWTH if self.place is None else _SHARING_GROWTH
+            radius = max(self._grown(self.bound, growth), self._smallest)
+            self._explore(radius if self._grown(radius, _LAST_LEAP) < self.cutoff else self.cutoff, None)
+
     def _root(self, radius: float) -> CellNodes:
         if self._leaves is None or self._leaves.beyond < min(radius, self.cutoff):
             limit = max(self._grown(radius, _AHEAD), self._grown(self._farthest, _FIRST_SHARE))
             self._leaves = self.finder.covering(min(radius, self.cutoff), limit)
             self._whole = CellNodes.root(self._leaves, self._base, self._budgets)
-            self._least = self._least_cost(self._whole, self._leaves)
+            self._least = least_cost(self._whole, self._leaves, self._floors[0] - self._doubt)
+        if self._shares and (self._tolls is None or self._tolls.leaves is not self._leaves):
+            self._tolls = Tolls(self._leaves)
         return self._whole
-
-    def _least_cost(self, root: CellNodes, leaves: Leaves) -> float:
-        """The least cost at which each tree's best affordable leaf would do, for the first inequality."""
-        order = np.lexsort((root.totals, leaves.groups))
-        values, groups = leaves.values[0][order], leaves.groups[order]
-        distinct, ranks = np.unique(values, return_inverse=True)
-        best = distinct[np.maximum.accumulate(groups * len(distinct) + ranks) % len(distinct)]
-        gains = np.where(np.diff(groups, prepend=-1), best, np.diff(best, prepend=0))
-        totals, scenarios, least = root.totals[order], leaves.scenarios[order], 0.0
-        for k, base in enumerate(self._base[:, 0]):
-            own = np.flatnonzero(scenarios == k)
-            own = own[np.argsort(totals[own], kind="stable")]
-            ends = np.diff(totals[own], append=np.inf) > 0
-            enough = ends & (base + np.cumsum(gains[own]) > self._floors[0] - self._doubt)
-            least = max(least, totals[own][enough].min(initial=leaves.beyond))
-        return min(least, leaves.beyond) * (1 - ROUNDING * self.axes.count)
 
     def _explore(self, radius: float, beam: int | None) -> bool:
         """Search the places that cost less than `radius`. Says whether no box was left out."""
@@ -152,10 +170,13 @@ class _CellSearch:
             nodes = stack.pop().within(self._limit_now, self._budgets)
             if not len(nodes):
                 continue
-            children, whole = self._step(nodes, beam)
+            self._plain_pairs -= len(nodes.leaves)
+            if self._plain_pairs <= 0 and not beam and not self._shares:
+                return False
+            children, promise, whole = self._step(nodes, beam)
             exact &= whole
             count = 1 if beam else min(len(children.leaves) // _BATCH_PAIRS + 1, len(children))
-            order = np.argsort(children.costs, kind="stable")
+            order = np.argsort(promise, kind="stable")
             stack += [children] if count <= 1 else [children.take(part) for part in np.array_split(order, count)[::-1]]
         if exact:
             self.bound = max(self.bound, np.inf if radius > self._farthest * (1 + SLACK) else radius)
@@ -168,8 +189,11 @@ class _CellSearch:
     def _may_hold(self, leads: Array) -> Array:
         return np.asarray((leads > self._floors).all(axis=(1, 2)))
 
-    def _step(self, nodes: CellNodes, beam: int | None) -> tuple[CellNodes, bool]:
-        """Offer each box's best guess, and part those that may hold a nearer answer. Says whether all of them were."""
+    def _step(self, nodes: CellNodes, beam: int | None) -> tuple[CellNodes, Array, bool]:
+        """Offer each box's best guess, and part those that may hold a nearer answer.
+
+        Returns the parts, a key for their order, and whether all such boxes were parted.
+        """
         leaves, conditions = self._leaves, self.conditions
         assert leaves is not None
         seen = Assessment(nodes, leaves)
@@ -185,16 +209,30 @@ class _CellSearch:
         limit = self._limit_now
         alive &= bounds < limit
 
-        shortfalls = self._floors - seen.leads
+        shortfalls, shared = self._floors - seen.leads, None
+        if self._tolls is not None:
+            shared = self._tolls.share(nodes, seen, alive & ~valid, self._floors[0] - self._doubt, limit)
+            nodes, bounds = replace(nodes, worths=shared.worths), np.maximum(bounds, nodes.costs + shared.added)
+            if (nodes.ends[0] == self.axes.ends).all():  # The root.
+                self.bound = max(self.bound, min(bounds[0], limit))
+            alive &= bounds < limit
         self._shortfall = self._shortfall or max(float(shortfalls.max()), self._doubt)
         whole = beam is None or alive.sum() <= beam
         if not whole:
             # A beam keeps the boxes that have come farthest for what they spent.
-            lags = shortfalls.max(axis=(1, 2)) + self._shortfall * bounds / limit / 2
+            lags = (
+                bounds - _BEAM_PROGRESS * nodes.costs
+                if shared
+                else shortfalls.max(axis=(1, 2)) + self._shortfall * bounds / limit / 2
+            )
             alive[np.argsort(np.where(alive, lags, np.inf), kind="stable")[beam:]] = False
 
         spatial = alive & ~refused & (valid | urgent)
-        parts = [cuts_among(nodes, leaves, *seen.best_pairs(alive & ~valid & ~spatial, shortfalls), limit)]
+        failing = alive & ~valid & ~spatial
+        if shared:
+            parts = [Cuts(*(part[failing[shared.cuts.nodes]] for part in shared.cuts))]
+        else:
+            parts = [cuts_among(nodes, leaves, *seen.best_pairs(failing, shortfalls), limit)]
         if (alive & refused).any():
             parts.append(self._cuts_around(nodes, seen, alive & refused, holding))
         if spatial.any():
@@ -205,7 +243,12 @@ class _CellSearch:
         # A box that rounding leaves without a cut is given up, unless it is one cell that the model turned down.
         alive[cuts.nodes] = False
         self.dropped = bounds[alive & ~refused & ~spatial].min(initial=self.dropped)
-        return nodes.split(cuts, leaves, self._budgets, seen.base, seen.varies, limit), whole
+        children = nodes.split(cuts, leaves, self._budgets, seen.base, seen.varies, limit)
+        return (
+            children,
+            np.tile(bounds[cuts.nodes], 2) - _PROGRESS * children.costs if shared else children.costs,
+            whole,
+        )
 
     def _cuts_around(self, nodes: CellNodes, seen: Assessment, refused: Array, holding: Array) -> Cuts:
         """Part a refused guess from its box's place, or else that place's cell from another."""
