@@ -23,6 +23,8 @@ _DOUBT = 100
 CLEAR_LEAD = 1e-5
 #: The lead, in the scores themselves, that is asked of a plain solver.
 _PLAIN_LEAD = 1e-4
+#: Copies of a tied point that the original is asked for. Matrix products take rows in blocks of 8, 4, 2 and 1.
+_TIE_BATCH = 15
 
 
 class Requirement(ABC):
@@ -34,9 +36,17 @@ class Requirement(ABC):
         # What the original may round by at the limits. Trees add up a rounding error for each of them.
         self._rounding = (LEAD_ROUNDINGS if self.stepwise else 2) * predictor.precision * np.abs(limits).max()
 
-    @abstractmethod
     def holds_in_original(self, columns: Array, scores: Array) -> bool:
-        """Ask the user's own model whether it holds at all these encoded points, whose scores are `scores`."""
+        """Ask the user's own model whether it holds at all these encoded points, whose scores are `scores`.
+
+        A batch's sums may round otherwise than one row's, so an exact tie has to hold in a batch too.
+        """
+        tied = np.flatnonzero((self.lead(scores) == 0) & (not self.stepwise)).repeat(_TIE_BATCH)
+        holds = self._original_meets(columns, scores)
+        return holds and (not len(tied) or self._original_meets(columns[tied], scores[tied]))
+
+    @abstractmethod
+    def _original_meets(self, columns: Array, scores: Array) -> bool: ...
 
     def lead(self, scores: Array) -> Array:
         """The least lead at each point: negative where the requirement fails."""
@@ -96,7 +106,7 @@ class InRange(Requirement):
         kept[0] |= not kept.any()
         super().__init__(predictor, weights[kept], limits[kept], np.zeros(kept.sum(), dtype=bool))
 
-    def holds_in_original(self, columns: Array, scores: Array) -> bool:
+    def _original_meets(self, columns: Array, scores: Array) -> bool:
         values = self.predictor.original.values(self.predictor.features.decode(columns))[:, 0]
         return bool(((self.low <= values) & (values <= self.high)).all())
 
@@ -132,7 +142,7 @@ class IsClass(Requirement):
             return super().lead(scores)
         return np.minimum(super().lead(scores), -logsumexp(-scores @ self._over_others.T, axis=1) - self._log_odds)
 
-    def holds_in_original(self, columns: Array, scores: Array) -> bool:
+    def _original_meets(self, columns: Array, scores: Array) -> bool:
         predictor = self.predictor
         rows = predictor.features.decode(columns)
         if any(predictor.class_index(label) != self.index for label in set(predictor.original.labels(rows))):
@@ -176,7 +186,7 @@ class Cautious(Requirement):
         limits = limits - (on_spreads * caution.floors).sum(axis=1) * (level is not None)
         super().__init__(predictor, np.hstack([weights, on_spreads]), limits, strict)
 
-    def holds_in_original(self, columns: Array, scores: Array) -> bool:
+    def _original_meets(self, columns: Array, scores: Array) -> bool:
         values = self.predictor.original.values(self.predictor.features.decode(columns))
         leads = values @ self.weights.T - self.limits
         return bool(np.where(self.strict, leads > 0, leads >= 0).all())

@@ -76,7 +76,8 @@ _OF_PREDICTING = {
 
 
 def require_known_settings(model: Any) -> None:
-    for name, default in unknown_settings(type(model)):
+    kind: type = type(model)
+    for name, default in unknown_settings(kind):
         value = getattr(model, name, default)
         if repr(value) != repr(default):  # Unlike `==`, this takes arrays and NaN.
             raise refusal(
