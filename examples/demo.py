@@ -22,6 +22,7 @@ together = 0.8 * rng.normal(size=(600, 1)) + 0.6 * rng.normal(size=(600, 3))
 X = pd.DataFrame(1.5 * together - 1, columns=BEST.index) * WIDTH + BEST
 y = true_yield(X) + rng.normal(0, 8, len(X))
 trees = GradientBoostingRegressor(random_state=0)
+committee = Committee(trees, blend="auto", random_state=0)
 
 
 def optimise(predictor, region=None):
@@ -38,7 +39,7 @@ def optimise(predictor, region=None):
 models = {
     "one model": optimise(trees.fit(X, y)),
     "with a region": optimise(trees, LOFRegion(X)),
-    "with a region and a committee": optimise(Committee(trees, random_state=0).fit(X, y), LOFRegion(X)),
+    "with a region and a committee": optimise(committee.fit(X, y), LOFRegion(X)),
 }
 answers = pd.DataFrame({title: m.x.extract_values() for title, m in models.items()}).T[X.columns]
 answers.loc["the best past batch"] = X.loc[y.idxmax()]

@@ -49,7 +49,7 @@ def chained(*functions: Function) -> Function:
 def _is_identity(function: Function | None) -> bool:
     if not isinstance(function, Affine) or function.n_inputs != function.n_outputs or function.offset.any():
         return False
-    return not (function.matrix - sparse.eye_array(function.n_inputs)).count_nonzero()
+    return function.matrix.count_nonzero() == function.n_inputs and (function.matrix.diagonal() == 1).all()
 
 
 def _as_network(function: Affine | Network) -> Network:
