@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from .common import Ledger, options, show, timed
 from .field_peers import GAP, SOLVERS
-from .field_tasks import NAMES, task
+from .field_tasks import HELD_OUT, TUNING, task
 
 EARLY, LATE = 1, 10
 #: A run that is this share and these seconds past its limit is ended, and has no answer.
@@ -115,13 +115,15 @@ def main():
     parser = options(__doc__)
     parser.add_argument("tasks", nargs="*", default=["*"], help="patterns of table-estimator-shape, as in '*-forest-*'")
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
+    parser.add_argument("--tuning", action="store_true", help="the tasks that the search is tuned on")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=LATE, help="the limit for a proof")
     parser.add_argument("--jobs", type=int, default=1, help="tasks at once; give each a core of its own")
     arguments, rows, verdicts = parser.parse_args(), [], []
-    names = [name for name in NAMES if any(fnmatch(name, pattern) for pattern in arguments.tasks)]
+    known = TUNING if arguments.tuning else HELD_OUT
+    names = [name for name in known if any(fnmatch(name, pattern) for pattern in arguments.tasks)]
     if not names:
-        parser.error(f"No task matches. The tasks are {', '.join(NAMES)}.")
+        parser.error(f"No task matches. The tasks are {', '.join(known)}.")
     solvers, limit = [each for each in arguments.solvers if all(map(find_spec, SOLVERS[each][1]))], arguments.seconds
     with ProcessPoolExecutor(arguments.jobs, FORK) as pool:
         measured = list(pool.map(partial(measure_all, solvers, arguments.data, limit, arguments.runs), names))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from itertools import cycle, product
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,11 @@ ESTIMATORS = {
     "deep": ("sklearn.neural_network", "MLP", {"hidden_layer_sizes": (20, 20, 20)}),
 }
 
-#: Each is `table-estimator-shape`.
-NAMES = (
+TABLES = ("diabetes", "concrete", "diet", "avocado", "reformer", "wine", "cancer")
+SHAPES = ("box", "budget", "region", "nearest")
+
+#: Each is `table-estimator-shape`. The search is profiled and mended on these.
+TUNING = (
     "diabetes-lightgbm-box",
     "diabetes-xgboost-box",
     "diabetes-boosting-budget",
@@ -53,6 +57,16 @@ NAMES = (
     "concrete-xgboost-nearest",
     "diabetes-network-nearest",
 )
+
+
+def _held_out():
+    """Each estimator in each shape, on the tables in turn. A tuning task is passed over."""
+    tables = cycle(TABLES)
+    for estimator, shape in product(ESTIMATORS, SHAPES):
+        yield next(name for table in tables if (name := f"{table}-{estimator}-{shape}") not in TUNING)
+
+
+HELD_OUT = tuple(_held_out())
 
 
 @dataclass(frozen=True)
