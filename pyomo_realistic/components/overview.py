@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import InputError
 from ..features import listing
 from ..numerics import Array
+from .declarative import grouped
 from .measurements import measured_table, with_repeats_averaged
 from .real_rows import identity, predictor_blocks
 from .report import Report, result_facts
@@ -21,13 +22,11 @@ def overview_of(component: Any, count: int, targets: Any) -> Report:
     blocks = [block for block in component.values() if block.active]
     if not blocks:
         raise InputError(f"{component.name} has no active index to report on.")
-    groups: dict[int, list[Any]] = defaultdict(list)
-    for block in blocks:
-        groups[id(block.region)].append(block)
+    groups = grouped(blocks, lambda block: id(block.region))
     sources = _sources(blocks)
     measured = _by_component(component, sources, targets)
-    parts = [_table(group, sources, measured, max(count, 1)) for group in groups.values()]
-    places = {id(block): k for k, block in enumerate(block for group in groups.values() for block in group)}
+    parts = [_table(group, sources, measured, max(count, 1)) for group in groups]
+    places = {id(block): k for k, block in enumerate(block for group in groups for block in group)}
     table = pd.concat(parts, ignore_index=True).iloc[[places[id(block)] for block in blocks]]
     table.index = pd.Index([block.index() for block in blocks])
     result, counts = blocks[0].current_result(), table["status"].value_counts()

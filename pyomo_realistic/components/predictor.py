@@ -10,16 +10,16 @@ from pyomo.core.base.var import IndexedVar
 
 from ..errors import InputError
 from ..features import Features, Hashed
-from ..predictors.caution import HIGH, LOW
 from ..predictors.links import LINKS
 from ..predictors.predictor import Predictor
 from ..problem.requirements import IsClass
 from ..programs.program import Program
 from ..programs.to_pyomo import expression, write
-from .declarative import Declarative, DeclarativeData, for_index, per_index, varies
+from .declarative import Declarative, for_index, per_index, varies
 from .inputs import entries_of
 from .outputs import NamedExpression, NamedVar, checked_output_names, new_like, variables_of
 from .reading import read_for_entries, require_labels, takes_rows
+from .spreads import WithSpreads
 from .values import present
 
 
@@ -32,7 +32,7 @@ class Predicts:
     probability: float | None
 
 
-class PredictorBlockData(DeclarativeData):
+class PredictorBlockData(WithSpreads):
     """One predictor at one set of inputs.
 
     Attributes:
@@ -44,11 +44,6 @@ class PredictorBlockData(DeclarativeData):
     """
 
     inputs: dict[Hashable, Any]
-    predictor: Predictor
-    #: Whether an expression may hold a committee's spread. Without one, the search leaves the spread out.
-    needs_spread = False
-    #: Whether the transformation has left the spread out.
-    lacks_spread = False
 
     def build(self, *index: Any) -> None:
         entries = entries_of(self.argument("inputs"))
@@ -70,10 +65,7 @@ class PredictorBlockData(DeclarativeData):
         self.add_component("outputs", new_like(component.known[count]))
         if predictor.link != "identity":
             self.add_component("link_inputs", new_like(component.known[count]))
-        if predictor.caution is not None:
-            floors = np.broadcast_to(predictor.caution.floors, count).tolist()
-            self._spreads = pyo.Var(range(count))
-            self._floors = pyo.Param(range(count), initialize=dict(enumerate(floors)), mutable=True)
+        self._add_spreads()
 
     @property
     def features(self) -> Features:  # type: ignore[override]
@@ -113,52 +105,6 @@ class PredictorBlockData(DeclarativeData):
         write(block.plain, program, list(self.scores.values()))
         block.requirement = Predicts(self, label, probability)
         return block
-
-    @property
-    def spreads(self) -> list[Any]:
-        """A committee's variables for the spread of each output."""
-        return [] if self.predictor.caution is None else list(self._spreads.values())
-
-    def spread(self, output: int | str = 0, *, label: Any = None) -> Any:
-        """A committee's mean absolute deviation in one output, or in the probability of `label`.
-
-        For a Gaussian process it is the standard deviation.
-        """
-        self.predictor.require_committee()
-        position = self._position(output, label)
-        if self.lacks_spread:
-            raise InputError(f"{self.name} was transformed without its spread. Use the spread before you transform.")
-        self.needs_spread = True
-        return self._spreads[position]
-
-    def low(self, level: float | None = None, output: int | str = 0, *, label: Any = None) -> Any:
-        """A committee's cautious value, as `Committee.low` gives it, as a linear expression. Maximise this."""
-        return self._end(LOW, level, output, label)
-
-    def high(self, level: float | None = None, output: int | str = 0, *, label: Any = None) -> Any:
-        """As `low`, from above. Minimise this."""
-        return self._end(HIGH, level, output, label)
-
-    def _end(self, side: int, level: float | None, output: int | str, label: Any) -> Any:
-        (caution, _), j = self.predictor.require_committee(), self._position(output, label)
-        factor = float(np.broadcast_to(caution.factors(side, level), len(self.outputs))[j])
-        return self.outputs[j] + factor * (self.spread(j) + (0 if level is None else self._floors[j]))
-
-    def _position(self, output: int | str, label: Any) -> int:
-        if label is not None:
-            return self.predictor.class_index(label)
-        if isinstance(output, str) and output in self.outputs:
-            return list(self.outputs).index(output)
-        if output not in range(len(self.outputs)):
-            raise InputError(f"{self.name} has {len(self.outputs)} output(s), so output={output!r} is none of them.")
-        return int(output)
-
-    def _release(self) -> None:
-        """Make the outputs plain variables that are known for certain, as measurements are."""
-        self.mark_encoded()
-        for j, spread in enumerate(self.spreads):
-            spread.fix(0)
-            self._floors[j] = 0
 
     def prediction_error(self) -> float:
         """The largest difference between the loaded outputs and the original model at the loaded inputs.

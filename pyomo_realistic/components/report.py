@@ -11,7 +11,7 @@ from ..features import listing
 from ..numerics import SOLVER_SLACK, TINY, Array
 from ..predictors.caution import HIGH, LOW
 from ..regions import LOFRegion
-from ..regions.cases import described
+from ..regions.cases import BESIDE, described
 from .measurements import mean_of, measured_by_source, usual_error, with_repeats_averaged
 from .real_rows import best_row, predictions, sources_of
 from .standing import FAR, OTHERWISE, REALISTIC, UNREALISTIC, Standing
@@ -131,7 +131,7 @@ def _table(block: Any, point: Array, rows: list[int], sources: list[Any], measur
 
 def _edges(block: Any, point: Array) -> tuple[Any, ...]:
     points, features = block.region.points, block.features
-    rounding = 10 * SOLVER_SLACK * np.ptp(points, axis=0)
+    rounding = BESIDE * np.ptp(points, axis=0)
     beyond = np.minimum((points <= point + rounding).mean(axis=0), (points >= point - rounding).mean(axis=0))
     return tuple(features.names[j] for j in np.unique(features.owners[beyond <= EDGE]))
 

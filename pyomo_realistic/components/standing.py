@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..numerics import SOLVER_SLACK, Array
-from ..regions.cases import Cases
+from ..numerics import Array
+from ..regions.cases import BESIDE, Cases
 from .values import constant_columns, present
 
 STATUSES = REALISTIC, OTHERWISE, UNREALISTIC, FAR, NO_ANSWER = (
@@ -63,11 +63,7 @@ def standing(blocks: Sequence[Any], points: Array, example: Any) -> Standing:
     if not blocks:
         return Standing(Cases.alike(region, example.features, 0), points, [], np.empty(0), {})
     cases = cases_of(blocks, example, contexts, points)
-    tests = [
-        cases.is_realistic(each, points),
-        cases.meets_fallback(each, points, points, 10 * SOLVER_SLACK),
-        ~cases.near,
-    ]
+    tests = [cases.is_realistic(each, points), cases.meets_fallback(each, points, points, BESIDE), ~cases.near]
     statuses = np.select(tests, [REALISTIC, OTHERWISE, FAR], UNREALISTIC).tolist()
     numbers = [(f.name, j) for f, j in zip(cases.features, cases.features.starts, strict=False) if f.categories is None]
     usual = {name: -cases.origins[:, j] for name, j in numbers if np.isfinite(cases.lower[:, j]).any()}

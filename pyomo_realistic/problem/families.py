@@ -13,16 +13,19 @@ import pandas as pd
 from scipy import sparse
 
 from ..clock import on_time
+from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import ROUNDING, SLACK, Array
 from ..predictors.affine import Affine
 from ..predictors.formula import Formula
 from ..predictors.function import Function
 from ..programs.program import Constraints
-from .family import Call, Family, Inputs, Within
+from .eliminating import Limits, eliminated
+from .family import Call, Family, Inputs, Within, decisions_of
 from .ordering import Ordering
-from .parts import Parts
+from .parts import MOST_REAL, Parts, find_parts
 from .presolve import Presolved
 from .problem import Embedding
+from .screening import MOST_MOVING
 
 #: Each term costs a pass through a part's functions.
 _MOST_TERMS = 64
@@ -30,14 +33,17 @@ _MOST_TERMS = 64
 _LEADS = 4
 
 
-def families_of(presolved: Presolved, parts: Parts) -> list[Family] | None:
-    """None if some part cannot be searched by itself after all."""
-    builder, families = _Builder(presolved, parts), []
-    for alike in on_time(builder.alike()):
-        if (family := builder.family(*alike)) is None:
-            return None
-        families.append(family)
-    return families
+def families_of(presolved: Presolved) -> tuple[Parts, list[Family]] | None:
+    """The coarsest parts that can each be searched by themselves, if there are any."""
+    for parts in find_parts(presolved):
+        builder, families = _Builder(presolved, parts), []
+        for alike in on_time(builder.alike()):
+            if (family := builder.family(*alike)) is None:
+                break
+            families.append(family)
+        else:
+            return parts, families
+    return None
 
 
 class _Builder:
@@ -98,17 +104,22 @@ class _Builder:
         factors = sparse.csr_array((rows.data, self.slot[rows.indices], rows.indptr), (numbers.size, width)).toarray()
         own = Constraints(factors.reshape(*numbers.shape, width), local.lower[numbers], local.upper[numbers])
         calls, used = self._ordered(calls, regions, variables, own)
-        is_decision = np.ones(width, dtype=bool)
-        for call in calls:
-            is_decision[call.outputs] = False
-        lower, upper = root.lower[0, variables[:, is_decision]], root.upper[0, variables[:, is_decision]]
-        priced, prices = self._priced(variables)
         left = Constraints(*(part[:, ~used] for part in own))
-        limits, offsets, clearances = self._limits(variables, is_decision, left, numbers[:, ~used])
-        weights, offsets = np.hstack([priced, limits]), np.hstack([np.zeros(prices.shape), offsets])
-        if not np.isfinite([lower, upper]).all() or not is_decision.any() or weights.shape[1] > _MOST_TERMS:
+        limits, clearances = self._limits(variables, decisions_of(calls, width), left, numbers[:, ~used])
+        priced, prices = self._priced(variables)
+        box = Neighbourhoods(root.lower[0, variables], root.upper[0, variables], root.integer[variables[0]])
+        candidates = decisions_of(calls, width) & ~box.integer
+        for region in regions:
+            candidates[region.inputs.slots[region.inputs.slots >= 0]] = False
+        calls = eliminated(calls, np.flatnonzero(candidates), priced, limits, box)
+        is_decision = decisions_of(calls, width)
+        lower, upper = box.lower[:, is_decision], box.upper[:, is_decision]
+        weights, offsets, clearances = _binding(limits, clearances, box, is_decision)
+        weights, offsets = np.hstack([priced, weights]), np.hstack([np.zeros(prices.shape), offsets])
+        is_small = 0 < is_decision.sum() <= MOST_MOVING and (is_decision & ~box.integer).sum() <= MOST_REAL
+        if not is_small or not np.isfinite([lower, upper]).all() or weights.shape[1] > _MOST_TERMS:
             return None
-        slots = variables, root.integer[variables[0]], np.flatnonzero(is_decision)
+        slots = variables, box.integer, np.flatnonzero(is_decision)
         return Family(*slots, lower, upper, calls, regions, weights, offsets, prices, clearances)
 
     def _relations(self, sources: Array, positions: Array) -> tuple[list[Call], list[Within]]:
@@ -143,7 +154,7 @@ class _Builder:
         ranks = 2 * np.isinf(widths) + ~presolved.integer[first]
         own = Constraints(sparse.csr_array(factors[0]), lower[0], upper[0])
         order = Ordering(embeddings, parents, own, widths, first[:0], ranks)
-        by_output = {s.outputs[0]: s for s in calls}
+        by_output = {call.outputs[0]: call for call in calls}
         levels = [(level, by_output[slot]) for level, copies in order.embedded for slot in copies.outputs[:, :1].flat]
         for level, pairs in order.defined.items():
             levels += [(level, _defining(factors[:, equation], upper[:, equation], slot)) for equation, slot in pairs]
@@ -164,23 +175,28 @@ class _Builder:
         weights[copy, term[which], slot], prices[copy, term[which]] = -entries.data, entries.row + 1
         return weights, prices
 
-    def _limits(self, variables: Array, is_decision: Array, left: Constraints, numbers: Array) -> tuple[Array, ...]:
-        """The constraints `left`, and the bounds of defined variables, as terms. Those that cannot bind are dropped."""
+    def _limits(self, variables: Array, is_decision: Array, left: Constraints, numbers: Array) -> tuple[Limits, Array]:
+        """Both sides of the constraints `left` and of the variables' bounds, and the clearance of each."""
         factors, lower, upper = left
-        clearances = self.clearances[self.parts.local_numbers[numbers]]
-        presolved, program, root = self.presolved, self.presolved.problem.program, self.presolved.root
-        bounded = ~is_decision & (np.isfinite(program.lower) | np.isfinite(program.upper))[variables].any(axis=0)
-        defined, picks = variables[:, bounded], np.eye(len(bounded))[bounded]
+        program, root, sizes = self.presolved.problem.program, self.presolved.root, self.presolved.scales.sizes
+        low = np.where(is_decision, root.lower[0, variables], program.lower[variables])
+        high = np.where(is_decision, root.upper[0, variables], program.upper[variables])
+        bounded = (np.isfinite(low) | np.isfinite(high)).any(axis=0)
+        own, picks = variables[:, bounded], np.eye(len(is_decision))[bounded]
         factors = np.hstack([factors, np.tile(picks, (len(variables), 1, 1))])
-        weights = np.hstack([factors, -factors])
-        offsets = np.hstack([-lower, -program.lower[defined], upper, program.upper[defined]])
-        clearances = np.tile(np.hstack([clearances, -SLACK / 2 * presolved.scales.sizes[defined]]), 2)
-        absent = np.isinf(offsets)
-        weights[absent] = clearances[absent] = offsets[absent] = 0
-        box = np.where(is_decision, [root.lower[0, variables], root.upper[0, variables]], [[[-np.inf]], [[np.inf]]])
-        least = np.where(weights == 0, 0, np.fmin(*(weights * end[:, None] for end in box))).sum(axis=2) + offsets
-        kept = (least < np.maximum(clearances, 0)).any(axis=0)
-        return weights[:, kept], offsets[:, kept], (clearances - ROUNDING * np.abs(offsets))[:, kept]
+        offsets = np.hstack([-lower, -low[:, bounded], upper, high[:, bounded]])
+        clearances = np.hstack([self.clearances[self.parts.local_numbers[numbers]], -SLACK / 2 * sizes[own]])
+        return Limits(np.hstack([factors, -factors]), offsets), np.tile(clearances, 2)
+
+
+def _binding(limits: Limits, clearances: Array, box: Neighbourhoods, is_decision: Array) -> tuple[Array, Array, Array]:
+    """The weights, offsets and clearances of the limits that the decisions' box does not meet by itself."""
+    (weights, offsets), absent = limits, np.isinf(limits.offsets)
+    weights[absent] = clearances[absent] = offsets[absent] = 0
+    ends = np.where(is_decision, [box.lower, box.upper], [[[-np.inf]], [[np.inf]]])
+    least = np.where(weights == 0, 0, np.fmin(*(weights * end[:, None] for end in ends))).sum(axis=2) + offsets
+    kept = (least < np.maximum(clearances, 0)).any(axis=0)
+    return weights[:, kept], offsets[:, kept], (clearances - ROUNDING * np.abs(offsets))[:, kept]
 
 
 def _codes(slots: Array, starts: Array) -> Array:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ..numerics import Array
 from ..predictors.function import Function
 from ..regions.cases import Cases
@@ -28,6 +30,14 @@ class Call(NamedTuple):
     function: Function
     inputs: Inputs
     outputs: Array
+
+
+def decisions_of(calls: list[Call], width: int) -> Array:
+    """A mask of the slots that no call defines."""
+    is_decision = np.ones(width, dtype=bool)
+    for call in calls:
+        is_decision[call.outputs] = False
+    return is_decision
 
 
 class Within(NamedTuple):

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..clock import on_time
 from ..numerics import Array
+from ..predictors.formula import Formula
 from ..programs.program import Constraints
 from .presolve import Presolved
 from .problem import MANY_COPIES
@@ -16,7 +17,7 @@ from .propagation import one_sided
 from .screening import MOST_MOVING
 
 #: A part has at most so many variables, and so many real decisions.
-_MOST_VARIABLES, _MOST_REAL = 300, 4
+_MOST_VARIABLES, MOST_REAL = 300, 4
 #: With fewer than `MANY_COPIES`, the general search does better on loose variables and shared equations.
 _FEWEST_PARTS = 4
 _MOST_SHARED = 5000
@@ -44,14 +45,14 @@ class Parts(NamedTuple):
     local_numbers: Array
 
 
-def find_parts(presolved: Presolved) -> Parts | None:
-    """None unless there are many, each with few decisions."""
+def find_parts(presolved: Presolved) -> Iterator[Parts]:
+    """Ever finer ways to make many parts, each with few inputs."""
     problem, (matrix, lower, upper) = presolved.problem, presolved.constraints
     if max(len(problem.uses), sum(len(each.names) for each in problem.confinements)) < _FEWEST_PARTS:
-        return None
+        return
     moving, values = _moving(presolved)
     if problem.program.ordered_sets or not np.isfinite(values).all():
-        return None
+        return
     shift, matrix = matrix @ values, sparse.csr_array(matrix * moving)
     matrix.eliminate_zeros()
     constraints = Constraints(matrix, lower - shift, upper - shift)
@@ -68,9 +69,8 @@ def find_parts(presolved: Presolved) -> Parts | None:
             loose, has_equations = np.flatnonzero(moving & (owner < 0)), bool((tied.lower == tied.upper).any())
             cost, constant = presolved.graph.cost * moving, float(presolved.graph.objective(values))
             if owner.max() + 1 < MANY_COPIES and (len(loose) or has_equations):
-                return None
-            return Parts(owner, values, loose, cost, constant, *one_sided(tied), has_equations, own, numbers)
-    return None
+                return
+            yield Parts(owner, values, loose, cost, constant, *one_sided(tied), has_equations, own, numbers)
 
 
 def _moving(presolved: Presolved) -> tuple[Array, Array]:
@@ -115,7 +115,8 @@ def _components(links: Array, seeds: Array, count: int) -> Array:
 
 def _are_small(presolved: Presolved, owner: Array, equations: Array) -> bool:
     count = owner.max() + 1
-    inputs = (owner >= 0) & ~presolved.is_output
+    # An auxiliary variable may yet turn out to follow the others.
+    inputs = (owner >= 0) & ~presolved.is_output & (_is_modelled(presolved) | presolved.integer)
     if count < _FEWEST_PARTS or np.bincount(owner[owner >= 0]).max() > _MOST_VARIABLES:
         return False
     defined, real = np.bincount(equations, minlength=count), inputs & ~presolved.integer
@@ -123,4 +124,14 @@ def _are_small(presolved: Presolved, owner: Array, equations: Array) -> bool:
         np.bincount(owner[mask], minlength=count) - defined
         for mask in (inputs, real, inputs & np.isinf(presolved.root.half[0]))
     )
-    return decisions.max() <= MOST_MOVING and reals.max() <= _MOST_REAL and endless.max() <= 0
+    return decisions.max() <= MOST_MOVING and reals.max() <= MOST_REAL and endless.max() <= 0
+
+
+def _is_modelled(presolved: Presolved) -> Array:
+    """A mask of the variables that a region or a function other than a formula takes."""
+    modelled = np.zeros(len(presolved.integer), dtype=bool)
+    for step in presolved.graph.embedded:
+        modelled[step.inputs] |= not isinstance(step.function, Formula)
+    for confinement in presolved.problem.confinements:
+        modelled[confinement.columns] = True
+    return modelled

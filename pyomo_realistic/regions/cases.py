@@ -16,6 +16,8 @@ from .blocks import sample
 _SPAN_ROWS = 256
 #: Stands for the fallback among the anchors.
 NO_ANCHOR = -1
+#: How far from a value a solver's answer may lie and still mean it, in the spans of the data.
+BESIDE = 10 * SOLVER_SLACK
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class Cases:
 
     def snapped(self, which: Array, points: Array) -> Array:
         """The points, with each that a solver has left beside its fallback put on it, unless it is allowed as it is."""
-        beside = self.meets_fallback(which, points, points, 10 * SOLVER_SLACK)
+        beside = self.meets_fallback(which, points, points, BESIDE)
         beside[beside] = ~self.holds(which[beside], points[beside]) | self.meets_fallback(which, points, points)[beside]
         return points if self.fallbacks is None else np.where(beside[:, None], self.fallbacks[which], points)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -28,20 +29,29 @@ class Answers:
 
     def offer_near(self, mixture: Mix, tolerance: float, allowance: float) -> None:
         """Round the mixture to one point for each copy, until that loses at most `allowance`."""
-        search = self.search
-        market = self.market
-        loose = self.search.presolved.integer[self.market.parts.loose]
+        search, market = self.search, self.market
+        loose = search.presolved.integer[market.parts.loose]
         tied = len(mixture.prices) > 2 or loose.any()
         # Points of real decisions cannot meet an equation by themselves.
         can_meet = not (market.parts.has_equations and loose.all()) or all(b.template.whole.all() for b in self.batches)
-        for breadth in _BREADTHS if tied and can_meet and search.solver.family.integers else ():
-            options = near_mixture(self.batches, mixture, tolerance, breadth)
-            choice = choose(search, market, self.batches, options)
-            if choice.loose is not None:
-                self._offer_choice(list(map(Cells.take, options, choice.options)), choice)
+        breadths = _BREADTHS if tied and can_meet and search.solver.family.integers else ()
+        tries = [partial(self._offer_rounded, mixture, tolerance, breadth) for breadth in breadths]
+        # With very many copies under one constraint, rounding takes less time than an offer that fails.
+        is_easy = search.presolved.is_bulky and len(market.parts.limits) == 1
+        tries.insert(len(tries) if is_easy else 0, partial(self._offer_mixed, mixture))
+        for offer in tries:
+            offer()
             if search.closed or search.incumbent.value >= mixture.value - allowance:
                 return
-        # The mixture itself meets any shared constraint that is linear in the decisions.
+
+    def _offer_rounded(self, mixture: Mix, tolerance: float, breadth: int) -> None:
+        options = near_mixture(self.batches, mixture, tolerance, breadth)
+        choice = choose(self.search, self.market, self.batches, options)
+        if choice.loose is not None:
+            self._offer_choice(list(map(Cells.take, options, choice.options)), choice)
+
+    def _offer_mixed(self, mixture: Mix) -> None:
+        """The mixture itself meets any shared constraint that is linear in the decisions."""
         self._offer(list(map(_mixed, self.batches, mixture.choices, mixture.weights)), mixture.loose)
 
     def realise(self, choice: Choice, prices: Array) -> list[Array]:

@@ -32,7 +32,7 @@ class Template:
         self.family, self.whole, self.traced = family, family.integer[family.decisions], traced
         self.curved = np.concatenate([np.empty(0, dtype=int), *(call.outputs for call in self.traced)])
         self.steps, constants = [], [np.empty((len(family), 0))]
-        for function, (slots, values), outputs in (s for s in family.calls if s.outputs[0] not in self.curved):
+        for function, (slots, values), outputs in (call for call in family.calls if call.outputs[0] not in self.curved):
             first = len(family.integer) + sum(each.shape[1] for each in constants)
             constants.append(values[:, slots < 0])
             self.steps.append(
@@ -48,12 +48,14 @@ class Template:
         followers = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
         self.followers = np.intersect1d(followers, np.concatenate([followers[:0], *jumping]))
         self._chunk = int(np.clip(_CHUNK_WORK / (sum(step.function.cost for step in self.steps) + 1), 16, _CHUNK_CELLS))
-        self._is_polynomial = len(self.whole) == 1 and all(is_polynomial(step.function) for step in self.steps)
-        if self._is_polynomial:
-            nothing = Cells.unbounded(
-                np.arange(0), family.lower[:0], family.upper[:0], np.empty((0, 3, len(self.curved)))
-            )
-            self._is_polynomial = max(each.degree for each in self._expanded(nothing)) <= MOST_DEGREE
+        self._is_polynomial = self._has_low_degree()
+
+    def _has_low_degree(self) -> bool:
+        family = self.family
+        if len(family.decisions) > 1 or not all(is_polynomial(step.function) for step in self.steps):
+            return False
+        nothing = Cells.unbounded(np.arange(0), family.lower[:0], family.upper[:0], np.empty((0, 3, len(self.curved))))
+        return max(each.degree for each in self._expanded(nothing)) <= MOST_DEGREE
 
     def line(self) -> Within | None:
         """A region whose pieces are intervals of the only decision."""

@@ -14,7 +14,7 @@ from ...clock import at_most, on_time, time_left
 from ...numerics import Array
 from ...predictors.function import HUGE
 from ...problem.families import families_of
-from ...problem.parts import Parts, find_parts
+from ...problem.parts import Parts
 from ..bulk.answers import Answers
 from ..bulk.batch import Batch
 from ..bulk.cells import Cells
@@ -46,11 +46,10 @@ _SETTLED_GAP = 0.01
 
 def decompose(search: Search, *, close: bool = True) -> bool:
     """Offer an answer and tighten the bound, if the problem has this shape. Says whether that nearly settled it."""
-    parts = find_parts(search.presolved)
-    families = parts and families_of(search.presolved, parts)
-    if parts is None or families is None:
+    if (found := families_of(search.presolved)) is None:
         open_search(search)
         return False
+    parts, families = found
     search.begin("parts")
     tasks = [
         (family.take(own),)

@@ -75,6 +75,21 @@ def sales_capped_by_stock(kind):
     return maximising(m, sum(m.sold.values()) - 0.5 * sum(x), sum(x) <= 0.46 * COUNT, *(m.sold[i] <= y[i] for i in m.I))
 
 
+def the_size_of_each_change(kind):
+    m, x, y = copies(fitted(kind))
+    m.change = pyo.Var(m.I)
+    rules = [(1 + i % 3) * m.change[i] >= sign * (x[i] - CONTEXTS[i]) for i in m.I for sign in (1, -1)]
+    return maximising(m, sum(y) - 0.5 * sum(m.change.values()), sum(m.change.values()) <= 0.05 * COUNT, *rules)
+
+
+def sales_that_use_up_a_supply(kind):
+    """Selling more is better for the objective and worse for the supply, so the sales follow nothing."""
+    m, x, y = copies(fitted(kind))
+    m.sold = pyo.Var(m.I, bounds=(-3, None))
+    goal = sum((1 + i % 2) * m.sold[i] - x[i] for i in m.I)
+    return maximising(m, goal, sum(m.sold.values()) <= 0.5 * COUNT, *(m.sold[i] <= y[i] for i in m.I))
+
+
 def stock_sent_to_each(kind):
     m, x, y = copies(fitted(kind))
     m.sent, m.sold = pyo.Var(m.I, bounds=(0, 5)), pyo.Var(m.I, bounds=(0, 5))
@@ -122,6 +137,8 @@ SHAPES = [
     whole_lorries,
     a_ladder,
     sales_capped_by_stock,
+    the_size_of_each_change,
+    sales_that_use_up_a_supply,
     stock_sent_to_each,
     two_models,
     a_price_and_its_ratio_to_a_rivals,
@@ -147,6 +164,20 @@ def test_shared_constraints_that_contradict_each_other(kind, monkeypatch):
     least = sum(fitted(kind).predict(np.column_stack([CONTEXTS, np.full(COUNT, 0.8)])))
     results = solve(maximising(m, sum(y), sum(x) <= 1, sum(y) >= least), time_limit=20)
     assert status(results) == "infeasible"
+
+
+@pytest.mark.parametrize("cost", [-0.5, 0.9])
+def test_a_margin_times_capped_sales(cost):
+    """At the higher cost some margins are negative, and it is then best to sell nothing."""
+    m, x, y = copies(fitted("trees"))
+    m.sold = pyo.Var(m.I, bounds=(0, 2))
+    goal = sum((x[i] - cost) * m.sold[i] - 1.5 * x[i] for i in m.I)
+    results = solve(maximising(m, goal, *(m.sold[i] <= y[i] + 1 for i in m.I)), time_limit=20)
+    prices = np.linspace(0, 1, 2001)
+    most = np.minimum(fitted("trees").predict(list(itertools.product(CONTEXTS, prices))) + 1, 2).reshape(COUNT, -1)
+    best = np.where(most >= 0, np.maximum((prices - cost) * most, 0) - 1.5 * prices, -np.inf).max(axis=1).sum()
+    assert status(results) == "optimal"
+    assert (results.problem.lower_bound, results.problem.upper_bound) == pytest.approx((best, best), abs=0.01)
 
 
 def test_many_copies_need_no_first_bound(monkeypatch):
