@@ -87,7 +87,7 @@ def sales_that_use_up_a_supply(kind):
     m, x, y = copies(fitted(kind))
     m.sold = pyo.Var(m.I, bounds=(-3, None))
     goal = sum((1 + i % 2) * m.sold[i] - x[i] for i in m.I)
-    return maximising(m, goal, sum(m.sold.values()) <= 0.5 * COUNT, *(m.sold[i] <= y[i] for i in m.I))
+    return maximising(m, goal, sum(m.sold.values()) <= -COUNT, *(m.sold[i] <= y[i] for i in m.I))
 
 
 def stock_sent_to_each(kind):
