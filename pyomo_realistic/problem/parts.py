@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ..clock import on_time
 from ..numerics import Array
 from ..predictors.formula import Formula
 from ..programs.program import Constraints
+from .connections import connected
 from .presolve import Presolved
 from .problem import MANY_COPIES
 from .propagation import one_sided
@@ -89,26 +89,23 @@ def _groupings(presolved: Presolved, constraints: Constraints, moving: Array) ->
     """Each variable's part, in ever finer parts."""
     tables = [np.hstack([step.inputs, step.outputs]) for step in presolved.graph.embedded]
     tables += [each.columns for each in presolved.problem.confinements]
-    links = np.hstack([np.empty((2, 0), dtype=int), *(_links(np.nonzero(moving[t])[0], t[moving[t]]) for t in tables)])
-    groups = _components(links, links[0], len(moving))
+    firsts = np.cumsum([0, *map(len, tables)])
+    pairs = [(first + np.nonzero(moving[t])[0], t[moving[t]]) for first, t in zip(firsts, tables, strict=False)]
+    relations, members = np.hstack([np.empty((2, 0), dtype=int), *pairs])
+    groups = _seeded(connected(relations, members, len(moving)), members)
     of, at = constraints.owners, constraints.matrix.indices
     count = len(constraints.lower)
     joined = np.bincount(np.unique((of * len(moving) + groups[at])[groups[at] >= 0]) // len(moving), minlength=count)
     loose = np.bincount(of, groups[at] < 0, count)
     for most, draws_in in _JOINS:
         kept = ((joined <= most) & (loose <= draws_in * (MOST_MOVING + 1)))[of]
-        yield _components(np.hstack([links, _links(of[kept], at[kept])]), links[0], len(moving))
+        labels = connected(np.append(relations, firsts[-1] + of[kept]), np.append(members, at[kept]), len(moving))
+        yield _seeded(labels, members)
 
 
-def _links(relations: Array, variables: Array) -> Array:
-    """Each variable paired with the first of its relation. The relations are in order."""
-    return np.array([variables, variables[np.searchsorted(relations, relations)]])
-
-
-def _components(links: Array, seeds: Array, count: int) -> Array:
-    """Numbers from 0 for the connected components that hold a seed, and -1 for the others."""
-    graph = sparse.coo_array((np.ones(links.shape[1], dtype=bool), tuple(links)), shape=(count, count))
-    labels, seeded = connected_components(graph, directed=False)[1], np.zeros(count, dtype=bool)
+def _seeded(labels: Array, seeds: Array) -> Array:
+    """Numbers from 0 for the labels that some seed has, and -1 for the others."""
+    seeded = np.zeros(len(labels), dtype=bool)
     seeded[labels[seeds]] = True
     return np.where(seeded, np.cumsum(seeded) - 1, -1)[labels]
 

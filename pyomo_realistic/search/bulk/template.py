@@ -44,9 +44,9 @@ class Template:
         self.blind = any(call.function.obstacle for call in family.calls)
         jumping = [step.inputs[0] for step in self.steps if _jumps(step.function)]
         self._has_thresholds = bool(jumping)
-        #: With one decision, the slots that follow it and have thresholds.
-        followers = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
-        self.followers = np.intersect1d(followers, np.concatenate([followers[:0], *jumping]))
+        #: With one decision, the slots that are computed from it and have thresholds.
+        others = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
+        self.indirect = np.intersect1d(others, np.concatenate([others[:0], *jumping]))
         self._chunk = int(np.clip(_CHUNK_WORK / (sum(step.function.cost for step in self.steps) + 1), 16, _CHUNK_CELLS))
         self._is_polynomial = self._has_low_degree()
 
@@ -170,7 +170,7 @@ class Template:
                 values, rates, origins = cells.curves.transpose(1, 0, 2)
                 slopes[:, t, 0] += np.einsum("ij,ij->i", weights[:, self.curved], rates)
                 intercepts[:, t] += np.einsum("ij,ij->i", weights[:, self.curved], values - rates * origins)
-        if len(self.followers):
+        if len(self.indirect):
             self._pull_back(cells, scores, positions)
         scores, positions = scores[:, family.decisions], positions[:, family.decisions]
         cells = replace(cells, slopes=slopes, intercepts=np.fmin(intercepts, HUGE), scores=scores, positions=positions)
@@ -178,11 +178,11 @@ class Template:
         return cells if defined.all() else cells.take(defined)
 
     def _pull_back(self, cells: Cells, scores: Array, positions: Array) -> None:
-        """Where a follower is to be split, split the decision at the place that the secant gives for it."""
-        (decision,), inherited = self.family.decisions, scores[:, self.followers]
+        """Where an `indirect` slot is to be split, split the decision at the place that the secant gives for it."""
+        (decision,), inherited = self.family.decisions, scores[:, self.indirect]
         chosen = np.flatnonzero(inherited.max(axis=1) > scores[:, decision] - inherited.sum(axis=1))
         own = cells.take(chosen)
-        slots = self.followers[inherited[chosen].argmax(axis=1)]
+        slots = self.indirect[inherited[chosen].argmax(axis=1)]
         each = np.arange(len(chosen))
         first, last = (self.values(own, end)[0][each, slots] for end in (own.lower, own.upper))
         shares = np.clip((positions[chosen, slots] - first) / (last - first), _LEAST_CUT, 1 - _LEAST_CUT)

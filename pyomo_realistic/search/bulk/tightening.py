@@ -5,7 +5,7 @@ import numpy as np
 from ...clock import on_time
 from ...geometry import norms
 from ...geometry.neighbourhoods import Neighbourhoods
-from ...numerics import Array
+from ...numerics import BALL_SLACK, Array
 from ...problem.family import Within
 from ...regions.slices import members
 from .cells import Cells
@@ -117,6 +117,13 @@ def _in_pieces(
     cell, piece = members(region.slices.starts, copies)
     boxes = Neighbourhoods.box(lower[:, columns], upper[:, columns])
     slopes = weights[np.ix_(places, columns)]
+    # Most pairs miss in one column alone, which is far quicker to see.
+    reach = union.balls.radii * (1 + BALL_SLACK)
+    for j, weight in enumerate(union.balls.weights):
+        centres, own = union.balls.centres[:, j].take(piece), reach.take(piece)
+        gaps = np.maximum(boxes.lower[:, j].take(cell) - centres, centres - boxes.upper[:, j].take(cell))
+        near = np.flatnonzero(gaps * weight <= own)
+        cell, piece = cell[near], piece[near]
     meets = union.take(piece).meets(boxes.lower.take(cell, axis=0), boxes.upper.take(cell, axis=0))
     cell, pieces = cell[meets], union.take(piece[meets])
     if not len(cell):

@@ -23,7 +23,7 @@ def inner(template: Template, cells: Cells) -> Cells:
     box = template.family.lower[cells.copies], template.family.upper[cells.copies]
     sides = np.where(cells.lower > box[0], cells.lower, -np.inf), cells.upper
     lower, upper = inside(*sides, *box, template.whole, SLACK, FLOAT32_STEP)
-    if len(template.followers) and not template.whole.any():
+    if len(template.indirect) and not template.whole.any():
         margins = SLACK * (box[1] - box[0]) + FLOAT32_STEP * np.abs(cells.lower)
         thin = np.flatnonzero((cells.upper - cells.lower < margins)[:, 0])
         lower[thin] = upper[thin] = _stepped_aside(template, cells.take(thin), margins[thin])
@@ -31,7 +31,7 @@ def inner(template: Template, cells: Cells) -> Cells:
 
 
 def _stepped_aside(template: Template, cells: Cells, margins: Array) -> Array:
-    """Rounding decides on which side of a follower's threshold a thin cell lies. Take the side that is like it."""
+    """Rounding decides on which side of an indirect slot's threshold a thin cell lies. Take the one like it."""
     box = template.family.lower[cells.copies], template.family.upper[cells.copies]
     sides = np.clip([cells.lower - margins, cells.upper + margins], *box)
     own, below, above = (template.values(cells, at)[1] for at in (cells.lower, *sides))

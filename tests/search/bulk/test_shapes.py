@@ -79,7 +79,7 @@ def the_size_of_each_change(kind):
     m, x, y = copies(fitted(kind))
     m.change = pyo.Var(m.I)
     rules = [(1 + i % 3) * m.change[i] >= sign * (x[i] - CONTEXTS[i]) for i in m.I for sign in (1, -1)]
-    return maximising(m, sum(y) - 0.5 * sum(m.change.values()), sum(m.change.values()) <= 0.05 * COUNT, *rules)
+    return maximising(m, sum(y) - 0.5 * sum(m.change.values()), sum(m.change.values()) + sum(x) <= 0.5 * COUNT, *rules)
 
 
 def sales_that_use_up_a_supply(kind):
@@ -87,7 +87,7 @@ def sales_that_use_up_a_supply(kind):
     m, x, y = copies(fitted(kind))
     m.sold = pyo.Var(m.I, bounds=(-3, None))
     goal = sum((1 + i % 2) * m.sold[i] - x[i] for i in m.I)
-    return maximising(m, goal, sum(m.sold.values()) <= -COUNT, *(m.sold[i] <= y[i] for i in m.I))
+    return maximising(m, goal, sum(m.sold.values()) + 0.1 * sum(x) <= -COUNT, *(m.sold[i] <= y[i] for i in m.I))
 
 
 def stock_sent_to_each(kind):
