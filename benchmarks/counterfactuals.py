@@ -20,10 +20,13 @@ def ours(job, model, queries, norm=1, **settings):
     explainer, rows = job.explainer(model, norm=norm), []
     for _, row in queries.iterrows():
         seconds, e = timed(explainer.explain, row, job.target, time_limit=LIMIT, **settings)
-        rows.append(
-            judged(job, model, row, e.counterfactuals, norm) | {"seconds": seconds, "proved": e.status == "optimal"}
-        )
+        rows.append(judged(job, model, row, e.counterfactuals, norm) | {"seconds": seconds, "proved": is_proved(e)})
     return pd.DataFrame(rows)
+
+
+def is_proved(e):
+    """Each of its answers."""
+    return e.status in ("optimal", "infeasible") and "not proved" not in e.message
 
 
 def judged(job, model, row, answers, norm=1):
@@ -33,13 +36,13 @@ def judged(job, model, row, answers, norm=1):
     return {"found": True, "valid": valid, "distance": job.distance(row, answers, norm).mean()}
 
 
-def methods(data):
+def methods(data, count=100):
     """The four methods on the paper's network."""
     rows = []
     for name in lending.SETS:
         job, model = lending.task(data, name), lending.model(data, name, PAPER)
         runs = {
-            method: ours(job, model, job.queries(model, 100), method=method)
+            method: ours(job, model, job.queries(model, count), method=method)
             for method in ("auto", "mip-obj", "mip-exp", "mip-sat")
         }
         for method, run in runs.items():
@@ -54,15 +57,15 @@ def methods(data):
                     "largest difference from auto": difference,
                 }
             )
-    show("Methods, 100 queries a set", rows)
+    show(f"Methods, {count} queries a set", rows)
 
 
-def enumeration(data):
+def enumeration(data, count=100):
     job, model, rows = lending.task(data, "compas"), lending.model(data, "compas", PAPER), []
     grid = pd.DataFrame(
         itertools.product(*(range(job.X[name].min(), job.X[name].max() + 1) for name in job.X)), columns=job.X.columns
     )
-    valid, queries = grid[model.predict(grid) == job.target], job.queries(model, 100)
+    valid, queries = grid[model.predict(grid) == job.target], job.queries(model, count)
     for norm in (0, 1, 2, math.inf):
         nearest = [job.distance(row, valid, norm).min() for _, row in queries.iterrows()]
         runs = {method: ours(job, model, queries, norm, method=method) for method in ("auto", "mip-exp")}
@@ -73,15 +76,15 @@ def enumeration(data):
                 for method, run in runs.items()
             }
         )
-    show("COMPAS against exhaustive enumeration, 100 queries", rows)
+    show(f"COMPAS against exhaustive enumeration, {count} queries", rows)
 
 
-def stock(data):
+def stock(data, count=7):
     """A stock run that reaches the limit counts as the limit, so those ratios are lower bounds."""
     rows = []
     for name, (title, layers) in itertools.product(lending.SETS, MODELS.items()):
         job, model = lending.task(data, name), lending.model(data, name, layers)
-        queries, peer, theirs = job.queries(model, 7), StockOMLT(job, model), []
+        queries, peer, theirs = job.queries(model, count), StockOMLT(job, model), []
         mine = ours(job, model, queries)
         for _, row in queries.iterrows():
             seconds, (answer, proved) = timed(peer.explain, row, 5)
@@ -101,14 +104,14 @@ def stock(data):
             }
             | {column: f"{mine[column].sum()} / {theirs[column].sum()}" for column in ("proved", "valid")}
         )
-    show("Against stock OMLT on HiGHS, 7 queries (counts: ours / stock)", rows)
+    show(f"Against stock OMLT on HiGHS, {count} queries (counts: ours / stock)", rows)
 
 
-def scaling(data):
+def scaling(data, count=30):
     job, rows = lending.task(data, "adult"), []
     for layers in [(10,) * depth for depth in range(1, 10)] + [(width, width) for width in range(20, 381, 60)]:
         model = lending.model(data, "adult", layers)
-        run = ours(job, model, job.queries(model, 30))
+        run = ours(job, model, job.queries(model, count))
         rows.append(
             {
                 "network": f"{len(layers)}x{layers[0]}",
@@ -117,14 +120,14 @@ def scaling(data):
                 "worst s": run.seconds.max(),
             }
         )
-    show("Scaling on Adult, 30 queries", rows)
+    show(f"Scaling on Adult, {count} queries", rows)
 
 
-def smt(data):
+def smt(data, count=3):
     rows = []
     for name in lending.SETS:
         job, model = lending.task(data, name), lending.model(data, name, PAPER)
-        queries = job.queries(model, 3)
+        queries = job.queries(model, count)
         seconds, distances = zip(*(timed(plain_smt, job, model, row, 10) for _, row in queries.iterrows()), strict=True)
         mine = {
             f"{method} s": ours(job, model, queries, method=method).seconds.median() for method in ("auto", "mip-sat")
@@ -137,18 +140,18 @@ def smt(data):
                 "plain SMT finished in 10 s": sum(d is not None for d in distances),
             }
         )
-    show("Against plain SMT, medians of 3 queries", rows)
+    show(f"Against plain SMT, medians of {count} queries", rows)
 
 
-def dice(data):
+def dice(data, count=7, peers=("random", "genetic", "kdtree")):
     rows = []
-    for name, count in itertools.product(("adult", "credit"), (1, 4)):
+    for name, wanted in itertools.product(("adult", "credit"), (1, 4)):
         job, model = lending.task(data, name), lending.model(data, name, PAPER)
-        queries = job.queries(model, 7)
-        runs = {"ours": ours(job, model, queries, count=count)}
-        for method in ("random", "genetic", "kdtree"):
+        queries = job.queries(model, count)
+        runs = {"ours": ours(job, model, queries, count=wanted)}
+        for method in peers:
             peer = Dice(job, model, method)
-            answers = [(row, *timed(peer.explain, row, count)) for _, row in queries.iterrows()]
+            answers = [(row, *timed(peer.explain, row, wanted)) for _, row in queries.iterrows()]
             runs[f"DiCE {method}"] = pd.DataFrame(
                 judged(job, model, row, found) | {"seconds": seconds} for row, seconds, found in answers
             )
@@ -157,19 +160,27 @@ def dice(data):
             rows.append(
                 {
                     "data": name,
-                    "answers": count,
+                    "answers": wanted,
                     "method": method,
                     "valid": int(run.valid.sum()),
+                    "proved": int(run.proved.sum()) if "proved" in run else 0,
                     "median ms": 1000 * run.seconds.median(),
                     "distance / ours": ratio,
                 }
             )
-    show("Against DiCE, 7 queries", rows)
+    show(f"Against DiCE, {count} queries", rows)
 
 
-PARTS = {part.__name__: part for part in (methods, enumeration, stock, scaling, smt, dice)}
+def fastest_dice(data, count=30):
+    """DiCE's other methods take many times as long as its random one."""
+    dice(data, count, ["random"])
+
+
+PARTS = {part.__name__: part for part in (methods, enumeration, stock, scaling, smt, dice, fastest_dice)}
 
 if __name__ == "__main__":
-    arguments = options(__doc__, parts=PARTS).parse_args()
+    parser = options(__doc__, parts=PARTS)
+    parser.add_argument("--queries", type=int, help="in place of each part's own number")
+    arguments = parser.parse_args()
     for part in arguments.parts:
-        PARTS[part](arguments.data)
+        PARTS[part](arguments.data, *filter(None, [arguments.queries]))

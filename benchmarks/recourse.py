@@ -8,6 +8,7 @@ from pyomo_realistic import CounterfactualExplainer, LOFRegion
 from .applicants import book, lender
 from .common import options, show, timed
 from .counterfactual_peers import Dice
+from .counterfactuals import is_proved
 from .lending import Task
 
 SETS = "adult", "credit"
@@ -21,8 +22,7 @@ def run(explainer, model, queries, **settings):
     for i in range(len(queries)):
         seconds, e = timed(explainer.explain, queries.iloc[[i]], **settings)
         valid = bool(e.distances) and bool(model.predict(e.counterfactuals).all())
-        proved = e.status in ("optimal", "infeasible") and "not proved" not in e.message
-        rows.append({"e": e, "seconds": seconds, "answered": valid, "proved": proved, "distance": e.distance})
+        rows.append({"e": e, "seconds": seconds, "answered": valid, "proved": is_proved(e), "distance": e.distance})
     return pd.DataFrame(rows)
 
 

@@ -26,10 +26,10 @@ from .nodes import Assessment, CellNodes, Cuts
 _STEPS, _STEP_SIZE, _MOMENTUM = 12, 0.3, 0.5
 #: A tree's choice of leaf is soft at this share of a typical tree's range. A use far below the second counts as none.
 _TEMPERATURE, _LEAST_USE = 0.1, 0.1
-#: The most by which the logarithm of the worth changes in a step, and the least logarithm of a toll's weight.
-_WORTH_STEP, _LEAST_WEIGHT = 0.2, -17
+#: The most by which the logarithm of the worth changes in a step, and the least one of a leaf's chance.
+_WORTH_STEP, _LEAST_EXPONENT = 0.2, -600
 #: A cut favours moves that the relaxation makes nearly in full, by this power of their shares.
-_POWER = 2
+_POWER = 2.5
 
 
 class Shared(NamedTuple):
@@ -46,12 +46,13 @@ class _Runs:
     def __init__(self, labels: Array) -> None:
         self.starts = np.flatnonzero(np.diff(labels, prepend=-1))
         self.sizes = np.diff(self.starts, append=len(labels))
+        self._numbers = np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def spread(self, values: Array) -> Array:
-        return np.repeat(values, self.sizes)
+        return values.take(self._numbers)
 
     def sums(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.starts)
+        return np.bincount(self._numbers, values)
 
     def maxima(self, values: Array) -> Array:
         return np.maximum.reduceat(values, self.starts)
@@ -61,16 +62,14 @@ class _Runs:
         return at[at.searchsorted(self.starts)]
 
     def up_to(self, values: Array) -> Array:
-        """Running sums within each run. The sum is taken back between runs, so that it keeps its digits."""
-        values = values.copy()
-        values[self.starts[1:]] -= self.sums(values)[:-1]
-        return values.cumsum()
+        """Running sums within each run."""
+        sums = values.cumsum()
+        return sums - self.spread(sums.take(self.starts) - values.take(self.starts))
 
     def onwards(self, values: Array) -> Array:
         """The same from the end of each run."""
-        values = values.copy()
-        values[self.starts[1:] - 1] -= self.sums(values)[1:]
-        return values[::-1].cumsum()[::-1]
+        sums = values.cumsum()
+        return self.spread(sums.take(self.starts + self.sizes - 1)) - sums + values
 
 
 class Tolls:
@@ -117,31 +116,32 @@ class Tolls:
         stretches[lanes.starts] = moves[lanes.starts]
 
         trees = _Runs(owners * (self.leaves.groups[-1] + 1) + self.leaves.groups.take(leaves))
-        values, tree_boxes, lane_boxes = self.leaves.values[0].take(leaves), owners[trees.starts], boxes[lanes.starts]
-        shortfalls, sizes = floor - seen.base[:, 0, 0], np.bincount(owners, minlength=count)
+        values, lane_boxes = self.leaves.values[0].take(leaves), boxes[lanes.starts]
+        shortfalls = floor - seen.base[:, 0, 0]
         guess = (seen.best - seen.leads)[:, 0, 0] / (limit - nodes.costs)
         worths = np.where(nodes.worths > 0, nodes.worths, guess)
+        regrets = (values - trees.spread(trees.maxima(values))) / self._temperature
         logarithms, pace, used = np.zeros(len(tolls)), np.zeros(len(tolls)), paid.T
+        firsts = _Runs(owners).starts
+        live = owners[firsts]
         for step in on_time(range(_STEPS + 1)):
-            weights = np.exp(np.maximum(logarithms - lanes.spread(lanes.maxima(logarithms)), _LEAST_WEIGHT))
+            weights = np.exp(logarithms)
             claims = lanes.onwards(weights)
             prices = np.maximum(weights * lanes.up_to(stretches / claims), 0)
-            bills = paid @ prices
-            profits = values - np.repeat(worths, sizes) * bills
-            tops = trees.maxima(profits)
-            chances = np.exp((profits - trees.spread(tops)) / self._temperature)
+            bills = worths.take(owners) * (paid @ prices)
+            chances = np.exp(np.maximum(regrets - bills / self._temperature, _LEAST_EXPONENT))
             chances /= trees.spread(trees.sums(chances))
             uses = used @ chances
             if step < _STEPS:
                 pace = _MOMENTUM * pace + np.log(uses + _LEAST_USE)
                 logarithms += _STEP_SIZE * pace
-                surplus = np.bincount(tree_boxes, trees.sums(chances * values), count) - shortfalls
-                spent = worths * np.bincount(lane_boxes, lanes.sums(prices * uses), count)
-                worths = worths * np.exp(_WORTH_STEP * np.clip(2 * surplus / (spent + TINY), -1, 1))
+                gained, spent = (np.add.reduceat(chances * each, firsts) for each in (values, bills))
+                worths[live] *= np.exp(_WORTH_STEP * np.clip(2 * (gained - shortfalls[live]) / (spent + TINY), -1, 1))
 
         # Whatever rounding let the tolls charge too much is given back.
         excess = np.bincount(lane_boxes, np.maximum(lanes.maxima(lanes.up_to(prices) - moves), 0), count)
-        added = (shortfalls - np.bincount(tree_boxes, tops, count)) / worths - excess - SLACK * limit
+        profits = np.bincount(owners[trees.starts], trees.maxima(values - bills), count)
+        added = (shortfalls - profits) / worths - excess - SLACK * limit
         added = np.where(wanted & (added > 0), added, 0)
 
         # The direction in which the relaxation spends most is cut where it still goes nearly in full.
