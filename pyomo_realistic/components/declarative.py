@@ -172,7 +172,7 @@ class Declarative(pyo.Block):
 
     def _differs_only_in_rows(self) -> bool:
         """Whether the indexes differ only in their rows of frames, so that no rule has to run for each."""
-        return isinstance(self.arguments["inputs"], FrameRows)
+        return self.is_indexed() and isinstance(self.arguments["inputs"], FrameRows)
 
     def _build_like(self, first: Any, blocks: dict[Any, Any]) -> None:
         """Build the blocks, which are given by index, from their rows and from what `first` has worked out."""

@@ -5,6 +5,7 @@ from itertools import repeat
 from typing import Any
 
 import pandas as pd
+from pyomo.common.gc_manager import PauseGC
 
 from ..errors import InputError, InputTypeError
 from ..features import Feature, Features, converted, listing
@@ -20,7 +21,8 @@ class FrameRows:
         self._names = frame.columns.tolist()
         self._labels = frame.index.tolist() if labelled else None
         columns = [list(map(entry_of, each)) if each.dtype == object else each.tolist() for _, each in frame.items()]
-        self._rows = list(zip(*columns, strict=True))
+        with PauseGC():
+            self._rows = list(zip(*columns, strict=True))
         self._positions: dict[Hashable, int] = {}
 
     def row(self, block: Any, option: str) -> Row:

@@ -95,12 +95,12 @@ class RealisticSolver:
                 result = unfinished(Status.OUT_OF_TIME if isinstance(error, OutOfTime) else Status.INTERRUPTED)
             else:
                 result = solve(translation.problem, settings_of(config), progress)
-        values = _values(translation, result)
         results = _results(result, translation.sense, model.name, progress)
-        if config.load_solutions:
-            _load(translation, result, values)
-        elif result.point is not None:
-            _attach(results, values)
+        with PauseGC():
+            if config.load_solutions:
+                _load(translation, result, _values(translation, result))
+            elif result.point is not None:
+                _attach(results, _values(translation, result))
         return results
 
 

@@ -150,8 +150,10 @@ def _grouped(embeddings: Sequence[Embedding]) -> list[Copies]:
     by_function = defaultdict(list)
     for embedding in embeddings:
         by_function[id(embedding.function)].append(embedding)
-    tables = (zip(*own, strict=True) for own in by_function.values())
-    return [Copies(functions[0], np.array(inputs), np.array(outputs)) for functions, inputs, outputs in tables]
+    return [
+        Copies(own[0].function, np.array([each.inputs for each in own]), np.array([each.outputs for each in own]))
+        for own in by_function.values()
+    ]
 
 
 def _in_waves(groups: list[Copies], known: Array) -> list[Array]:

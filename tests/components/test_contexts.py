@@ -81,6 +81,20 @@ def test_a_frame_builds_the_blocks_that_rules_do():
         assert m.real[i].fallback == m.ruled[i].fallback == {"price": rows.price[i]}
 
 
+@pytest.mark.parametrize("sets", [[], [[]], [["c0"]], [[1, 2], ["a", "b"]]])
+def test_a_frame_of_one_row_serves_any_index_sets(sets):
+    m, row = pyo.ConcreteModel(), new(3).iloc[:1]
+    m.price = pyo.Var(bounds=(5, 15))
+    m.f = PredictorBlock(*sets, predictor=model("trees", PRICE), inputs=row.assign(price=[m.price]))
+    m.real = RealisticConstraint(
+        *sets, inputs=row.assign(price=[m.price]), region=region("context", PRICE), otherwise=row
+    )
+    assert len(m.f) == len(m.real) == np.prod(list(map(len, sets)))
+    for i in m.f:
+        assert m.f[i].inputs["price"] is m.real[i].inputs["price"] is m.price
+        assert (len(m.f[i].outputs), m.real[i].fallback) == (1, {"price": row.price.item()})
+
+
 def test_each_index_has_outputs_of_its_own():
     m = pricing(new(3))
     m.plain = pyo.Var([0])
