@@ -10,8 +10,9 @@ import numpy as np
 
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..numerics import FLAT, LARGEST_EXPONENT, Array
-from .function import HUGE, Form, Function, LinearBound, Pullback, Relaxation
-from .intervals import UNARY, Term, enclose, evaluate, subterms
+from .band import Band
+from .function import HUGE, Form, Function, Pullback
+from .intervals import UNARY, Interval, Term, enclose, evaluate, subterms
 
 #: Points at which a steep formula is tested for flatness.
 _CUTS = 1025
@@ -45,8 +46,19 @@ class Formula(Function):
         gradient = np.where(np.isfinite(slope), slope, 0)
         return self.predict(points), lambda weights: weights * gradient
 
-    def relax(self, where: Neighbourhoods) -> Relaxation:
-        return _MeanValue(self, where)
+    def relax(self, where: Neighbourhoods) -> Band:
+        """`f(x) = f(m) + g . (x - m)` for some `g` in the gradient's range."""
+        values, gradients = enclose(self.term, where.lower, where.upper)
+        with np.errstate(all="ignore"):
+            at_middle, slopes = self.predict(where.middle), (gradients.low + gradients.high) / 2
+            errors = np.where(where.half == 0, 0, (gradients.high - slopes) * where.half)
+            error = errors.sum(axis=1, keepdims=True)
+            causes = np.where(np.isfinite(errors), errors, HUGE) * np.isfinite(where.half)
+            band = Band(where, values, slopes[:, None], Interval(at_middle - error, at_middle + error), causes)
+        # A point at which the formula is undefined has an empty range.
+        empty = (where.lower == where.upper).all(axis=1) & np.isnan(at_middle[:, 0])
+        band.lower[empty], band.upper[empty] = np.inf, -np.inf
+        return band
 
     def restrict(self, where: Neighbourhoods) -> Form:
         lower, upper = where.lower, where.upper
@@ -162,38 +174,3 @@ class Clamped(Form):
     start: Array
     stop: Array
     error: float
-
-
-class _MeanValue(Relaxation):
-    """`f(x) = f(m) + g . (x - m)` for some `g` in the gradient's range, or else the value's own range."""
-
-    def __init__(self, formula: Formula, where: Neighbourhoods) -> None:
-        value, slope = enclose(formula.term, where.lower, where.upper)
-        with np.errstate(all="ignore"):
-            at_middle = formula.predict(where.middle)
-            # A point at which the formula is undefined has an empty range.
-            empty = (where.lower == where.upper).all(axis=1, keepdims=True) & np.isnan(at_middle)
-            lower = np.where(empty, np.inf, np.fmax(value.low, -np.inf))
-            upper = np.where(empty, -np.inf, np.fmin(value.high, np.inf))
-            middle, spread = (slope.low + slope.high) / 2, (slope.high - slope.low) / 2
-            errors = np.where(where.half == 0, 0, spread * where.half)
-            intercept = at_middle - (middle * where.middle).sum(axis=1, keepdims=True)
-            error = errors.sum(axis=1, keepdims=True)
-            usable = np.isfinite(intercept + error) & (error <= (upper - lower) / 2)
-            self._slope = np.where(usable, middle, 0)
-            self._errors = np.where(np.isfinite(errors), errors, HUGE) * np.isfinite(where.half)
-            self._below = np.where(usable, intercept - error, lower)
-            self._above = np.where(usable, intercept + error, upper)
-        super().__init__(where, lower, upper)
-
-    def above(self, weights: Array) -> LinearBound:
-        ends = np.where(weights > 0, self._above, self._below)
-        return LinearBound(
-            weights * self._slope,
-            (weights * np.where(weights == 0, 0, ends))[:, 0],
-            lambda points, rate: (self._slope * points).sum(axis=1, keepdims=True) + ends,
-        )
-
-    def split_scores(self, weights: Array) -> tuple[Array, Array]:
-        with np.errstate(invalid="ignore"):
-            return np.abs(weights) * self._errors, self.where.middle
