@@ -34,8 +34,12 @@ FAMILIES = {
         relative_gap="limits/gap",
         absolute_gap="limits/absgap",
         reports_bound=True,
-        # The Ipopt in SCIP's wheels corrupts the heap and hangs. A long log deadlocks Pyomo's capture of it.
-        settings=(("numerics/feastol", 1e-7), ("nlp/disable", True), ("display/verblevel", 0)),
+        settings=(
+            ("numerics/feastol", 1e-7),
+            ("nlp/disable", True),  # The Ipopt in SCIP's wheels corrupts the heap and hangs.
+            ("display/verblevel", 0),  # A long log deadlocks Pyomo's capture of it.
+            ("propagating/probing/maxprerounds", 0),  # Probing a choice of balls can cut off the optimum.
+        ),
     ),
     "gurobi": Family(
         "Gurobi",

@@ -8,7 +8,9 @@ import pytest
 from tests.restating import explanation, problem
 from tests.support import solve, status
 
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("RESTATEMENTS", "40"))))
+#: SCIP's probing cuts off the optimum of the first. In the second, the true LOF binds where neighbours tie.
+HARD = 175, 584
+seeds = pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("RESTATEMENTS", "38"))), *HARD}))
 
 
 @seeds
