@@ -22,6 +22,16 @@ _ROWS, _BATCH, _ELITE = 20, 128, 6
 _LEAST_ROUNDS, _MOST_ROUNDS, _LEAST_GAIN = 5, 24, 0.03
 #: A space of at most so many points is left to the general search, which can try them all.
 _FEW_POINTS = 50_000
+#: Variations are drawn for this many batches, since most cost too much or were tried.
+_SPARE_DRAWS = 6
+#: A variation's kind is drawn from 0 to 1. Up to these, it shrinks a change, mixes two parents, or adds a change.
+_SHRINKING, _MIXING, _ADDING = 0.45, 0.6, 0.85
+#: A change shrinks by up to this share. A first change is about this share of its range.
+_MOST_SHRUNK, _FIRST_JUMP = 1.6, 0.1
+#: Under l-infinity, the kind from which a variation is a corner, and the share of its signs that are its own parent's.
+_CORNERS, _OWN_SIGNS = 0.75, 0.8
+#: A variation costs up to this share less than the answer, and is stretched at most so many times to get there.
+_MOST_SAVED, _MOST_STRETCH = 0.6, 4
 
 
 def nearest_blindly(query: Query) -> Result | None:
@@ -117,40 +127,48 @@ class _BlindSearch:
         ways = [np.where(self._is_level, axes.start, axes.start + way * (places - axes.start)) for way in _WAYS]
         return np.vstack([places, *ways])
 
-    def _variations(self) -> Array:
-        """Of valid points with different changed features, and of the failing ones that gain most for their cost."""
-        axes, rng, count = self.axes, self._rng, 6 * _BATCH
+    def _parents(self) -> Array:
+        """Valid points with different changed features, and the failing ones that gain most for their cost."""
+        start = self.axes.start
         valid = np.flatnonzero(self.valid)[np.argsort(self.costs[self.valid], kind="stable")]
-        valid = valid[_first_new(np.sign(self.places[valid] - axes.start), set(), _ELITE)]
+        valid = valid[_first_new(np.sign(self.places[valid] - start), set(), _ELITE)]
         gains = (self.leads - np.median(self.leads[:1])) / (self.costs + min(self.best, 1) / 4 + TINY)
         gains[self.valid | (self.costs >= self.best) | ~(gains > 0)] = -np.inf
         failing = np.argsort(-gains, kind="stable")[: min(_ELITE, np.isfinite(gains).sum())]
         parents = np.concatenate([np.repeat(valid[:1], _ELITE), valid, failing])
-        parents = self.places[parents] if len(parents) else axes.start[None]
+        return self.places[parents] if len(parents) else start[None]
+
+    def _variations(self) -> Array:
+        axes, rng, count, parents = self.axes, self._rng, _SPARE_DRAWS * _BATCH, self._parents()
         steps, others = parents[rng.integers(len(parents), size=(2, count))] - axes.start
         kind, draws = rng.random((count, 1)), rng.random(steps.shape)
 
-        # One changed feature shrinks or goes back. Or another parent's changes, or a new one, join in.
         one = draws * (steps != 0) == np.maximum((draws * (steps != 0)).max(axis=1, keepdims=True), TINY)
-        kept = np.where(self._is_level, 0, np.maximum(1 - 1.6 * rng.random((count, 1)) ** 2, 0))
-        steps = np.where(one & (kind < 0.45), steps * kept, steps)
-        mixed = np.where(self._is_level, np.where(draws < 0.5, steps, others), steps + draws * others)
-        steps = np.where((kind >= 0.45) & (kind < 0.6), mixed, steps)
-        new = (draws == draws.min(axis=1, keepdims=True)) & (kind >= 0.6) & (kind < 0.85)
-        size = (np.abs(steps) / self._spans * ~self._is_level).sum(axis=1, keepdims=True)
-        jumps = rng.standard_normal((count, 1)) * np.where(size > 0, size / 2, 0.1) * self._spans
-        steps = np.where(new, np.where(self._is_level, rng.random((count, 1)) * self._spans, steps + jumps), steps)
-        if axes.norm == np.inf:  # The best points are the corners of its balls.
-            corners = np.sign(np.where(draws < 0.8, steps, others)) / np.where(axes.rates > 0, axes.rates, np.inf)
-            steps = np.where((kind >= 0.75) & (axes.rates > 0), corners * min(self.best, 1), steps)
+        kept = np.where(self._is_level, 0, np.maximum(1 - _MOST_SHRUNK * rng.random((count, 1)) ** 2, 0))
+        steps = np.where(one & (kind < _SHRINKING), steps * kept, steps)
 
-        # Whatever costs too much is pulled in, most often to just below the answer's cost.
-        shares = 1 - 0.6 * rng.random(count) ** 2
+        mixed = np.where(self._is_level, np.where(draws < 0.5, steps, others), steps + draws * others)
+        steps = np.where((kind >= _SHRINKING) & (kind < _MIXING), mixed, steps)
+
+        new = (draws == draws.min(axis=1, keepdims=True)) & (kind >= _MIXING) & (kind < _ADDING)
+        size = (np.abs(steps) / self._spans * ~self._is_level).sum(axis=1, keepdims=True)
+        jumps = rng.standard_normal((count, 1)) * np.where(size > 0, size / 2, _FIRST_JUMP) * self._spans
+        steps = np.where(new, np.where(self._is_level, rng.random((count, 1)) * self._spans, steps + jumps), steps)
+
+        if axes.norm == np.inf:  # The best points are the corners of its balls.
+            signs = np.sign(np.where(draws < _OWN_SIGNS, steps, others))
+            corners = signs / np.where(axes.rates > 0, axes.rates, np.inf)
+            steps = np.where((kind >= _CORNERS) & (axes.rates > 0), corners * min(self.best, 1), steps)
+        return self._pulled_in(steps, may_stretch=kind[:, 0] >= _SHRINKING)
+
+    def _pulled_in(self, steps: Array, *, may_stretch: Array) -> Array:
+        """The places of these steps, scaled most often to just below the answer's cost."""
+        axes, shares = self.axes, 1 - _MOST_SAVED * self._rng.random(len(steps)) ** 2
         if axes.norm and self.best < np.inf:
             fixed = axes.total(axes.start + steps * self._is_level) * (axes.norm != np.inf)
             numbers = axes.total(np.clip(axes.start + steps * ~self._is_level, self._lower, self._upper))
             fitting = (np.maximum(self.best - fixed, 0) / (numbers + TINY)) ** (0.5 if axes.norm == 2 else 1)
-            shares = np.where((fitting <= 1) | (kind[:, 0] >= 0.45), np.minimum(fitting, 4) * shares, 1)
+            shares = np.where((fitting <= 1) | may_stretch, np.minimum(fitting, _MOST_STRETCH) * shares, 1)
         return axes.start + steps * np.where(self._is_level, 1, shares[:, None])
 
 

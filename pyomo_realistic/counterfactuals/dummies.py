@@ -20,7 +20,11 @@ def dummy_groups(data: pd.DataFrame) -> list[tuple[list[Hashable], int]]:
     A group is a set of columns with a common prefix, or else a run of neighbours whose exclusion is no accident.
     """
     numbers = data.infer_objects().select_dtypes(["number", "bool"])
-    numbers = numbers[[name for name, column in numbers.items() if column.dropna().isin([0, 1]).all()]].dropna()
+    values = numbers.to_numpy(dtype=float, na_value=np.nan)
+    binary = ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+    if binary.sum() < 2:
+        return []
+    numbers = numbers.loc[:, binary].dropna()
     ones = {name: (column == 1).to_numpy(bool) for name, column in numbers.items()}
     by_prefix = defaultdict(list)
     for name in (name for name in ones if isinstance(name, str)):

@@ -17,9 +17,7 @@ _DOUBT = 100
 
 def nearest_of_all(query: Query) -> Result | None:
     """None where there are too many points, or where the answer turns on a tie."""
-    if query.constraints is not None or query.realistic or query.model.obstacles or query.is_coarse:
-        return None
-    if any(most > 1 for _, _, most in query.dummies):
+    if not query.fits_axes or query.realistic or query.model.obstacles or query.is_coarse:
         return None
     axes, work = query.axes, query.requirement.predictor.function.cost * max(len(query.scenarios), 1)
     with np.errstate(all="ignore"):

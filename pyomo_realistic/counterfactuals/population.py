@@ -63,7 +63,8 @@ class Population:
         self.attributes = [replace(a, integer=True) if a.name in binary else a for a in self.attributes]
 
         sample = data.iloc[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]]
-        sample = sample.dropna(subset=[name for name, feature in pairs if not feature.takes_blanks])
+        if sample.isna().to_numpy().any():
+            sample = sample.dropna(subset=[name for name, feature in pairs if not feature.takes_blanks])
         for a in self.attributes:
             sample = sample if a.levels is None else sample[sample[a.name].isin(a.levels) | sample[a.name].isna()]
         self.predictor = predictor.as_read
@@ -126,7 +127,7 @@ def _within(attribute: Attribute, low: float, high: float) -> Attribute:
 
 
 def _encoded(attribute: Attribute, column: pd.Series) -> Array:
-    columns, known = np.full((len(column), attribute.feature.width), np.nan), column.notna().to_numpy()
+    columns, known = np.full((len(column), attribute.feature.width), np.nan), pd.notna(column.array)
     if not attribute.dated:
-        columns[known] = attribute.feature.encode(column[known])
+        columns[known] = attribute.feature.encode(column if known.all() else column[known])
     return columns

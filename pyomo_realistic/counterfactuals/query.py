@@ -143,6 +143,11 @@ class Query:
             groups.append((columns, min(least, ones), max(1, ones)))
         return groups
 
+    @property
+    def fits_axes(self) -> bool:
+        """Whether a search on `axes` can do: the user has no constraints, and no group of dummies has two ones."""
+        return self.constraints is None and all(most <= 1 for _, _, most in self.dummies)
+
     def scores(self, points: Array) -> Array:
         return self.requirement.predictor.scores(self.row.view(points))
 

@@ -46,9 +46,7 @@ _BEAM_PROGRESS, _PROGRESS = 0.6, 0.15
 
 def nearest_cell(query: Query, gap: float, least: float) -> Result | None:
     """The result, given that no answer is nearer than `least`. None where this search does not apply."""
-    if query.constraints is not None or query.curved or not query.model.body.stepwise:
-        return None
-    if any(most > 1 for _, _, most in query.dummies):
+    if not query.fits_axes or query.curved or not query.model.body.stepwise:
         return None
     with np.errstate(all="ignore"):
         axes = query.axes

@@ -32,7 +32,7 @@ _WORTH_STEP, _LEAST_EXPONENT = 0.2, -600
 _POWER = 2.5
 
 
-class Shared(NamedTuple):
+class TollBound(NamedTuple):
     """For each box: a bound on the cost that an answer adds to its place's, and the worth to start from next."""
 
     added: Array
@@ -101,14 +101,14 @@ class Tolls:
         ranges = runs.maxima(leaves.values[0]) + runs.maxima(-leaves.values[0])
         self._temperature = _TEMPERATURE * ranges.sum() / max(np.count_nonzero(ranges), 1)
 
-    def share(self, nodes: CellNodes, seen: Assessment, wanted: Array, floor: float, limit: float) -> Shared:
+    def share(self, nodes: CellNodes, seen: Assessment, wanted: Array, floor: float, limit: float) -> TollBound:
         """For the `wanted` boxes, whose places have leads of at most `floor`. Answers cost less than `limit`."""
         axes, count = self.leaves.axes, len(nodes)
         pairs = np.flatnonzero(seen.varies & np.repeat(wanted, nodes.sizes))
         owners, leaves = nodes.owners.take(pairs), nodes.leaves.take(pairs)
         paid, boxes, tolls = self._unpaid(nodes, owners, leaves)
         if not len(tolls):
-            return Shared(np.zeros(count), nodes.worths, Cuts(boxes, tolls, np.empty(0)))
+            return TollBound(np.zeros(count), nodes.worths, Cuts(boxes, tolls, np.empty(0)))
         directions = self._directions.take(tolls)
         lanes, on = _Runs(boxes * 2 * axes.count + directions), directions % axes.count
         moves = self._costs.take(tolls) - axes.costs(on, nodes.places[boxes, on])
@@ -148,7 +148,7 @@ class Tolls:
         shares = np.clip(lanes.onwards(weights * uses) / claims, 0, 1)
         chosen = _Runs(lane_boxes).first_maxima(lanes.sums(stretches * shares**_POWER))
         at = lanes.first_maxima(moves * shares**_POWER * (1 + SLACK - shares))[chosen]
-        return Shared(added, worths, Cuts(boxes[at], directions[at], self._needs.take(tolls[at])))
+        return TollBound(added, worths, Cuts(boxes[at], directions[at], self._needs.take(tolls[at])))
 
     def _unpaid(self, nodes: CellNodes, owners: Array, leaves: Array) -> tuple[sparse.csr_array, Array, Array]:
         """The tolls beyond each box's place: a matrix of which pair pays which, and each one's box and number."""

@@ -29,7 +29,7 @@ class Split(NamedTuple):
     worth: float
 
 
-class Segments:
+class SegmentProgram:
     """A `box` has the least and the greatest value of each line, the axes first. Costs are in units of `spare`."""
 
     def __init__(self, query: Query, axes: Axes, form: FoldedNetwork, low: Array, high: Array, spare: float) -> None:

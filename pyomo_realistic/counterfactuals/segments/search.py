@@ -14,7 +14,7 @@ from ..axes import Axes
 from ..query import Query
 from ..results import NO_POINT, proved
 from .moves import Moves
-from .program import Segments
+from .program import SegmentProgram
 
 #: The most columns, the most neurons that bend, and the most programs that are solved for one answer.
 _MOST_COLUMNS, _MOST_BENT, _MOST_NODES = 300, 45, 600
@@ -50,17 +50,11 @@ def _applies(query: Query) -> bool:
     model = query.model
     if not isinstance(model.body, Network) or model.body.degree != 1 or not model.ends_linearly or query.curved:
         return False
-    if query.constraints is not None or query.realistic or query.scenarios or query.max_changes is not None:
+    if not query.fits_axes or query.realistic or query.scenarios or query.max_changes is not None:
         return False
     if query.is_coarse:  # Only the general search repairs an answer that rounding spoils.
         return False
-    one_level = all(most <= 1 for _, _, most in query.dummies)
-    return (
-        one_level
-        and query.distance.norm == 1
-        and bool(query.distance.weights.all())
-        and len(query.point) <= _MOST_COLUMNS
-    )
+    return query.distance.norm == 1 and bool(query.distance.weights.all()) and len(query.point) <= _MOST_COLUMNS
 
 
 class _SegmentSearch:
@@ -91,7 +85,7 @@ class _SegmentSearch:
         distance = float(query.distance.predict(self.point[None])[0, 0])
         return proved(self.point, distance, axes.distance_of(self._base + min(self.bound, self.cutoff)))
 
-    def _relaxed(self, spare: float) -> Segments | None:
+    def _relaxed(self, spare: float) -> SegmentProgram | None:
         """None if no move costs so little."""
         low, high = self.moves.reach(spare)
         if (low == high).all():
@@ -100,7 +94,7 @@ class _SegmentSearch:
         last, bent = form.layers[-1], sum(len(layer.bias) for layer in form.layers[:-1])
         if bent > _MOST_BENT or not (last.upper - last.lower <= LOOSEST_BOUNDS * self.query.unit).all():
             raise _GivesWay
-        return Segments(self.query, self.axes, form, low, high, spare)
+        return SegmentProgram(self.query, self.axes, form, low, high, spare)
 
     def _explore(self, spare: float) -> None:
         """Search the places that cost less than `spare`."""
@@ -138,7 +132,7 @@ class _SegmentSearch:
         query, point = self.query, self.axes.points(self.axes.start[None])
         return bool(query.judged(point)[1][0] < -query.doubt or not query.allows(point)[0])
 
-    def _try(self, segments: Segments, vertex: Vertex, box: Array) -> None:
+    def _try(self, segments: SegmentProgram, vertex: Vertex, box: Array) -> None:
         """A vertex lies on a tie, unless all that moves is discrete."""
         inside = segments.solve_with(box, self._margins)
         if inside is None or not self._offer(segments.place(inside)):
