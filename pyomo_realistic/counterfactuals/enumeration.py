@@ -27,7 +27,7 @@ def nearest_of_all(query: Query) -> Result | None:
         if query.max_changes is not None:
             places = places[axes.changes(np.arange(axes.count), places).sum(axis=1) <= query.max_changes]
         points = axes.points(places)
-        points = points[query.allows(points, slack=ROUNDING * axes.count)]
+        points = points[query.is_spaced(points, slack=ROUNDING * axes.count)]
         if not len(points):
             return NO_POINT
         leads = query.requirement.lead(query.scores(points_in(query, points))).reshape(-1, len(points)).min(axis=0)
@@ -40,7 +40,7 @@ def nearest_of_all(query: Query) -> Result | None:
     steps = query.distance.steps(points)
     distances = query.distance.combine(steps)[:, 0]
     best = np.lexsort((np.abs(steps).sum(axis=1), distances))[0]
-    if leads[best] <= _DOUBT * query.doubt or not query.allows(points[[best]])[0]:
+    if leads[best] <= _DOUBT * query.doubt or not query.is_spaced(points[[best]])[0]:
         return None
     return proved(points[best], float(distances[best]), float(distances[best]))
 

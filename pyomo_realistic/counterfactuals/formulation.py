@@ -15,24 +15,52 @@ from ..clock import Clock, OutOfTime, time_left
 from ..components import PredictorBlock, RealisticConstraint
 from ..components.translation import Translation
 from ..errors import InputError
-from ..numerics import INTEGRALITY, Array, round_inwards
+from ..numerics import INTEGRALITY, ROUNDING, SOLVER_SLACK, TIE, Array, round_inwards
 from ..predictors.distance import Distance
 from ..problem.problem import Problem, Rounding
 from ..progress import Progress
 from ..search import Settings, solve, unfinished
 from ..solvers import Result, Status
 from .query import Query
+from .results import unproved
 from .rows import RowError
 from .scenarios import scenario_network
 
 #: The valid real rows nearest to the query that the search starts from.
 _EXAMPLES = 200
+#: The share of the gap that the first margin on the diversity takes.
+_MARGIN_SHARE = 0.05
 
 
 def nearest_in_general(query: Query, settings: Settings) -> Result:
-    """The nearest point by the general search. The result's point is an encoded row."""
+    """The nearest point by the general search. The result's point is an encoded row.
+
+    Solvers and float32 both round, and the diversity must hold as the user has the answers. Where that takes a margin,
+    the bound is still that of the search without one.
+    """
+    first = result = _solved(query, settings, query.diversity * (1 + TIE))
+    for margin in sorted([_MARGIN_SHARE * settings.gap * query.diversity, 10 * SOLVER_SLACK]):
+        if _is_spaced(query, result):
+            break
+        result = _solved(query, settings, query.diversity + margin)
+    if not _is_spaced(query, result):
+        result = Result(Status.STOPPED)
+    if result is first:
+        return result
+    if result.status is Status.OPTIMAL and result.value * (1 - settings.gap) >= first.bound:
+        return replace(result, bound=max(first.bound, result.value))
+    return unproved(result, max(first.bound, result.value), late=result.status is Status.OUT_OF_TIME)
+
+
+def _is_spaced(query: Query, result: Result) -> bool:
+    """On whole numbers a distance may equal the diversity, but for the rounding of its sum."""
+    slack = ROUNDING * len(query.attributes)
+    return result.point is None or bool(query.is_spaced(result.point[None], slack=slack)[0])
+
+
+def _solved(query: Query, settings: Settings, spacing: float) -> Result:
     try:
-        formulation = _Formulation(query)
+        formulation = _Formulation(query, spacing)
     except OutOfTime:
         return unfinished(Status.OUT_OF_TIME)
     result = solve(formulation.problem, replace(settings, diagnose=False), Progress(Clock(time_left())))
@@ -46,10 +74,10 @@ def nearest_in_general(query: Query, settings: Settings) -> Result:
 
 
 class _Formulation:
-    """An encoded point is `origin + stride * x[columns]`."""
+    """An encoded point is `origin + stride * x[columns]`. It keeps `spacing` from each earlier answer."""
 
-    def __init__(self, query: Query) -> None:
-        self.query, steps = query, query.by_column("step")
+    def __init__(self, query: Query, spacing: float) -> None:
+        self.query, self.spacing, steps = query, spacing, query.by_column("step")
         self.stepped = steps > 0
         self.origin = np.where(steps > 0, query.point, 0)
         self.stride = np.where(steps, steps, 1.0)
@@ -111,7 +139,7 @@ class _Formulation:
         if distance.norm == 1 and query.earlier:
             self._space_out(distance, objective)
         for point in query.earlier if distance.norm != 1 else ():
-            self._measure(replace(self._distance(point), apart=True), lower=query.spacing)
+            self._measure(replace(self._distance(point), apart=True), lower=self.spacing)
 
     def _space_out(self, distance: Distance, objective: Array) -> None:
         """The distance from an earlier answer is that from the query, plus an excess in the features it changed.
@@ -122,7 +150,7 @@ class _Formulation:
         for point in self.query.earlier:
             excess = problem.embed(distance.excess(self._distance(point)), self.columns[None])[0]
             for total in own, objective:
-                problem.program.constrain((1.0, excess), (1.0, total), lower=self.query.spacing)
+                problem.program.constrain((1.0, excess), (1.0, total), lower=self.spacing)
 
     def _model(self) -> Any:
         query, model, features = self.query, pyo.ConcreteModel(), self.query.population.features

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..numerics import FLOAT64_STEP, SLACK, SOLVER_SLACK, Array, round_inwards
+from ..numerics import FLOAT64_STEP, SLACK, Array, round_inwards
 from ..predictors.distance import Distance
 from ..problem.requirements import IsClass, Requirement
 from .attributes import Attribute
@@ -125,14 +125,6 @@ class Query:
     def _fields(self) -> dict[str, Array]:
         return {}
 
-    @property
-    def spacing(self) -> float:
-        """The diversity to ask for. Solvers and float32 both round, and it must hold as the user has the answers."""
-        exact = self.distance.norm == 0 or all(
-            a.levels is not None or a.integer or a.immutable for a in self.attributes
-        )
-        return self.diversity + (not exact) * 10 * SOLVER_SLACK
-
     @cached_property
     def dummies(self) -> list[tuple[Array, float, float]]:
         """Each group's columns, and the least and the most ones in them. A query with no level, or two, may stay so."""
@@ -182,11 +174,16 @@ class Query:
             met[tied] = np.array(verdicts)[places.ravel()]
         return met, leads
 
-    def allows(self, points: Array, *, slack: float = 0.0) -> Array:
-        """For each point, whether it is realistic and far enough from the earlier answers, but for a share."""
-        allowed = np.ones(len(points), dtype=bool)
+    def is_spaced(self, points: Array, *, slack: float = 0.0) -> Array:
+        """For each point, whether it is far enough from the earlier answers, but for a share."""
+        spaced = np.ones(len(points), dtype=bool)
         for distance in self.from_earlier:
-            allowed &= distance.predict(points)[:, 0] >= self.diversity * (1 - slack)
+            spaced &= distance.predict(points)[:, 0] >= self.diversity * (1 - slack)
+        return spaced
+
+    def allows(self, points: Array) -> Array:
+        """For each point, whether it is realistic and far enough from the earlier answers."""
+        allowed = self.is_spaced(points)
         if self.realistic and allowed.any():
             allowed[allowed] = self.realistic.holds(points[allowed])
         return allowed

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from pyomo_realistic import CounterfactualExplainer, HullRegion, LOFRegion, RealisticError
 from pyomo_realistic.counterfactuals import finding
 from pyomo_realistic.search.proof import enumeration
-from tests.support import cloud, fitted, grid, logistic, random_network
+from tests.support import cloud, fitted, grid, linear, logistic, random_network
 
 GRADES, JOBS = ["low", "mid", "high"], ["clerk", "cook", "pilot"]
 METHODS = ["auto", "mip-obj", "mip-exp", "mip-sat"]
@@ -145,6 +145,15 @@ def test_diverse_answers(norm, listed, monkeypatch):
         assert (np.delete(distance(answer, e.counterfactuals, norm), k) >= 0.25 - 1e-12).all()
         assert norm == 2 or e.distances[k] == pytest.approx(distance(row, valid, norm).min(), rel=1e-4)
         valid = valid[distance(answer, valid, norm) >= 0.25 - 1e-12]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_no_margin_on_the_diversity_enters_a_proof(dtype):
+    """The first answer is (0, 0.5), and the second is as far from it as the bounds allow."""
+    explainer = CounterfactualExplainer(linear([0, 1]), np.eye(2, dtype=dtype), immutable=[0], solver="highs")
+    first = explainer.explain([0, 0], (0.5, None)).distance
+    e = explainer.explain([0, 0], (0.5, None), count=2, diversity=0.5 - first - 5e-7)
+    assert len(e.distances) == 2 or "not proved" in e.message
 
 
 def test_the_opposite_of_three_classes():
