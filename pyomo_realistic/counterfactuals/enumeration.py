@@ -11,8 +11,6 @@ from .scenarios import points_in
 
 #: The most points, and the most multiplications that the model may spend on them.
 _MOST_POINTS, _MOST_WORK = 4096, 2e7
-#: A lead within this many times the model's rounding is left to the general search, which asks the model itself.
-_DOUBT = 100
 
 
 def nearest_of_all(query: Query) -> Result | None:
@@ -32,7 +30,7 @@ def nearest_of_all(query: Query) -> Result | None:
             return NO_POINT
         leads = query.requirement.lead(query.scores(points_in(query, points))).reshape(-1, len(points)).min(axis=0)
     # Where the model has no value, the lead is NaN and the point is no answer.
-    open_to = leads >= -_DOUBT * query.doubt
+    open_to = leads >= -query.clear_lead
     points, leads = points[open_to], leads[open_to]
     if not len(points):
         return NO_POINT
@@ -40,7 +38,7 @@ def nearest_of_all(query: Query) -> Result | None:
     steps = query.distance.steps(points)
     distances = query.distance.combine(steps)[:, 0]
     best = np.lexsort((np.abs(steps).sum(axis=1), distances))[0]
-    if leads[best] <= _DOUBT * query.doubt or not query.is_spaced(points[[best]])[0]:
+    if leads[best] <= query.clear_lead or not query.is_spaced(points[[best]])[0]:
         return None
     return proved(points[best], float(distances[best]), float(distances[best]))
 

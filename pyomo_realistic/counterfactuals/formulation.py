@@ -119,7 +119,7 @@ class _Formulation:
     def _add_distances(self) -> None:
         query, problem, columns, population = self.query, self.problem, self.columns, self.query.population
         distance, spans = self._distance(query.point), population.spans / self.stride
-        objective = self._measure(distance)
+        objective = self._measure(distance, lower=self._least(distance))
         problem.set_objective(objective.tolist(), [1.0], 0.0, sense=-1)
         lower, upper = problem.program.lower[columns], problem.program.upper[columns]
         # The distance's unit is what the cheapest feature costs over its span.
@@ -140,6 +140,13 @@ class _Formulation:
             self._space_out(distance, objective)
         for point in query.earlier if distance.norm != 1 else ():
             self._measure(replace(self._distance(point), apart=True), lower=self.spacing)
+
+    def _least(self, distance: Distance) -> float:
+        """Under l0, a query that clearly fails must change a feature, which proves most answers at once."""
+        query = self.query
+        if distance.norm != 0 or not query.requirement.lead(query.scores(query.point[None]))[0] < -query.clear_lead:
+            return -np.inf
+        return float(distance.weights.min() / distance.divisor * (1 - ROUNDING))
 
     def _space_out(self, distance: Distance, objective: Array) -> None:
         """The distance from an earlier answer is that from the query, plus an excess in the features it changed.

@@ -18,6 +18,9 @@ from .population import Population
 from .realism import Realistic
 from .rows import QueryRow
 
+#: A lead is clear at this many times the model's rounding.
+_CLEAR = 100
+
 
 @dataclass(eq=False)
 class Memory:
@@ -154,6 +157,11 @@ class Query:
     def doubt(self) -> float:
         """The lead within which the model's own rounding decides."""
         return self.requirement.least_lead(self.unit)
+
+    @property
+    def clear_lead(self) -> float:
+        """Beyond this lead, on either side, the model itself need not be asked."""
+        return _CLEAR * self.doubt
 
     def meets(self, points: Array, *, clearly: bool = False) -> Array:
         return self.judged(points, clearly=clearly)[0]
