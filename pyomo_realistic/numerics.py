@@ -12,6 +12,8 @@ Array: TypeAlias = NDArray[Any]
 FLOAT32_STEP, FLOAT64_STEP = float(np.finfo(np.float32).eps), float(np.finfo(float).eps)
 #: What a few float64 operations may lose, as a share of their largest term.
 ROUNDING = 4 * FLOAT64_STEP
+#: What a long sum, as of a forest's leaves, may lose.
+SUM_ROUNDING = 64 * FLOAT64_STEP
 #: Stands in for zero as a divisor.
 TINY = 1e-300
 

@@ -11,7 +11,7 @@ from ..encodings.forms import encode
 from ..encodings.regions import encode_shape, encode_union
 from ..geometry.neighbourhoods import Neighbourhoods
 from ..geometry.unions import Union
-from ..numerics import Array
+from ..numerics import SUM_ROUNDING, Array
 from ..predictors.function import Form
 from ..programs.program import Program
 from ..programs.scaling import Objective, ScaledProgram
@@ -65,7 +65,13 @@ class Assembly:
         problem, graph, where = presolved.problem, presolved.graph, subproblem.where
         self.program = program = (problem.program if base is None else base).copy()
         own = np.arange(len(program))
-        program.narrow(own, where.lower[0, own], where.upper[0, own])
+        # An output's bounds and its form round differently, and a solver must not find them in conflict.
+        padded = presolved.is_output & (where.half[0] > 0)
+        lower, upper = (
+            np.where(padded, end + sign * SUM_ROUNDING * np.abs(end), end)[own]
+            for end, sign in ((where.lower[0], -1), (where.upper[0], 1))
+        )
+        program.narrow(own, lower, upper)
         self._locators = [
             (inputs, encode(form, program, inputs, outputs, self._style(0)))
             for (_, inputs, outputs), form in on_time(zip(problem.embeddings, subproblem.forms, strict=True))

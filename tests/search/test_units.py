@@ -8,8 +8,8 @@ import pytest
 from tests.restating import explanation, problem
 from tests.support import solve, status
 
-#: SCIP's probing cuts off the optimum of the first. In the second, the true LOF binds where neighbours tie.
-HARD = 175, 584
+#: SCIP's probing cuts off the optimum; the true LOF binds where neighbours tie; an output's bound is a rounding short.
+HARD = 175, 584, 1528
 seeds = pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("RESTATEMENTS", "38"))), *HARD}))
 
 
