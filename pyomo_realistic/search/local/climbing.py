@@ -20,6 +20,8 @@ _MOMENTUM, _STIFFNESS = 0.5, 4
 _HOPS, _CROSSING, _LEANING = 3, 0.4, 0.2
 #: About how many variables a random step moves, and how many copies of a function cross a threshold.
 _CHANGED = 2
+#: Under more constraints than this an ascent comes first, and hops leave out this share of the strides.
+_MOST_HOPPED_CONSTRAINTS, _ASCENDED = 8, 2 / 3
 
 
 class Spreads(NamedTuple):
@@ -70,8 +72,14 @@ def climb(
     graph: Graph, spreads: Spreads, where: Neighbourhoods, points: Array, strides: Array, seed: int
 ) -> tuple[Array, Array]:
     """The best point seen from each start, and its merit. Step `k` has the length `strides[k]`, in unit steps."""
-    method = _hop if graph.stepwise else _ascend
-    return method(graph, spreads, where, points.copy(), strides.astype(points.dtype), np.random.default_rng(seed))
+    points, strides, rng = points.copy(), strides.astype(points.dtype), np.random.default_rng(seed)
+    if not graph.stepwise:
+        return _ascend(graph, spreads, where, points, strides, rng)
+    if len(graph.limits) > _MOST_HOPPED_CONSTRAINTS and not graph.cost[_stepped(graph)].any():
+        # Few random steps keep so many constraints, and the objective has slopes to follow.
+        points, _ = _ascend(graph, spreads, where, points, strides, rng)
+        strides = strides[int(_ASCENDED * len(strides)) :]
+    return _hop(graph, spreads, where, points, strides, rng)
 
 
 def _ascend(
@@ -152,3 +160,11 @@ def has_slopes(graph: Graph) -> bool:
     for step in graph.steps:
         smooth[step.outputs] = smooth[step.inputs].any() and not step.function.stepwise
     return bool(graph.cost[smooth].any() or abs(graph.matrix).sum(axis=0)[smooth].any())
+
+
+def _stepped(graph: Graph) -> Array:
+    """A mask of the variables that depend on a stepwise function."""
+    stepped = np.zeros_like(graph.free)
+    for step in graph.steps:
+        stepped[step.outputs] = step.function.stepwise or stepped[step.inputs].any()
+    return stepped
