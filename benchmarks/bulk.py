@@ -3,7 +3,7 @@
 The time counts declaring the Pyomo model and solving it. Fitting the model and the region comes before, for both.
 The grid has 101 prices between the bounds. It asks the same region, and under a shared supply gives the allowed prices
 to HiGHS: all of them, or when "pruned" only each customer's efficient ones. Its value is the LP's, which no rounding
-of it can beat. Both sides use all cores, and each time is the least of three runs.
+of it can beat. Each time is the least of three runs. The grid uses all cores, and we keep the default of one job.
 """
 
 import gc
@@ -123,8 +123,8 @@ def quickest(call, *arguments, **settings):
     return min(runs, key=lambda run: run[0])
 
 
-def results_of(*arguments, **settings):
-    return ours(*arguments, **settings)[1]
+def results_of(*arguments):
+    return ours(*arguments)[1]
 
 
 def speed(count):
@@ -132,12 +132,12 @@ def speed(count):
     ours(*problem("network", "context", 50, True))  # Imports.
     for within, kind, shared in product(("context", "none"), ("lightgbm", "xgboost", "network"), (True, False)):
         arguments = problem(kind, within, count, shared)
-        (alone, _), (seconds, results) = (quickest(results_of, *arguments, n_jobs=jobs) for jobs in (1, -1))
+        seconds, results = quickest(results_of, *arguments)
         pruned, value = quickest(grid, *arguments)
         plain = quickest(grid, *arguments, pruned=False)[0] if shared else pruned
         found, bound = results.problem.lower_bound, results.problem.upper_bound
         rows.append(
-            {"model": kind, "region": within, "supply": shared, "one job, s": alone, "ours, s": seconds}
+            {"model": kind, "region": within, "supply": shared, "ours, s": seconds}
             | {"over the grid": plain / seconds, "over the pruned grid": pruned / seconds}
             | {"gain, %": 100 * (found / value - 1), "gap, %": 100 * (bound / found - 1)}
         )
@@ -147,7 +147,7 @@ def speed(count):
 def growth(count):
     rows = []
     for kind in "xgboost", "network":
-        runs = [quickest(results_of, *problem(kind, "context", size, True), n_jobs=-1) for size in (count, 10 * count)]
+        runs = [quickest(results_of, *problem(kind, "context", size, True)) for size in (count, 10 * count)]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         status = runs[1][1].solver.termination_condition
         rows.append(
