@@ -95,7 +95,7 @@ def _bounded(query: Query, lower: Array, upper: Array, widths: Array) -> tuple[A
     shares = (upper - lower) / np.where(widths > 0, widths, 1)
     columns = np.where((lower < upper).any(axis=1), shares.argmax(axis=1), -1)
     places = (lower + upper)[each, columns] / 2
-    if relaxation and (model.body.stepwise or model.body.jumps):
+    if relaxation and model.body.has_thresholds:
         weights = np.tile(np.arange(1.0, model.body.n_outputs + 1), (len(lower), 1))
         weights = weights if model.after else -requirement.weights[(worst.T - requirement.limits).argmin(axis=1)]
         merits, thresholds = relaxation.split_scores(weights)

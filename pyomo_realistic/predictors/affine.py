@@ -45,7 +45,7 @@ class Affine(Function):
     def relax(self, where: Neighbourhoods) -> Relaxation:
         low, high = where.lower.T, where.upper.T
         lower, upper = self._rising @ low + self._falling @ high, self._rising @ high + self._falling @ low
-        return _Exact(self, where, lower.T + self.offset, upper.T + self.offset)
+        return _AffineRelaxation(self, where, lower.T + self.offset, upper.T + self.offset)
 
     def share_out(self, scores: Array, half: Array) -> Array:
         """Share each output's split score among the inputs, as their ranges make up its range."""
@@ -53,7 +53,7 @@ class Affine(Function):
         return half * (sizes.T @ (scores / ((sizes @ half.T).T + TINY)).T).T
 
 
-class _Exact(Relaxation):
+class _AffineRelaxation(Relaxation):
     def __init__(self, affine: Affine, where: Neighbourhoods, lower: Array, upper: Array) -> None:
         super().__init__(where, lower, upper)
         self._affine = affine

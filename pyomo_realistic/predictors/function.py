@@ -120,6 +120,10 @@ class Function(ABC):
     obstacle: str | None = None
 
     @property
+    def has_thresholds(self) -> bool:
+        return self.stepwise or self.jumps
+
+    @property
     def relax_cost(self) -> float:
         """Roughly the multiplications that `relax` costs for one neighbourhood, before any back-substitution."""
         return self.cost

@@ -42,7 +42,7 @@ def substituted(
 def _score_splits(step: Step, relaxation: Relaxation, weights: Array, scores: Array, positions: Array) -> None:
     own, places = relaxation.split_scores(weights)
     inherited, half = step.read_outputs(scores), relaxation.where.half
-    jumps = step.function.stepwise or step.function.jumps
+    jumps = step.function.has_thresholds
     if isinstance(step.function, Affine):
         own = step.function.share_out(inherited, half)
     elif inherited.any():

@@ -17,7 +17,7 @@ def blocks(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def sample(rows: Array, count: int) -> Array:
+def spaced_rows(rows: Array, count: int) -> Array:
     """At most `count` evenly spaced rows."""
     return rows[:: math.ceil(len(rows) / count)]
 

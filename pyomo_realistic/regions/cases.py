@@ -10,7 +10,7 @@ from ..features import Features, Flagged, listing
 from ..geometry.unions import Pieces, Union
 from ..numerics import ROUNDING, SOLVER_SLACK, Array
 from .base import Region, spans_of
-from .blocks import sample
+from .blocks import spaced_rows
 
 #: Rows from which the spans of a region's columns are measured.
 _SPAN_ROWS = 256
@@ -61,7 +61,7 @@ class Cases:
 
     @cached_property
     def spans(self) -> Array:
-        return spans_of(sample(self.rows, _SPAN_ROWS))
+        return spans_of(spaced_rows(self.rows, _SPAN_ROWS))
 
     def in_base(self, which: Array, points: Array) -> Array:
         if not self.region.context:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..features import Features, listing
 from ..numerics import FLOAT32_STEP, Array, held_tolerances
 from .base import checked_names, spans_of
-from .blocks import sample
+from .blocks import spaced_rows
 from .neighbours import CodedIndex, Index, index_rows, lengths
 
 _RULES: dict[str, Callable[[Array], Array]] = {
@@ -65,7 +65,7 @@ class Metric:
         self._coded, self._steps = [features.columns(j) for j in coded], 1 / self.scales[coded]
         self._plain = np.flatnonzero(np.isfinite(self.weights) & ~np.isin(features.owners, coded))
         # Subtracting a middle value of the data before scaling keeps the digits that an offset would take.
-        some = np.sort(sample(points, 101)[:, self._plain], axis=0)
+        some = np.sort(spaced_rows(points, 101)[:, self._plain], axis=0)
         self._origin = some[len(some) // 2]
 
     @property

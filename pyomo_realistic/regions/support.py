@@ -5,7 +5,7 @@ import numpy as np
 from ..features import Dated, Features
 from ..numerics import Array, held_tolerances
 from .base import robust_weights, spans_of
-from .blocks import sample
+from .blocks import spaced_rows
 from .distinct import distinct_rows
 from .neighbours import index_rows
 
@@ -30,8 +30,8 @@ class Support:
         self._dates = np.array([isinstance(feature, Dated) for feature in features])[features.owners]
         first, places = distinct_rows(contexts)
         rows = self._scaled(contexts[first])
-        self._indexes = [index_rows(each, 2) for each in (sample(rows, _LANDMARKS), rows)]
-        probes = sample(places, _LANDMARKS)
+        self._indexes = [index_rows(each, 2) for each in (spaced_rows(rows, _LANDMARKS), rows)]
+        probes = spaced_rows(places, _LANDMARKS)
         nearest = self._indexes[-1].query(rows[probes], min(2, len(rows)))[0][:, -1] * (
             np.bincount(places)[probes] == 1
         )

@@ -38,7 +38,7 @@ class Search:
         self.solver = solver
         self.settings = settings
         self.clock, self._progress, self._step = progress.clock, progress, "presolve"
-        self.incumbent = Incumbent(presolved, settings.gap, solver.family.error, self.note)
+        self.incumbent = Incumbent(presolved, settings.gap, solver.traits.error, self.note)
         self.rng = np.random.default_rng(settings.seed)
         self._bound = np.inf
         #: Whether a solver has shown that the objective grows without limit from any solution.
@@ -86,4 +86,4 @@ class Search:
     @property
     def can_solve(self) -> bool:
         """Whether the solver can take a restricted model, and prove its optimum."""
-        return self.presolved.encodable and self.solver.family.proves
+        return self.presolved.encodable and self.solver.traits.proves

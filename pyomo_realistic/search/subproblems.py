@@ -13,8 +13,8 @@ from .state import Search
 
 
 def assemble(search: Search, subproblem: Subproblem) -> Assembly:
-    family = search.solver.family
-    return Assembly(search.presolved, subproblem, quadratic=family.degree > 1, integers=family.integers)
+    traits = search.solver.traits
+    return Assembly(search.presolved, subproblem, quadratic=traits.degree > 1, integers=traits.integers)
 
 
 def solve_subproblems(

@@ -24,15 +24,15 @@ def choose_solver(given: Any, options: Mapping[str, Any], gap: float, program: P
         given = "scip" if degree > 1 or program.ordered_sets else "highs"
     direct = _DIRECT.get(given) if isinstance(given, str) else None
     solver: Solver = direct(gap, options) if direct else PyomoSolver(given, gap, options, linear=degree <= 1)
-    family = solver.family
+    traits = solver.traits
     for refused, what in (
-        (degree > family.degree, "nonlinear terms, such as a product of variables or a probability"),
-        (program.ordered_sets and not family.ordered_sets, "SOS constraints"),
-        ((program.integer & (program.lower < program.upper)).any() and not family.integers, "integer variables"),
+        (degree > traits.degree, "nonlinear terms, such as a product of variables or a probability"),
+        (program.ordered_sets and not traits.ordered_sets, "SOS constraints"),
+        ((program.integer & (program.lower < program.upper)).any() and not traits.integers, "integer variables"),
     ):
         if refused:
             raise SolverError(
-                f"{family.title} cannot take this model: it has {what}. "
+                f"{traits.title} cannot take this model: it has {what}. "
                 "SCIP can: pass solver='scip', or leave solver out."
             )
     return solver

@@ -13,7 +13,7 @@ from ..clock import time_left
 from ..errors import SolverError
 from ..numerics import SOLVER_GAP, Array
 from ..programs.scaling import OBJECTIVE_SIZE, ScaledProgram
-from .families import Family
+from .traits import Traits
 
 #: Seconds between looks at a running solver, and for which it is awaited after its time is up.
 _POLL, _GRACE = 0.05, 0.3
@@ -51,15 +51,15 @@ class Result:
 
 
 class Solver(ABC):
-    """To add a solver, give it a `Family` and `runs`, and name it in `choose_solver`."""
+    """To add a solver, give it `Traits` and `runs`, and name it in `choose_solver`."""
 
     #: Whether several subproblems may be solved at once, and whether that takes processes.
     concurrent, needs_processes = True, False
 
-    def __init__(self, family: Family, gap: float, options: Mapping[str, Any]) -> None:
-        gaps = {family.relative_gap: _GAP_SHARE * gap, family.absolute_gap: _GAP_SHARE * SOLVER_GAP * OBJECTIVE_SIZE}
-        self.family = family
-        self.options = {name: value for name, value in gaps.items() if name} | dict(family.settings) | dict(options)
+    def __init__(self, traits: Traits, gap: float, options: Mapping[str, Any]) -> None:
+        gaps = {traits.relative_gap: _GAP_SHARE * gap, traits.absolute_gap: _GAP_SHARE * SOLVER_GAP * OBJECTIVE_SIZE}
+        self.traits = traits
+        self.options = {name: value for name, value in gaps.items() if name} | dict(traits.settings) | dict(options)
 
     @abstractmethod
     def runs(self, scaled: ScaledProgram) -> Iterator[Result]:
@@ -69,9 +69,9 @@ class Solver(ABC):
         """Solve in the time left, adding cuts until none is violated. The result is in the source's units."""
         if scaled.contradictory:
             return Result(Status.INFEASIBLE, bound=-np.inf)
-        if any(each.formula.degree > self.family.degree for each in scaled.program.nonlinear):
+        if any(each.formula.degree > self.traits.degree for each in scaled.program.nonlinear):
             raise SolverError(
-                f"{self.family.title} cannot take the nonlinear constraints of a function's form. "
+                f"{self.traits.title} cannot take the nonlinear constraints of a function's form. "
                 "Set the function's `degree`, or pass solver='scip'."
             )
         runs = (

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError, SolverError
 from ..programs.scaling import ScaledProgram
 from .base import Result, Solver, Status, run_in_thread, seconds_allowed
-from .families import FAMILIES
+from .traits import TRAITS
 
 _STATUS = {
     highspy.HighsModelStatus.kOptimal: Status.OPTIMAL,
@@ -38,7 +38,7 @@ _SOLVE_WORK, _ITERATION_WORK, _ENTRY_WORK = 0.005, 3e-5, 1e-8
 
 class Highs(Solver):
     def __init__(self, gap: float, options: Mapping[str, Any]) -> None:
-        super().__init__(FAMILIES["highs"], gap, options)
+        super().__init__(TRAITS["highs"], gap, options)
         if options:
             self._configured()
 

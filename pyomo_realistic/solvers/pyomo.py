@@ -23,7 +23,7 @@ from ..errors import InputTypeError, SolverError
 from ..programs.scaling import ScaledProgram
 from ..programs.to_pyomo import linear_sums, write
 from .base import Result, Solver, Status, seconds_allowed
-from .families import FAMILIES, Family
+from .traits import TRAITS, Traits
 
 _STATUS = {
     TerminationCondition.optimal: Status.OPTIMAL,
@@ -48,8 +48,8 @@ class PyomoSolver(Solver):
             given if self.concurrent else f"{getattr(given, 'name', '')} {[c.__name__ for c in type(given).__mro__]}"
         )
         # Of another solver we cannot know that a nonlinear optimum is global.
-        other = Family(str(getattr(given, "name", given)), math.inf, proves=linear, reports_bound=True)
-        super().__init__(next((f for key, f in FAMILIES.items() if key in words.lower()), other), gap, options)
+        other = Traits(str(getattr(given, "name", given)), math.inf, proves=linear, reports_bound=True)
+        super().__init__(next((f for key, f in TRAITS.items() if key in words.lower()), other), gap, options)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_interface": None}
@@ -71,7 +71,7 @@ class PyomoSolver(Solver):
         status, solved, least = self._call(model)
         point = np.array([variable.value for variable in variables], dtype=float) if solved else None
         # Without integers, `gurobi_direct` reports its incumbent as the bound.
-        reported = self.family.reports_bound and program.integer.any() and isinstance(least, int | float)
+        reported = self.traits.reports_bound and program.integer.any() and isinstance(least, int | float)
         bound = -least if reported and math.isfinite(least) else np.inf
         if status is not Status.OPTIMAL:
             return Result(status, point, bound)
@@ -80,14 +80,14 @@ class PyomoSolver(Solver):
         value = scaled.cost @ point + scaled.constant
         if bound == np.inf:
             gaps = (
-                float(self.options.get(name or "", 0)) for name in (self.family.relative_gap, self.family.absolute_gap)
+                float(self.options.get(name or "", 0)) for name in (self.traits.relative_gap, self.traits.absolute_gap)
             )
             branched = program.integer.any() or bool(program.nonlinear)
             bound = value + branched * max(next(gaps) * abs(value), next(gaps))
         return Result(status, point, max(value, bound))
 
     def _call(self, model: Any) -> tuple[Status, bool, Any]:
-        name = self.family.time_limit
+        name = self.traits.time_limit
         try:
             # Collecting an old Gurobi interface can close the licence that Pyomo is just closing.
             with _one_at_a_time, LoggingIntercept(module="pyomo"), PauseGC():
@@ -101,12 +101,12 @@ class PyomoSolver(Solver):
             if "error in LP solver" in str(error):  # SCIP's numerical trouble: this subproblem proves nothing.
                 return Status.STOPPED, False, None
             raise SolverError(
-                f"{self.family.title} failed on a subproblem: {error}\n"
+                f"{self.traits.title} failed on a subproblem: {error}\n"
                 "HiGHS (solver='highs') and SCIP (solver='scip') have no size limit."
             ) from error
         status = _STATUS.get(condition, Status.STOPPED)
         late = time.perf_counter() - start > _NEARLY_OUT_OF_TIME * seconds
-        if status in (Status.INFEASIBLE, Status.UNDECIDED) and (late or not self.family.proves):
+        if status in (Status.INFEASIBLE, Status.UNDECIDED) and (late or not self.traits.proves):
             return Status.STOPPED, False, None
         return status, solved, least
 

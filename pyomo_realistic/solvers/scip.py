@@ -14,7 +14,7 @@ from ..predictors.intervals import evaluate
 from ..programs.program import Program, finite
 from ..programs.scaling import ScaledProgram
 from .base import Result, Solver, Status, run_in_thread, seconds_allowed
-from .families import FAMILIES
+from .traits import TRAITS
 
 _STATUS = {
     **dict.fromkeys(["optimal", "gaplimit"], Status.OPTIMAL),
@@ -25,7 +25,7 @@ _STATUS = {
 
 class Scip(Solver):
     def __init__(self, gap: float, options: Mapping[str, Any]) -> None:
-        super().__init__(FAMILIES["scip"], gap, options)
+        super().__init__(TRAITS["scip"], gap, options)
         if options:
             self._configured()
 

@@ -11,7 +11,7 @@ from ..numerics import SLACK, Array
 from ..programs.program import Program
 from ..programs.scaling import ScaledProgram
 from .base import Result, Solver, Status, seconds_allowed
-from .families import Family
+from .traits import Traits
 
 
 class Z3(Solver):
@@ -24,7 +24,7 @@ class Z3(Solver):
             import z3
         except ImportError as error:
             raise MissingExtraError("method='mip-sat' needs z3. Install the 'smt' extra, or z3-solver.") from error
-        super().__init__(Family("z3", math.inf), 0.0, {})
+        super().__init__(Traits("z3", math.inf), 0.0, {})
         self._z3 = z3
 
     def runs(self, scaled: ScaledProgram) -> Iterator[Result]:

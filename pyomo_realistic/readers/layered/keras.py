@@ -16,7 +16,7 @@ from ...predictors.opaque import Opaque
 from ...predictors.predictor import Predictor
 from ..check import check, gist
 from ..onnx.arithmetic import matmul
-from ..onnx.assembly import assemble
+from ..onnx.assembly import network_of
 from ..onnx.reader import before_link
 from ..onnx.tensors import Tensor, add, concatenate, relu, scale
 from ..onnx.unlabelled import positions, winners
@@ -58,7 +58,7 @@ def read_keras(model: Any) -> Predictor:
             flat[:, start:stop].reshape((1, *own)) for start, stop, own in zip(ends, ends[1:], shapes, strict=False)
         ]
         scores, link = before_link(concatenate(_through(model, given)))
-        check(predictor := _predictor(model, shapes, assemble(scores), link), "Keras model")
+        check(predictor := _predictor(model, shapes, network_of(scores), link), "Keras model")
     except UnsupportedError as error:
         call, count = _Original(model, shapes), sum(map(prod, shapes))
         function = Opaque(call, count, call(np.zeros((1, count))).shape[1], f"a Keras model ({gist(error)})")

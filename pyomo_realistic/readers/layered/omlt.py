@@ -16,7 +16,7 @@ from ...predictors.domain import Domain
 from ...predictors.predictor import Predictor
 from ..check import check
 from ..onnx.arithmetic import matmul
-from ..onnx.assembly import assemble
+from ..onnx.assembly import network_of
 from ..onnx.reader import before_link
 from ..onnx.tensors import Tensor, add, largest
 from ..onnx.unlabelled import positions, winners
@@ -83,7 +83,7 @@ def read_omlt(network: Any) -> Predictor:
         domain = Domain(*(np.where(np.isnan(ends), [-np.inf, np.inf], ends).T - intercepts) / slopes)
     predictor = Predictor(
         Features.positional(len(slopes)),
-        assemble(scores),
+        network_of(scores),
         _Original(network, link),
         link=link,
         classes=positions(scores.size),

@@ -43,7 +43,7 @@ def affine(tensor: Tensor) -> tuple[Vector, AffineForm] | None:
     return source, _entries(tensor, forms)
 
 
-def assemble(output: Tensor) -> Network:
+def network_of(output: Tensor) -> Network:
     """Each activation goes in the first layer that can hold it; what later layers need passes through."""
     vectors = output.vector.ancestry()
     depth, activations = _schedule(vectors)

@@ -15,7 +15,7 @@ from ...predictors.function import Function
 from ...predictors.links import Link
 from ...predictors.network.layers import dense
 from ...predictors.predictor import Predictor
-from .assembly import affine, assemble
+from .assembly import affine, network_of
 from .interpreter import Interpreter
 from .operation import Labels
 from .runtime import Runtime
@@ -105,7 +105,7 @@ def _function(scores: Tensor) -> Function:
     has_trees = any(vector.kind == "trees" for vector in scores.vector.ancestry())
     if has_trees and (found := affine(scores)) and found[0].kind == "trees":
         return ensemble(*found)
-    return assemble(scores)
+    return network_of(scores)
 
 
 def load_onnx(source: Any) -> onnx.ModelProto:

@@ -15,7 +15,7 @@ from ...predictors.softmax import Softmax
 from ..trees.thresholds import Scaler
 from .columns import Table, joined
 from .ensembles import weighted
-from .kinds import refusal
+from .kinds import obstacle_in
 from .reading import Inner, Reading, both_classes, classes_of
 
 #: From 1.10 on, scikit-learn calibrates probabilities where there are any, and clips them before it takes their logits.
@@ -30,7 +30,7 @@ def _calibrated(model: Any, table: Table, inner: Inner) -> Reading:
     classes, readings = classes_of(model), []
     for fold in model.calibrated_classifiers_:
         if len(fold.estimator.classes_) != len(model.classes_):
-            raise refusal(model, "a fold that lacks a class")
+            raise obstacle_in(model, "a fold that lacks a class")
         readings.append(replace(_fold(fold, inner(fold.estimator, table), model), classes=classes))
     if len(readings) == 1:
         return readings[0]
@@ -49,7 +49,7 @@ def _fold(fold: Any, member: Reading, model: Any) -> Reading:
             return Reading.of(logits, [member], probability="logits")
         return _normalised(logits.bent(curves.SIGMOID).bent(curves.LOG), member)
     if fold.method != "isotonic":
-        raise refusal(model, f"method={fold.method!r}")
+        raise obstacle_in(model, f"method={fold.method!r}")
     lines = [curves.interpolation(each.X_thresholds_, each.y_thresholds_) for each in fold.calibrators]
     shares = joined([responses.take([k]).bent(line) for k, line in enumerate(lines)])
     if binary:
@@ -110,7 +110,7 @@ def _thresholded(model: Any, table: Table, inner: Inner) -> Reading:
     elif reading.probability == "shares":
         level = 2 * level - 1
     else:
-        raise refusal(model, f"a threshold on the probabilities of {type(estimator).__name__}")
+        raise obstacle_in(model, f"a threshold on the probabilities of {type(estimator).__name__}")
     second = positive is None or bool(positive == model.classes_[1])
     return replace(reading, threshold=float(level if second else -level), second_wins_ties=second)
 

@@ -16,7 +16,7 @@ from ...predictors.links import Link
 from ..trees.tables import NodeTable, join
 from ..trees.thresholds import largest_left
 from .columns import Column, Table, entering
-from .kinds import kind_of, refusal, untrained
+from .kinds import kind_of, obstacle_in, untrained
 from .reading import Forest, Reading, classes_of
 
 KINDS = ("CatBoost", "CatBoostClassifier", "CatBoostRanker", "CatBoostRegressor")
@@ -59,12 +59,14 @@ def read(model: Any, table: Table) -> Reading:
     names = model.feature_names_
     table = entering(table, model, len(names), None if names == list(map(str, range(len(names)))) else names)
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        raise refusal(model, "text or embedding features")
+        raise obstacle_in(model, "text or embedding features")
     saved = _saved(model)
     info, (scale, bias) = saved["features_info"], saved["scale_and_bias"]
     table, places = _with_indicators(model, table, info.get("categorical_features", []))
     if info.get("ctrs"):
-        raise refusal(model, "target statistics of categories", "Fit it with a `one_hot_max_size` that covers them.")
+        raise obstacle_in(
+            model, "target statistics of categories", "Fit it with a `one_hot_max_size` that covers them."
+        )
     numbers = {each["feature_index"]: each for each in info.get("float_features", [])}
     trees = [_oblivious(tree, len(bias)) for tree in saved.get("oblivious_trees", [])] or saved["trees"]
     nodes = join([_nodes(tree, numbers, places, len(bias)) for tree in trees])
@@ -77,7 +79,7 @@ def read(model: Any, table: Table) -> Reading:
             reading, link=_LINKS.get(loss, "identity") if kind_of(model) == "CatBoostRegressor" else "identity"
         )
     if loss not in _LOGITS:
-        raise refusal(model, f"the loss {loss!r}")
+        raise obstacle_in(model, f"the loss {loss!r}")
     threshold = float(logit(model.get_probability_threshold())) if len(bias) == 1 else 0.0
     return replace(reading, classes=classes_of(model), probability="logits", threshold=threshold)
 
@@ -89,7 +91,7 @@ def _with_indicators(model: Any, table: Table, categorical: list[Any]) -> tuple[
         column, hashes = columns[each["flat_feature_index"]], each.get("values", [])
         untouched = isinstance(column, Column) and replace(column, blank=np.nan).is_raw
         if not isinstance(column, Column) or not untouched or column.feature in table.schema.labels:
-            raise refusal(model, "categories that an earlier step has computed")
+            raise obstacle_in(model, "categories that an earlier step has computed")
         if first_tree is None:
             first_tree = model.copy()
             first_tree.shrink(1)

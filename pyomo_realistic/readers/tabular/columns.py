@@ -13,7 +13,7 @@ from ...features import Feature
 from ...numerics import Array
 from ...predictors.univariate import Univariate
 from ..trees.thresholds import Scaler, edges
-from .kinds import Obstacle, refusal
+from .kinds import Obstacle, obstacle_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ class Schema:
     ) -> list[Column]:
         """The outputs of a step that maps the i-th of `categories` in `column` to `values[i]`, and NaN to `at_nan`."""
         if not isinstance(column, Column) or column.steps or column.indicator:
-            raise refusal(step, "categories that an earlier step has computed", "Give it the columns as they are.")
+            raise obstacle_in(step, "categories that an earlier step has computed", "Give it the columns as they are.")
         j, labels = column.feature, tuple(categories.tolist())
         if column.is_filled:
             at_nan = values[labels.index(column.blank)] if column.blank in labels else None

@@ -12,7 +12,7 @@ from ...features import Flagged, Verbatim
 from ...predictors.predictor import Predictor
 from . import calibration, catboost, ensembles, lightgbm, sklearn_kernels, sklearn_networks, sklearn_trees, xgboost
 from .columns import Combination, Table, entering
-from .kinds import Obstacle, kind_of, library_of, refusal, require_fitted
+from .kinds import Obstacle, kind_of, library_of, obstacle_in, require_fitted
 from .reading import Inner, Reading
 from .settings import require_known_settings
 from .targets import read_transformed
@@ -73,7 +73,7 @@ def _registered(predictor: Predictor, table: Table) -> Reading:
     features = predictor.features
     table = entering(table, predictor, len(features), features.names if features.named else None)
     if predictor.votes or any(isinstance(feature, Verbatim) for feature in features):
-        raise refusal(predictor, "a step that cannot be read")
+        raise obstacle_in(predictor, "a step that cannot be read")
     columns: list[Any] = []
     for column, feature in zip(table.columns, features, strict=True):
         if (labels := feature.categories) is not None:

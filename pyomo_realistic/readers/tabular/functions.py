@@ -11,7 +11,7 @@ from .columns import Table, joined
 from .kinds import Obstacle
 
 
-def traced(function: Any, options: dict[str, Any] | None, table: Table) -> Table:
+def after_function(function: Any, options: dict[str, Any] | None, table: Table) -> Table:
     """The table after a function that takes each entry by itself."""
     try:
         return function(_Entries(table), **options or {}).table

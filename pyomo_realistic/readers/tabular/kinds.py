@@ -48,7 +48,7 @@ def kind_of(model: Any) -> str | None:
         return None
     own = [base for base in bases[: bases.index(classes[0])] if _package(base) not in _LIBRARIES]
     if overridden := _PREDICTING & {name for base in own for name in vars(base)}:
-        raise refusal(model, f"its own `{min(overridden)}`", "Give it a reader with `register_reader`.")
+        raise obstacle_in(model, f"its own `{min(overridden)}`", "Give it a reader with `register_reader`.")
     return classes[0].__name__
 
 
@@ -74,6 +74,6 @@ def untrained(model: Any) -> InputError:
     return InputError(f"The {type(model).__name__} is not fitted. Train it first.")
 
 
-def refusal(model: Any, what: str, advice: str = "") -> Obstacle:
-    """The error for a setting of a model that is otherwise supported."""
+def obstacle_in(model: Any, what: str, advice: str = "") -> Obstacle:
+    """A setting that cannot be read, in a model that otherwise can."""
     return Obstacle(f"{type(model).__name__} with {what}", advice)

@@ -9,7 +9,7 @@ from ...numerics import Array
 from ...predictors.links import Link
 from ..trees.tables import NodeTable, divert, in_output, join, set_bits
 from .columns import Table, entering
-from .kinds import kind_of, refusal, untrained
+from .kinds import kind_of, obstacle_in, untrained
 from .lightgbm_categories import categories
 from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
@@ -67,10 +67,10 @@ def read(model: Any, table: Table) -> Reading:
     table = table.with_codes(categories(model, header, footer), model)
     require_known_fields(model, (field for part in (header, *trees) for field in part.items()), _FIELDS)
     if not is_booster and str(model.get_params().get("pred_early_stop")).lower() in ("true", "+"):
-        raise refusal(model, "pred_early_stop=True", "Call `set_params(pred_early_stop=False)`.")
+        raise obstacle_in(model, "pred_early_stop=True", "Call `set_params(pred_early_stop=False)`.")
     objective, *options = header.get("objective", "custom").split()
     if objective not in _LINKS or any(not option.startswith(("num_class:", "sigmoid:")) for option in options):
-        raise refusal(model, f"the objective {header['objective']!r}")
+        raise obstacle_in(model, f"the objective {header['objective']!r}")
 
     n_outputs, link = int(header["num_tree_per_iteration"]), _LINKS[objective]
     reading = Reading(table, _forest(trees, n_outputs, len(names)), link)
@@ -84,7 +84,7 @@ def read(model: Any, table: Table) -> Reading:
     if classes is None:
         return reading
     if link not in ("sigmoid", "softmax"):
-        raise refusal(model, f"the objective {objective!r}", "Use 'binary' or 'multiclass'.")
+        raise obstacle_in(model, f"the objective {objective!r}", "Use 'binary' or 'multiclass'.")
     decisions = None if steepness == 1 and "average_output" not in header else raw.scores()
     return replace(reading, link="identity", classes=classes, probability="logits", decisions=decisions)
 

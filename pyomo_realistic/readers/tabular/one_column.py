@@ -17,7 +17,7 @@ from ...predictors.polynomial import Monomials
 from ...predictors.univariate import Univariate
 from ..trees.thresholds import Scaler, edges, largest_left
 from .columns import AnyColumn, Column, Combination, Table, joined
-from .kinds import refusal
+from .kinds import obstacle_in
 from .votes import staircase
 
 #: With a normal output, a quantile transform takes anything this near to an end for that end.
@@ -128,7 +128,7 @@ _NORMAL_SCORES = curves.rising(
 
 def _quantile(step: Any, table: Table, *, inverse: bool = False) -> Table:
     if table.sparse or np.isnan(step.quantiles_).any():
-        raise refusal(step, "sparse input or a column that is always missing")
+        raise obstacle_in(step, "sparse input or a column that is always missing")
     normal = step.output_distribution == "normal"
     references = step.references_.astype(float)
     functions = []
@@ -171,7 +171,7 @@ def _binarizer(step: Any, table: Table) -> Table:
 def _splines(step: Any, table: Table) -> Table:
     kept = {"constant": 1, "linear": 2, "continue": step.degree + 1, "error": 1}.get(step.extrapolation)
     if kept is None or step.degree == 0 or (step.degree == 1 and step.extrapolation == "linear"):
-        raise refusal(step, f"degree={step.degree} and extrapolation={step.extrapolation!r}")
+        raise obstacle_in(step, f"degree={step.degree} and extrapolation={step.extrapolation!r}")
     parts = []
     for k, basis in enumerate(step.bsplines_):
         knots = np.unique(basis.t[step.degree : -step.degree])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .kinds import library_classes, refusal
+from .kinds import library_classes, obstacle_in
 
 #: Settings that act through the fitted attributes alone, in each class that has them.
 _OF_FITTING = """
@@ -80,7 +80,7 @@ def require_known_settings(model: Any) -> None:
     for name, default in unknown_settings(kind):
         value = getattr(model, name, default)
         if repr(value) != repr(default):  # Unlike `==`, this takes arrays and NaN.
-            raise refusal(
+            raise obstacle_in(
                 model,
                 f"{name}={value!r}, a setting that its reader does not know,",
                 f"If it affects only the fitting, call `set_params({name}={default!r})` on the fitted model.",
@@ -107,7 +107,7 @@ def require_known_fields(model: Any, fields: Iterable[tuple[str, Any]], known: s
     names = set(known.split())
     for name, value in fields:
         if name not in names and not _is_empty(value):
-            raise refusal(model, f"the stored field {name!r}, which its reader does not know,")
+            raise obstacle_in(model, f"the stored field {name!r}, which its reader does not know,")
 
 
 def _is_empty(value: Any) -> bool:

@@ -16,7 +16,7 @@ from ...predictors.network import Layer, Network
 from ..trees.tables import join
 from .columns import Table
 from .ensembles import weighted
-from .kinds import refusal
+from .kinds import obstacle_in
 from .one_column import products
 from .original import call, dense_floats
 from .reading import Forest, Reading, classes_of
@@ -37,10 +37,10 @@ def _kernel_sum(model: Any, table: Table, centres: Array, weights: Array, gamma:
         layer = Layer(gamma * centres.T, np.full(len(centres), float(model.coef0)), np.zeros(len(centres)), "tanh")
         return Reading(table, Network([layer], weights, nothing))
     if model.kernel not in ("poly", "polynomial"):
-        raise refusal(model, f"kernel={model.kernel!r}")
+        raise obstacle_in(model, f"kernel={model.kernel!r}")
     count, degree = centres.shape[1], int(model.degree)
     if degree != model.degree or math.comb(count + degree, degree) > _MOST_TERMS:
-        raise refusal(model, f"a kernel of degree {model.degree} on {count} columns")
+        raise obstacle_in(model, f"a kernel of degree {model.degree} on {count} columns")
     # The last factor stands for the kernel's constant.
     factors = np.column_stack([gamma * centres, np.full(len(centres), model.coef0)])
     picks = [own for own in combinations_with_replacement(range(count + 1), degree) if model.coef0 or count not in own]
@@ -65,7 +65,7 @@ def _support_vectors(model: Any, table: Table) -> Reading:
         # libsvm votes for the first class only where its own score, the negative of ours, is above zero.
         return replace(reading, classes=classes, second_wins_ties=classes is not None)
     if model.break_ties:
-        raise refusal(model, "break_ties=True")
+        raise obstacle_in(model, "break_ties=True")
     each = np.eye(len(model.classes_))
     stumps = [staircase(np.zeros(1), each[[second, first]]).nodes for first, second in pairs]
     nodes = join([replace(stump, column=np.where(stump.column < 0, -1, k)) for k, stump in enumerate(stumps)])
@@ -115,7 +115,7 @@ def _summands(model: Any, kernel: Any) -> list[_Summand]:
             return [_Summand(a.factor * b.factor, b.kernel if a.kernel is None else a.kernel) for a, b in pairs]
     if kind in ("RBF", "WhiteKernel", "DotProduct") or (kind == "Matern" and kernel.nu in KERNELS):
         return [_Summand(1.0, kernel)]
-    raise refusal(model, f"the kernel {kernel}")
+    raise obstacle_in(model, f"the kernel {kernel}")
 
 
 def _gaussian_process(model: Any, table: Table) -> Reading:
@@ -137,7 +137,7 @@ def _gaussian_process(model: Any, table: Table) -> Reading:
             deviation = table.through(PosteriorDeviation(*shape, model.L_, factor, constant, noise))
             spread = deviation.mixed(scale * np.ones((1, weights.shape[1])), np.zeros(weights.shape[1]))
     if not parts:
-        raise refusal(model, f"the kernel {model.kernel_}")
+        raise obstacle_in(model, f"the kernel {model.kernel_}")
     reading = Reading.of(weighted(parts, np.ones(len(parts))), spread=spread)
     return reading.scaled(1.0, mean + constant * weights.sum(axis=0))
 

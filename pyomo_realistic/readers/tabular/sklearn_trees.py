@@ -10,7 +10,7 @@ from ...numerics import Array
 from ..trees.tables import NodeTable, in_output, join, set_bits
 from ..trees.thresholds import largest_left
 from .columns import Table
-from .kinds import kind_of, refusal
+from .kinds import kind_of, obstacle_in
 from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
 from .transformers import transform
@@ -35,7 +35,7 @@ def _tree(estimator: Any, value: Array) -> NodeTable:
     if "split_kind" not in stored.dtype.names or tree.split_kind.max() < _ON_BITSET:
         return nodes
     if tree.split_kind.max() > _ON_HASH:
-        raise refusal(estimator, f"split_kind={tree.split_kind.max()}, which its reader does not know,")
+        raise obstacle_in(estimator, f"split_kind={tree.split_kind.max()}, which its reader does not know,")
     on_bitset, on_hash = (np.flatnonzero(tree.split_kind == kind) for kind in (_ON_BITSET, _ON_HASH))
     bitsets = stored["left_cat_bitset"]
     listed = _members(bitsets[on_bitset], on_bitset)
@@ -77,7 +77,7 @@ def _forest(model: Any, table: Table) -> Reading:
     classes, trees = classes_of(model), getattr(model, "estimators_", [model])
     if (categorical := getattr(model, "is_categorical_", None)) is not None:
         if model._categorical_encoder is None:
-            raise refusal(model, "categories that only its forest can encode", "Give the forest.")
+            raise obstacle_in(model, "categories that only its forest can encode", "Give the forest.")
         # These models put the columns back in their first order.
         places = np.argsort(np.argsort(~categorical, kind="stable"))
         table = _codes_first(model._categorical_encoder, table, categorical).take(places)
@@ -112,7 +112,7 @@ def _start(model: Any, n_outputs: int) -> Array:
     if kind_of(first) == "DummyRegressor":
         return np.ravel(first.constant_).astype(float)
     if kind_of(first) != "DummyClassifier" or first.strategy != "prior":
-        raise refusal(model, f"init={type(first).__name__}", "Use the default, or init='zero'.")
+        raise obstacle_in(model, f"init={type(first).__name__}", "Use the default, or init='zero'.")
     logs = np.log(np.maximum(first.class_prior_, np.finfo(float).eps))
     return np.diff(logs) if n_outputs == 1 else logs - logs.mean()
 

@@ -8,8 +8,8 @@ import numpy as np
 from ...predictors.links import Link
 from ..trees.thresholds import Scaler
 from .columns import Schema, Table
-from .functions import traced
-from .kinds import kind_of, refusal
+from .functions import after_function
+from .kinds import kind_of, obstacle_in
 from .one_column import INVERSES
 from .reading import Inner, Reading
 from .settings import require_known_settings
@@ -27,7 +27,7 @@ def read_transformed(model: Any, table: Table, inner: Inner) -> Reading:
         if kind == "FunctionTransformer" and step.inverse_func in _LINKS:
             reading = replace(reading, link=_LINKS[step.inverse_func])
         elif kind == "FunctionTransformer":
-            reading = Reading.of(traced(step.inverse_func, step.inv_kw_args, reading.scores()), [reading])
+            reading = Reading.of(after_function(step.inverse_func, step.inv_kw_args, reading.scores()), [reading])
         elif kind in INVERSES:
             require_known_settings(step)
             reading = Reading.of(INVERSES[kind](step, reading.scores()), [reading])
@@ -38,5 +38,5 @@ def read_transformed(model: Any, table: Table, inner: Inner) -> Reading:
             slope, intercept = np.transpose([column.line() for column in affine])
             reading = reading.scaled(1 / slope, -intercept / slope)
         else:
-            raise refusal(model, f"the transform {type(step).__name__}")
+            raise obstacle_in(model, f"the transform {type(step).__name__}")
     return reading

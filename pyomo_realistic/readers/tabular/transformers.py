@@ -13,8 +13,8 @@ from ...numerics import Array
 from ..trees.thresholds import Scaler
 from . import one_column
 from .columns import AnyColumn, Column, Combination, Computed, Output, Table, entering, joined
-from .functions import clipped, traced
-from .kinds import Obstacle, kind_of, library_of, refusal, require_fitted
+from .functions import after_function, clipped
+from .kinds import Obstacle, kind_of, library_of, obstacle_in, require_fitted
 from .original import call, dense_floats
 from .settings import require_known_settings
 from .unread import UnreadStep
@@ -83,7 +83,7 @@ def _encoder(step: Any, table: Table) -> Table:
     categories = [pd.Index(known, dtype=known.dtype).dropna() for known in step.categories_]
     rows = max(map(len, categories))
     if not all(map(len, categories)):
-        raise refusal(step, "a column that is always missing", "Drop that column.")
+        raise obstacle_in(step, "a column that is always missing", "Drop that column.")
     frame = pd.DataFrame({k: known[np.arange(rows) % len(known)] for k, known in enumerate(categories)})
     frame = frame.set_axis(getattr(step, "feature_names_in_", frame.columns), axis=1)
     coded = call(step.transform, frame)
@@ -135,7 +135,7 @@ def _imputer(step: Any, table: Table) -> Table:
         if pd.isna(fill):
             continue  # The imputer drops a column that was always missing.
         if not pd.isna(step.missing_values):
-            flaw = refusal(step, f"missing_values={step.missing_values!r} on numbers", "Mark them with NaN.")
+            flaw = obstacle_in(step, f"missing_values={step.missing_values!r} on numbers", "Mark them with NaN.")
             if not isinstance(column, Column) or column.labels is not None:
                 raise flaw
             column = replace(column, flaw=flaw)
@@ -225,7 +225,7 @@ _RULES: dict[str, Callable[[Any, Table], Table]] = {
     "RobustScaler": lambda step, table: _scale(table, step.center_, step.scale_),
     "MaxAbsScaler": _max_abs,
     "MinMaxScaler": _min_max,
-    "FunctionTransformer": lambda step, table: traced(step.func, step.kw_args, table),
+    "FunctionTransformer": lambda step, table: after_function(step.func, step.kw_args, table),
     **one_column.RULES,
     "PCA": _pca,
     "TruncatedSVD": lambda step, table: table.mixed(step.components_.T, np.zeros(len(step.components_))),

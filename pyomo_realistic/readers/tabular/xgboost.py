@@ -18,7 +18,7 @@ from ...predictors.network.sorting import sorting_network
 from ..trees.tables import NodeTable, divert, in_output, join
 from ..trees.thresholds import largest_left
 from .columns import Table, category_index, entering
-from .kinds import kind_of, refusal, several_labels, untrained, unusable
+from .kinds import kind_of, obstacle_in, several_labels, untrained, unusable
 from .reading import Forest, Reading, classes_of
 from .settings import require_known_fields
 
@@ -92,7 +92,7 @@ def read(model: Any, table: Table) -> Reading:
     body: Network | Forest
     if booster["name"] == "gblinear":
         if not np.isnan(missing) and missing != 0:
-            raise refusal(model, f"booster='gblinear' and missing={missing}")
+            raise obstacle_in(model, f"booster='gblinear' and missing={missing}")
         weights = _floats(booster["model"]["weights"]).reshape(-1, n_outputs)
         body = Network([], weights[:-1], weights[-1] + base[0])  # One base score serves all outputs.
     else:
@@ -112,7 +112,7 @@ def read(model: Any, table: Table) -> Reading:
         body = Forest(nodes, base)
 
     if objective not in _LINKS:  # Only now are the categories known, which a search without a proof needs too.
-        raise refusal(model, f"the objective {objective!r}")
+        raise obstacle_in(model, f"the objective {objective!r}")
     reading, classes = Reading(table, body, link, precision=FLOAT32_PRECISION), classes_of(model)
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= _SORTS_QUANTILES:
         return reading.then(sorting_network(n_outputs))
@@ -121,7 +121,7 @@ def read(model: Any, table: Table) -> Reading:
     if classes is None:
         return reading
     if link not in ("sigmoid", "softmax"):
-        raise refusal(model, f"the objective {objective!r}", "Use 'binary:logistic' or 'multi:softprob'.")
+        raise obstacle_in(model, f"the objective {objective!r}", "Use 'binary:logistic' or 'multi:softprob'.")
     if link == "sigmoid" and n_outputs > 1:
         raise several_labels(model)
     return replace(reading, link="identity", classes=classes, probability="logits")

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from ...numerics import Array
-from ..blocks import CACHE_CELLS, blocks, sample
+from ..blocks import CACHE_CELLS, blocks, spaced_rows
 
 EPSILON = float(np.finfo(np.float32).eps)
 
@@ -32,7 +32,7 @@ class ProductScreen(Screen):
 
     def __init__(self, rows: Array) -> None:
         self._lower, self._upper = rows.min(axis=0), rows.max(axis=0)
-        self._origin = sample(rows, 1000).mean(axis=0)
+        self._origin = spaced_rows(rows, 1000).mean(axis=0)
         self._unit = float((self._upper - self._lower).max()) or 1.0
         self._axes = _principal_axes(rows)
         parts = [self._sketch(rows[block]) for block in blocks(len(rows), 2**20 // rows.shape[1])]
@@ -73,7 +73,7 @@ class GridScreen(Screen):
 
     def __init__(self, rows: Array, norm: float) -> None:
         # Clipping only shortens distances. The box of a sample keeps an outlier from coarsening the grid.
-        some = sample(rows, 2000)
+        some = spaced_rows(rows, 2000)
         self._lower, self._upper = some.min(axis=0), some.max(axis=0)
         self._norm = norm
         self._combine = np.add if norm == 1 else np.maximum
@@ -125,7 +125,7 @@ def _principal_axes(rows: Array) -> Array | None:
     count, width = rows.shape
     if width < 96 or count < 5000:
         return None
-    some = sample(rows, 4000)
+    some = spaced_rows(rows, 4000)
     some = some - some.mean(axis=0)
     most = min(width // 2, 384)
     axes = np.random.default_rng(0).standard_normal((width, most))
@@ -146,4 +146,4 @@ def _principal_axes(rows: Array) -> Array | None:
 def _squared_distances(rows: Array) -> Array:
     """From a sample of the rows to each of them."""
     lengths = np.einsum("ij,ij->i", rows, rows)
-    return sample(lengths, 64)[:, None] + lengths - 2 * sample(rows, 64) @ rows.T
+    return spaced_rows(lengths, 64)[:, None] + lengths - 2 * spaced_rows(rows, 64) @ rows.T

@@ -34,7 +34,7 @@ class Answers:
         tied = len(mixture.prices) > 2 or loose.any()
         # Points of real decisions cannot meet an equation by themselves.
         can_meet = not (market.parts.has_equations and loose.all()) or all(b.template.whole.all() for b in self.batches)
-        breadths = _BREADTHS if tied and can_meet and search.solver.family.integers else ()
+        breadths = _BREADTHS if tied and can_meet and search.solver.traits.integers else ()
         tries = [partial(self._offer_rounded, mixture, tolerance, breadth) for breadth in breadths]
         # With very many copies under one constraint, rounding takes less time than an offer that fails.
         is_easy = search.presolved.is_bulky and len(market.parts.limits) == 1

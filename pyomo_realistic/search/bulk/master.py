@@ -13,7 +13,7 @@ from ...solvers.base import seconds_allowed
 _PENALTY = 1e6
 
 
-class Solution(NamedTuple):
+class Pricing(NamedTuple):
     """`prices` are those of the shared constraints. A new column pays if it is worth more than its bucket's `floor`."""
 
     value: float
@@ -59,7 +59,7 @@ class Master:
         entries = len(kept), starts, (rows[kept] - 1).astype(np.int32), values[kept]
         self._refused |= self._highs.addCols(len(lower), costs, lower, upper, *entries) == highspy.HighsStatus.kError
 
-    def solve(self) -> Solution | None:
+    def solve(self) -> Pricing | None:
         """None if the solver fails."""
         highs = self._highs
         # HiGHS counts the time of all solves of one model against the limit.
@@ -70,4 +70,4 @@ class Master:
         solution = highs.getSolution()
         loose, shortfalls, weights = np.split(solution.col_value, [self._loose, self._loose + self._shared])
         duals, floors = np.split(solution.row_dual, [self._shared])
-        return Solution(highs.getObjectiveValue(), loose, shortfalls, weights, np.maximum(-duals, 0), floors)
+        return Pricing(highs.getObjectiveValue(), loose, shortfalls, weights, np.maximum(-duals, 0), floors)

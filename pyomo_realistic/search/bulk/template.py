@@ -7,7 +7,7 @@ import numpy as np
 from ...clock import check_time, on_time
 from ...geometry.neighbourhoods import Neighbourhoods
 from ...numerics import FLOAT64_STEP, Array, crossed, round_inwards, unit_of_constant
-from ...predictors.function import HUGE, Function, Relaxation
+from ...predictors.function import HUGE, Relaxation
 from ...problem.family import Call, Family, Within
 from ...problem.graph import Step
 from ...problem.substitution import substituted
@@ -39,10 +39,10 @@ class Template:
                 Step(function, np.where(slots < 0, first + np.cumsum(slots < 0) - 1, slots)[None], outputs[None])
             )
         self._constants = np.hstack(constants)
-        self.stepwise = any(_jumps(call.function) for call in family.calls)
+        self.stepwise = any(call.function.has_thresholds for call in family.calls)
         #: Whether some function has no bounds, so that only points tell anything.
         self.blind = any(call.function.obstacle for call in family.calls)
-        jumping = [step.inputs[0] for step in self.steps if _jumps(step.function)]
+        jumping = [step.inputs[0] for step in self.steps if step.function.has_thresholds]
         self._has_thresholds = bool(jumping)
         #: With one decision, the slots that are computed from it and have thresholds.
         others = np.setdiff1d(np.arange(len(family.integer) * (len(self.whole) == 1)), family.decisions)
@@ -209,7 +209,3 @@ class Template:
         shrunk = alive & (lower == upper).all(axis=1) & (cells.lower < cells.upper).any(axis=1)
         cells = replace(cells, lower=lower, upper=upper)
         return Cells.joined([cells.take(alive & ~shrunk), self.bounded(cells.take(shrunk), prices)])
-
-
-def _jumps(function: Function) -> bool:
-    return function.stepwise or function.jumps

@@ -24,7 +24,7 @@ from ...regions.cases import Cases
 _MOST_PERIODS, _MOST_DECISIONS, _MOST_SUMS = 2000, 40, 1000
 
 
-class Call(NamedTuple):
+class PeriodCall(NamedTuple):
     """`function` reads the sums `inputs`, and its outputs add to the period's sums by `effects`."""
 
     function: Function
@@ -53,7 +53,7 @@ class Period:
     constants: Array
     carried: Array
     effects: Array
-    calls: list[Call]
+    calls: list[PeriodCall]
     tests: list[Test]
     bounded: Array
     limits: Array
@@ -138,13 +138,13 @@ class _Sums:
     def cut(self, k: int) -> Period:
         own = np.flatnonzero((self.begun <= k) & (k <= self.due))
         matrix, decisions = self.matrix[own], np.flatnonzero(self.decided & (self.period == k))
-        calls: list[Call] = []
+        calls: list[PeriodCall] = []
         tests: list[Test] = []
         for j in np.flatnonzero(self._read_at == k):
             places = np.searchsorted(own, self._read[j])
             if j < len(self._calls):
                 function, _, outputs = self._calls[j]
-                calls.append(Call(function, places, matrix[:, outputs].toarray().T))
+                calls.append(PeriodCall(function, places, matrix[:, outputs].toarray().T))
             else:
                 needs = [i + 1 for i, call in enumerate(calls) if call.effects[:, places].any()]
                 cases, case, _ = self._tests[j - len(self._calls)]

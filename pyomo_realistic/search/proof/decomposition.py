@@ -60,7 +60,7 @@ def decompose(search: Search, *, close: bool = True) -> bool:
     decomposition.price()
     if not search.closed:
         open_search(search)
-    if (close or not _is_settled(search)) and not search.closed and search.solver.family.integers:
+    if (close or not _is_settled(search)) and not search.closed and search.solver.traits.integers:
         decomposition.close()
     return _is_settled(search)
 

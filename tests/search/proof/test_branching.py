@@ -23,7 +23,7 @@ def alone(request, monkeypatch):
     """Makes "exact" run the proof alone. A poor answer is the worst of the samples."""
 
     def prove(search):
-        search.incumbent = Incumbent(search.presolved, search.settings.gap, search.solver.family.error, search.note)
+        search.incumbent = Incumbent(search.presolved, search.settings.gap, search.solver.traits.error, search.note)
         samples = search.presolved.typical
         for sample in samples[np.argsort(search.graph.objective(samples))] if request.param == "poor answer" else ():
             if search.incumbent.point is None:
@@ -98,7 +98,7 @@ def test_a_proof_goes_on_after_a_pause_and_after_a_lost_wave(monkeypatch, cut_sh
         raise OutOfTime
 
     def prove(search):
-        search.incumbent = Incumbent(search.presolved, search.settings.gap, search.solver.family.error, search.note)
+        search.incumbent = Incumbent(search.presolved, search.settings.gap, search.solver.traits.error, search.note)
         proof = branching.BranchAndBound(search)
         proof.run(pause_at=0)
         assert not search.closed

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Family:
+class Traits:
     title: str
     degree: float = 1
     integers: bool = True
@@ -23,11 +23,11 @@ class Family:
     settings: tuple[tuple[str, Any], ...] = ()
 
 
-FAMILIES = {
-    "highs": Family(
+TRAITS = {
+    "highs": Traits(
         "HiGHS", 1, True, False, "time_limit", "mip_rel_gap", "mip_abs_gap", reports_bound=True, error=1e-10
     ),
-    "scip": Family(
+    "scip": Traits(
         "SCIP",
         math.inf,
         time_limit="limits/time",
@@ -41,7 +41,7 @@ FAMILIES = {
             ("propagating/probing/maxprerounds", 0),  # Probing a choice of balls can cut off the optimum.
         ),
     ),
-    "gurobi": Family(
+    "gurobi": Traits(
         "Gurobi",
         2,
         time_limit="TimeLimit",
@@ -51,8 +51,8 @@ FAMILIES = {
         error=1e-8,
         settings=(("FeasibilityTol", 1e-8), ("IntFeasTol", 1e-7)),
     ),
-    "cbc": Family("CBC", time_limit="sec", relative_gap="ratioGap", absolute_gap="allowableGap"),
+    "cbc": Traits("CBC", time_limit="sec", relative_gap="ratioGap", absolute_gap="allowableGap"),
     # After GLPK's presolve, Pyomo cannot tell that a linear program is infeasible.
-    "glpk": Family("GLPK", ordered_sets=False, time_limit="tmlim", relative_gap="mipgap", settings=(("nopresol", ""),)),
-    "ipopt": Family("Ipopt", math.inf, integers=False, ordered_sets=False, time_limit="max_cpu_time", proves=False),
+    "glpk": Traits("GLPK", ordered_sets=False, time_limit="tmlim", relative_gap="mipgap", settings=(("nopresol", ""),)),
+    "ipopt": Traits("Ipopt", math.inf, integers=False, ordered_sets=False, time_limit="max_cpu_time", proves=False),
 }
