@@ -126,8 +126,8 @@ def veritas(task, seconds):
 
 
 def ocean(task, seconds):
-    """Its back end on CP-SAT, with one worker like the others."""
-    if task.is_network or task.query is None:
+    """Its back end on CP-SAT, with one worker like the others. It reads forests and XGBoost."""
+    if type(task.model).__name__ not in ("RandomForestClassifier", "XGBClassifier"):
         raise NotImplementedError
     from ocean import ConstraintProgrammingExplainer
     from ocean.feature import parse_features
