@@ -9,6 +9,7 @@ left out. PySCIPOpt-ML 1.4.1 reads XGBoost 3.0, and not 3.4.
 """
 
 import multiprocessing
+import os
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -112,6 +113,7 @@ def verdict(name, results, late):
 
 
 def main():
+    os.environ["OMP_NUM_THREADS"] = "1"  # XGBoost hangs in a process that was forked after it had started threads.
     parser = options(__doc__)
     parser.add_argument("tasks", nargs="*", default=["*"], help="patterns of table-estimator-shape, as in '*-forest-*'")
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
