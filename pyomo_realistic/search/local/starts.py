@@ -148,8 +148,11 @@ class Starter:
         balls, order = union.balls, self.search.rng.permutation(len(union))
         lower, upper = (end[:, balls.index].astype(self.kind) for end in (self.box.lower, self.box.upper))
         values, rises, excess = [], [], []
-        for start in range(0, len(union), 4 * self.chunk):
-            pieces = order[start : start + 4 * self.chunk]
+        start = 0
+        while start < len(union):
+            # Batches double, so that a costly model shows its pace before one of them overruns the limit.
+            size = int(np.clip(start, self.chunk // 4 + 1, 4 * self.chunk))
+            pieces, start = order[start : start + size], start + size
             points = self.centres(pieces[:, None])
             value, gradient = graph.linearise(points)
             slope = gradient(np.tile(graph.cost.astype(self.kind), (len(points), 1)))[:, balls.index]
